@@ -1,0 +1,47 @@
+AC_PREREQ([2.69])
+AC_INIT([pqrelay], [1.0.0])
+AC_CONFIG_SRCDIR([include/pqrelay/pq.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIR([m4])
+AM_INIT_AUTOMAKE([foreign subdir-objects -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AM_PROG_AR
+AC_PROG_LN_S
+LT_INIT([disable-static])
+
+m4_ifndef([PKG_PROG_PKG_CONFIG], [m4_fatal([pkg-config is missing: install it, then run autoreconf again])])
+PKG_PROG_PKG_CONFIG
+
+dnl NEED(PREFIX, MODULE, DEBIAN-PACKAGE) notes a missing library, so that one run names them all.
+missing=
+AC_DEFUN([NEED], [PKG_CHECK_MODULES([$1], [$2], [], [missing="$missing
+  $2 (on Debian and Ubuntu: $3)"])])
+NEED([CRYPTO], [libcrypto >= 3.0], [libssl-dev])
+NEED([XXHASH], [libxxhash >= 0.8], [libxxhash-dev])
+NEED([ZMQ], [libzmq >= 4.3.3], [libzmq3-dev])
+NEED([ZSTD], [libzstd], [libzstd-dev])
+NEED([SQLITE], [sqlite3], [libsqlite3-dev])
+NEED([JANSSON], [jansson], [libjansson-dev])
+NEED([MHD], [libmicrohttpd], [libmicrohttpd-dev])
+AS_IF([test -n "$missing"], [AC_MSG_ERROR([missing packages:$missing])])
+
+dnl Where libxxhash has it, this entry point picks the widest vector unit at run time.
+saved_LIBS=$LIBS
+LIBS="$XXHASH_LIBS $LIBS"
+AC_CHECK_HEADER([xxh_x86dispatch.h], [AC_CHECK_FUNCS([XXH3_64bits_dispatch])])
+LIBS=$saved_LIBS
+
+dnl Only `make check` needs these, and it says so if they are absent.
+PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
+AC_PATH_PROGS([PYTEST], [pytest-3 pytest])
+AM_CONDITIONAL([CAN_TEST], [test "$have_cmocka" = yes && test -n "$PYTEST"])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+WARNINGS="-Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes"
+AS_IF([test "$enable_werror" = yes], [WARNINGS="$WARNINGS -Werror"])
+AC_SUBST([WARNINGS])
+
+AC_CONFIG_FILES([Makefile src/pq/libpqrelay.pc])
+AC_OUTPUT

@@ -1,0 +1,17 @@
+/* XXH3, 64 bits: what every hop and every read verifies. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+uint64_t checksum_of(const void *bytes, size_t size);
+uint64_t checksum_seeded(const void *bytes, size_t size, uint64_t seed);
+
+/* The same sum, of bytes that come in pieces. */
+typedef struct checksum checksum;
+
+checksum *checksum_new(void); /* NULL without memory */
+void checksum_reset(checksum *sum);
+void checksum_add(checksum *sum, const void *bytes, size_t size);
+uint64_t checksum_value(const checksum *sum);
+void checksum_free(checksum *sum);

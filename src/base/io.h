@@ -1,0 +1,16 @@
+/* File operations that carry on after short counts and signals. On failure, errno is set. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+bool write_all(int fd, const void *bytes, size_t size);
+bool pwrite_all(int fd, const void *bytes, size_t size, uint64_t offset);
+
+/* Less than `size` only at the end of the file; -1 on failure. */
+ssize_t read_full(int fd, void *bytes, size_t size);
+
+/* Makes the creation or renaming of `path` durable. */
+bool sync_parent(const char *path);

@@ -1,0 +1,25 @@
+/* Which products a reader wants: those that meet every clause. */
+#pragma once
+
+#include <pqrelay/product.h>
+
+#include <stdbool.h>
+
+typedef struct selector selector;
+
+/* Adds a clause: the feed is in `feeds` (NULL: any), the id matches `wanted` (NULL: any) and does
+ * not match `unwanted` (NULL: none). Start from a NULL selector, which selects everything; a
+ * failure leaves it as it was. `flags` are those of pattern_compile(). */
+pq_status selector_add(selector **selection, const char *feeds, const char *wanted,
+                       const char *unwanted, unsigned flags, pq_error *error);
+
+bool selector_matches(const selector *selection, const pq_info *info);
+
+/* Whether the gap's feeds may include selected products. */
+bool selector_touches(const selector *selection, const pq_gap *gap);
+
+/* The clauses as one string, which selector_parse() reads back. */
+const char *selector_text(const selector *selection);
+pq_status selector_parse(const char *text, selector **selection, pq_error *error);
+
+void selector_free(selector *selection);

@@ -1,0 +1,161 @@
+/* A relay's configuration, read and checked: defaults are filled in, paths are absolute, and feed
+ * expressions and patterns are known to compile. Loading touches no network and no queue. */
+#pragma once
+
+#include "base/feed.h"
+#include "pq/cursor.h"
+#include "relay/findings.h"
+
+enum { CONFIG_DEFAULT_PORT = 3880, CONFIG_KEY_SIZE = 32 };
+
+typedef struct endpoint {
+    char host[256]; /* a name, an address without brackets, or "*" */
+    uint16_t port;
+} endpoint;
+
+/* "host", "host:port", "[v6]:port" or a bare IPv6 address. */
+pq_status endpoint_parse(const char *text, uint16_t default_port, endpoint *where, pq_error *error);
+
+typedef struct curve_key {
+    bool set;
+    uint8_t bytes[CONFIG_KEY_SIZE];
+} curve_key;
+
+/* 64 hex digits; and a file that holds them on one line, beside any # comments. */
+pq_status key_parse(const char *hex, curve_key *key, pq_error *error);
+pq_status key_read(const char *path, curve_key *key, pq_error *error);
+
+/* The `host` of an ALLOW or ACCEPT line. */
+typedef struct host_rule host_rule;
+
+/* `address` is numeric; `name` is its forward-confirmed name, or NULL. Neither call uses DNS. */
+bool host_rule_matches(const host_rule *rule, const char *address, const char *name);
+bool host_rule_needs_name(const host_rule *rule);
+
+/* Where a reader starts on first contact. */
+typedef struct config_from {
+    enum { FROM_OLDEST, FROM_NOW, FROM_AGO } kind;
+    int64_t ago;
+} config_from;
+
+typedef struct config_listen {
+    endpoint address;
+    bool plain;
+} config_listen;
+
+/* ALLOW and ACCEPT. */
+typedef struct config_access {
+    host_rule *host;
+    char *not_pattern; /* NULL: none */
+    curve_key key;
+    char **hold_for; /* each is a PQ_CURSOR_SUBSCRIBER cursor of that name */
+    size_t hold_for_count;
+    uint64_t rate; /* bytes a second; 0: no limit */
+} config_access;
+
+/* REQUEST and SEND. */
+typedef struct config_link {
+    endpoint peer;
+    char *name;     /* what we call ourselves to the peer */
+    bool need_hold; /* REQUEST hold=yes */
+    curve_key key;
+    unsigned streams; /* 0: auto */
+    bool compress;
+    uint64_t rate;
+    int64_t timeout;
+} config_link;
+
+typedef struct config_watch {
+    char *directory;
+    char *match, *ignore; /* NULL: the default */
+    int64_t settle, rescan;
+    int64_t remove_after; /* -1: never */
+    uint8_t digest_kind, signing;
+    bool unheld;
+} config_watch;
+
+typedef struct config_store {
+    char *directory, *layout;
+    char *manifest; /* NULL: none */
+} config_store;
+
+/* RULES, and EXEC "pqact ...". */
+typedef struct config_rules {
+    char *file, *directory;
+    int64_t timeout;
+    unsigned children;
+    bool ldm_words;
+} config_rules;
+
+typedef struct config_exec {
+    char **words; /* ends with NULL */
+} config_exec;
+
+typedef struct config_http {
+    endpoint address;
+    endpoint opentsdb; /* port 0: none */
+} config_http;
+
+typedef struct config_probe {
+    endpoint peer;
+    int64_t every;
+    curve_key key;
+} config_probe;
+
+typedef enum config_kind {
+    CONFIG_LISTEN,
+    CONFIG_ALLOW,
+    CONFIG_ACCEPT,
+    CONFIG_REQUEST,
+    CONFIG_SEND,
+    CONFIG_WATCH,
+    CONFIG_STORE,
+    CONFIG_RULES,
+    CONFIG_EXEC,
+    CONFIG_HTTP,
+    CONFIG_PROBE,
+} config_kind;
+
+typedef struct config_line {
+    config_kind kind;
+    char *file;
+    unsigned number;
+    char *text;  /* in a canonical form: equal across a reload if the line means the same */
+    char *label; /* for logs and status, unique: "request hub:3880", "store /archive" */
+    char *feeds; /* as written; NULL where the directive has none */
+    feed_set feed_set;
+    char *pattern; /* NULL: all */
+    /* REQUEST (inbound), SEND (subscriber), STORE and RULES (filing): the cursor, which the
+     * supervisor has declared before the worker starts. Otherwise NULL. */
+    char *cursor;
+    pq_hold hold;
+    config_from from;
+    union {
+        config_listen listen;
+        config_access access;
+        config_link link;
+        config_watch watch;
+        config_store store;
+        config_rules rules;
+        config_exec exec;
+        config_http http;
+        config_probe probe;
+    };
+} config_line;
+
+typedef struct config {
+    char *path;
+    char *name;
+    char *queue;
+    pq_limits limits; /* as written: zero where not given */
+    curve_key secret;
+    config_line *lines; /* in order, includes expanded, with the default LISTEN if it applies */
+    size_t line_count;
+} config;
+
+/* `given` if it is not NULL, else $PQRELAY_CONFIG, else the system's. */
+const char *config_path(const char *given);
+
+/* NULL if there were errors. Rule files are not read. */
+config *config_load(const char *path, findings *found);
+void config_free(config *settings);

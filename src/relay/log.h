@@ -1,0 +1,19 @@
+/* The program's log: one line an event on stderr, with control characters escaped. A call site
+ * that repeats itself is rate-limited. Safe from any thread. */
+#pragma once
+
+#include "base/error.h"
+
+typedef enum log_level { LOG_LEVEL_ERROR, LOG_LEVEL_WARN, LOG_LEVEL_INFO, LOG_LEVEL_DEBUG } log_level;
+
+/* Has lines carry a time, a level and `who` ("request hub:3880"; may be NULL), as a daemon's do.
+ * Until then they are a command's plain "pqrelay: message", and are never rate-limited. */
+void log_as_daemon(const char *who);
+
+void log_set_level(log_level most);
+void log_write(log_level level, const char *format, ...) PRINTF_LIKE(2, 3);
+
+#define log_error(...) log_write(LOG_LEVEL_ERROR, __VA_ARGS__)
+#define log_warn(...) log_write(LOG_LEVEL_WARN, __VA_ARGS__)
+#define log_info(...) log_write(LOG_LEVEL_INFO, __VA_ARGS__)
+#define log_debug(...) log_write(LOG_LEVEL_DEBUG, __VA_ARGS__)

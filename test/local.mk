@@ -1,0 +1,27 @@
+# A unit test is a CMocka program. A scenario is a pytest file that drives real processes.
+
+TEST_LDADD = $(LDADD) $(CMOCKA_LIBS)
+TEST_EXTENSIONS = .py
+PY_LOG_COMPILER = $(PYTEST)
+AM_PY_LOG_FLAGS = -q -rs -p no:cacheprovider
+AM_TESTS_ENVIRONMENT = export PQRELAY_BUILD='$(abs_builddir)' PQRELAY_SOURCE='$(abs_srcdir)' \
+	PYTHONDONTWRITEBYTECODE=1 CC='$(CC)' CFLAGS='$(CFLAGS)';
+EXTRA_DIST += %D%/scenario
+SCENARIOS =
+UNIT_TESTS =
+
+include %D%/queue.mk
+include %D%/link.mk
+include %D%/daemon.mk
+include %D%/rules.mk
+include %D%/status.mk
+include %D%/fuzz/local.mk
+
+if CAN_TEST
+check_PROGRAMS += $(UNIT_TESTS)
+TESTS += $(SCENARIOS) $(UNIT_TESTS)
+else
+check-local:
+	@echo "make check needs libcmocka-dev and python3-pytest: install them, and configure again" >&2
+	@exit 1
+endif
