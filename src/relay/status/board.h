@@ -3,10 +3,12 @@
  * makes it anew at each start, so its layout is no promise. */
 #pragma once
 
+#include "base/clock.h"
 #include "base/error.h"
 
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stddef.h>
 
 /* X(name, kind, help). One list for status, JSON and metrics. */
 #define BOARD_FIGURES(X)                                                                           \
@@ -30,7 +32,17 @@ typedef enum board_kind { BOARD_WORKER = 1, BOARD_LINK_IN, BOARD_LINK_OUT } boar
 /* For a worker: up, blocked (it waits for a fault to clear, such as a full disk), or down. */
 typedef enum board_state { BOARD_DOWN, BOARD_UP, BOARD_STANDBY, BOARD_BLOCKED } board_state;
 
+enum { BOARD_ROWS = 1024, BOARD_NAME_SIZE = 256, BOARD_PEER_SIZE = 288, BOARD_ERROR_SIZE = 512 };
+
+/* How often the supervisor calls board_sample(). */
+#define BOARD_SAMPLE_EVERY (2 * SECOND)
+
 typedef struct board board;
+
+typedef struct board_mark {
+    _Atomic int64_t time;
+    _Atomic uint64_t products, bytes;
+} board_mark;
 
 typedef struct board_row {
 #define X(name, kind, help) _Atomic uint64_t name;
@@ -42,10 +54,17 @@ typedef struct board_row {
     _Atomic int kind, state;
     _Atomic int64_t state_since, error_time;
     _Atomic bool configured;
-    char name[256], peer[288], last_error[512];
+    _Atomic unsigned edits;  /* odd while the texts change */
+    _Atomic unsigned deaths; /* of a worker, in quick succession */
+    _Atomic int64_t died;
+    unsigned owner; /* of a link whose worker has died: that worker's row, from 1 */
+    board_mark marks[2];
+    char name[BOARD_NAME_SIZE], peer[BOARD_PEER_SIZE], last_error[BOARD_ERROR_SIZE];
 } board_row;
 
-/* For the supervisor, before it forks. PQ_BUSY: a relay is running on this queue. */
+/* For the supervisor, before it forks. PQ_BUSY: a relay is running on this queue. It first waits
+ * for a killed relay and its workers to be gone. The relay counts as running until the calling
+ * process dies or closes the board. */
 pq_status board_create(const char *queue_path, board **made, pq_error *error);
 void board_close(board *table);
 
@@ -61,8 +80,36 @@ board_row *board_claim(board *table, board_kind kind, const char *name, const ch
 void board_worker_died(board *table, int pid);
 void board_worker_retired(board *table, board_row *worker);
 
+/* For the supervisor: notes the counters, from which readers work out rates. */
+void board_sample(board *table);
+
 void board_set_state(board_row *row, board_state state);
 
 /* Sets last_error, which should give cause and remedy. It does not log. */
 void board_set_error(board_row *row, const char *format, ...) PRINTF_LIKE(2, 3);
 void board_clear_error(board_row *row);
+
+/* For any process but the supervisor, which would lose its lock. PQ_NOT_FOUND: no relay is running
+ * on this queue. The board can only be read. */
+pq_status board_open(const char *queue_path, board **opened, pq_error *error);
+
+int board_supervisor(const board *table);
+int64_t board_started(const board *table);
+
+/* A row as it stood. */
+typedef struct board_entry {
+#define X(name, kind, help) uint64_t name;
+    BOARD_FIGURES(X)
+#undef X
+    int pid;
+    board_kind kind;
+    board_state state;
+    bool held, configured;
+    bool failing; /* a worker that keeps dying */
+    int64_t state_since, error_time;
+    double products_per_second, bytes_per_second; /* over the last few seconds */
+    char name[BOARD_NAME_SIZE], peer[BOARD_PEER_SIZE], last_error[BOARD_ERROR_SIZE];
+} board_entry;
+
+/* The caller frees the entries. */
+board_entry *board_read(const board *table, size_t *count);
