@@ -69,7 +69,8 @@ typedef struct pq_item {
 
 /* Inserts in order, several times faster than singly for small products. PQ_OK: every item went
  * in or was a duplicate. An item that is invalid or too big does not stop the rest; the first such
- * failure is returned. Any other failure stops the batch, and is the status of all that are left. */
+ * failure is returned. Any other failure stops the batch, and is the status of all that are left.
+ */
 pq_status pq_insert_batch(pq *queue, pq_item *items, size_t count, pq_error *error);
 
 /* Claims room for one product of info->size bytes, to be filled piece by piece. Nothing is visible

@@ -50,15 +50,15 @@ typedef enum pq_signing {
  * Times are microseconds since 1970, UTC. The strings are borrowed, and never NULL when read. */
 typedef struct pq_info {
     const char *id;
-    const char *feed;       /* a dotted name; empty for an LDM feed. To insert, LDM names work too */
-    const char *origin;     /* default: the host name */
+    const char *feed;   /* a dotted name; empty for an LDM feed. To insert, LDM names work too */
+    const char *origin; /* default: the host name */
     const char *attributes; /* lines of key=value, each ending in a newline */
     uint64_t size;
-    uint64_t number;    /* the source's own count */
-    int64_t created;    /* default: now */
-    int64_t version;    /* default: created */
-    uint64_t checksum;  /* XXH3 of the content; computed */
-    uint32_t feed_mask; /* LDM's bits; 0 with a dotted name. With neither, the feed is EXP */
+    uint64_t number;     /* the source's own count */
+    int64_t created;     /* default: now */
+    int64_t version;     /* default: created */
+    uint64_t checksum;   /* XXH3 of the content; computed */
+    uint32_t feed_mask;  /* LDM's bits; 0 with a dotted name. With neither, the feed is EXP */
     uint8_t digest_kind; /* a pq_digest_kind */
     uint8_t signing;     /* a pq_signing; not stored */
     uint8_t hops;

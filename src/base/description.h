@@ -1,5 +1,6 @@
 /* A product's description in the one encoding that the queue file and the wire share. It carries
- * a checksum of all its fields but `hops`, made at the origin. doc/queue-format.md has the layout. */
+ * a checksum of all its fields but `hops`, made at the origin. doc/queue-format.md has the layout.
+ */
 #pragma once
 
 #include <pqrelay/product.h>

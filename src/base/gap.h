@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-enum { GAP_SIZE = 240 };
+enum { GAP_SIZE = 248 };
 
 void gap_encode(const pq_gap *gap, uint8_t to[GAP_SIZE]);
 

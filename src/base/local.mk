@@ -1,0 +1,20 @@
+libqueue_la_SOURCES += \
+	%D%/alloc.c %D%/alloc.h \
+	%D%/bytes.h \
+	%D%/checksum.c %D%/checksum.h \
+	%D%/clock.c %D%/clock.h \
+	%D%/description.c %D%/description.h \
+	%D%/error.c %D%/error.h \
+	%D%/feed.c %D%/feed.h \
+	%D%/feed_ldm.c %D%/feed_ldm.h \
+	%D%/gap.c %D%/gap.h \
+	%D%/hasher.c %D%/hasher.h \
+	%D%/io.c %D%/io.h \
+	%D%/lines.c %D%/lines.h \
+	%D%/pattern.c %D%/pattern.h \
+	%D%/pattern_cost.c %D%/pattern_cost.h \
+	%D%/position.h \
+	%D%/selector.c %D%/selector.h \
+	%D%/text.c %D%/text.h \
+	%D%/thread.c %D%/thread.h \
+	%D%/units.c %D%/units.h

@@ -4,7 +4,7 @@
 #include <pqrelay/product.h>
 
 pq_status parse_count(const char *text, uint64_t *count, pq_error *error);
-pq_status parse_size(const char *text, uint64_t *bytes, pq_error *error);      /* 16M, 1.5G */
+pq_status parse_size(const char *text, uint64_t *bytes, pq_error *error);       /* 16M, 1.5G */
 pq_status parse_duration(const char *text, int64_t *duration, pq_error *error); /* 500ms, 2d, 0 */
 pq_status parse_rate(const char *text, uint64_t *bytes_per_second, pq_error *error); /* 500Mbit */
 

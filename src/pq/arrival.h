@@ -30,7 +30,8 @@ void pq_ignore_history(pq *queue, bool ignore);
 
 /* Reserves room for a product that comes in pieces; PQ_DUPLICATE if it is known. Fill it with
  * pq_write(). pq_commit() gives PQ_DAMAGED if the content fails its checksum. With an inbound
- * `owner` (else NULL), the draft replaces that cursor's partial product, and outlives the process. */
+ * `owner` (else NULL), the draft replaces that cursor's partial product, and outlives the process.
+ */
 pq_status pq_arrive_start(pq *queue, pq_cursor *owner, const void *description, size_t size,
                           pq_draft **draft, pq_error *error);
 

@@ -11,9 +11,10 @@ enum { PQ_CURSORS = 512, PQ_CURSOR_NAME_MAX = 255, PQ_CURSOR_SELECTION_MAX = 102
 
 /* Stored. Names are unique within a kind. */
 typedef enum pq_cursor_kind {
-    PQ_CURSOR_INBOUND = 1,    /* how far a link has come in an upstream's queue */
-    PQ_CURSOR_SUBSCRIBER = 2, /* how far a downstream has acknowledged this queue (hold-for, SEND) */
-    PQ_CURSOR_FILING = 3,     /* how far a STORE or RULES line has come in this queue */
+    PQ_CURSOR_INBOUND = 1, /* how far a link has come in an upstream's queue */
+    PQ_CURSOR_SUBSCRIBER =
+        2,                /* how far a downstream has acknowledged this queue (hold-for, SEND) */
+    PQ_CURSOR_FILING = 3, /* how far a STORE or RULES line has come in this queue */
 } pq_cursor_kind;
 
 typedef struct pq_hold {

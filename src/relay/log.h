@@ -4,7 +4,12 @@
 
 #include "base/error.h"
 
-typedef enum log_level { LOG_LEVEL_ERROR, LOG_LEVEL_WARN, LOG_LEVEL_INFO, LOG_LEVEL_DEBUG } log_level;
+typedef enum log_level {
+    LOG_LEVEL_ERROR,
+    LOG_LEVEL_WARN,
+    LOG_LEVEL_INFO,
+    LOG_LEVEL_DEBUG
+} log_level;
 
 /* Has lines carry a time, a level and `who` ("request hub:3880"; may be NULL), as a daemon's do.
  * Until then they are a command's plain "pqrelay: message", and are never rate-limited. */

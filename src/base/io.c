@@ -1,0 +1,62 @@
+#include "base/io.h"
+
+#include "base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <unistd.h>
+
+/* An offset of -1 means the descriptor's own. */
+static bool write_from(int fd, const char *bytes, size_t size, off_t offset)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t count = offset < 0 ? write(fd, bytes + done, size - done)
+                                   : pwrite(fd, bytes + done, size - done, offset + (off_t)done);
+        if (count >= 0)
+            done += (size_t)count;
+        else if (errno != EINTR)
+            return false;
+    }
+    return true;
+}
+
+bool write_all(int fd, const void *bytes, size_t size)
+{
+    return write_from(fd, bytes, size, -1);
+}
+
+bool pwrite_all(int fd, const void *bytes, size_t size, uint64_t offset)
+{
+    return write_from(fd, bytes, size, (off_t)offset);
+}
+
+ssize_t read_full(int fd, void *bytes, size_t size)
+{
+    size_t done = 0;
+    while (done < size) {
+        ssize_t count = read(fd, (char *)bytes + done, size - done);
+        if (count == 0)
+            break;
+        if (count > 0)
+            done += (size_t)count;
+        else if (errno != EINTR)
+            return -1;
+    }
+    return (ssize_t)done;
+}
+
+bool sync_parent(const char *path)
+{
+    char copy[PATH_MAX];
+    text_copy(copy, sizeof copy, path);
+    int fd = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    bool synced = fsync(fd) == 0;
+    int cause = errno;
+    close(fd);
+    errno = cause;
+    return synced;
+}

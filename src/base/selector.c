@@ -1,0 +1,136 @@
+#include "base/selector.h"
+
+#include "base/error.h"
+#include "base/feed.h"
+#include "base/pattern.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The newest clause, which points to the earlier ones. */
+struct selector {
+    selector *earlier;
+    pattern *wanted, *unwanted;
+    bool excludes;
+    char *
+        text; /* of this clause and the earlier ones: three fields each, as "LENGTH:BYTES" or "-" */
+    feed_set feeds;
+};
+
+static pq_status write_text(selector *clause, const char *earlier, const char *const fields[3],
+                            pq_error *error)
+{
+    size_t size;
+    FILE *text = open_memstream(&clause->text, &size);
+    if (!text)
+        return error_system(error, "cannot make a selection");
+    fputs(earlier, text);
+    for (int i = 0; i < 3; i++) {
+        if (fields[i])
+            fprintf(text, "%zu:%s", strlen(fields[i]), fields[i]);
+        else
+            fputc('-', text);
+    }
+    return fclose(text) ? error_system(error, "cannot make a selection") : PQ_OK;
+}
+
+pq_status selector_add(selector **selection, const char *feeds, const char *wanted,
+                       const char *unwanted, unsigned flags, pq_error *error)
+{
+    selector *clause = calloc(1, sizeof *clause);
+    if (!clause)
+        return error_system(error, "cannot make a selection");
+    clause->excludes = unwanted != NULL;
+    pq_status status = feed_set_parse(feeds ? feeds : "ANY", &clause->feeds, error);
+    if (status == PQ_OK)
+        status = pattern_compile(wanted, flags, &clause->wanted, error);
+    if (status == PQ_OK)
+        status = pattern_compile(unwanted, flags, &clause->unwanted, error);
+    if (status == PQ_OK)
+        status = write_text(clause, selector_text(*selection),
+                            (const char *[]){feeds, wanted, unwanted}, error);
+    if (status != PQ_OK) {
+        selector_free(clause);
+        return status;
+    }
+    clause->earlier = *selection;
+    *selection = clause;
+    return PQ_OK;
+}
+
+bool selector_matches(const selector *selection, const pq_info *info)
+{
+    for (const selector *clause = selection; clause; clause = clause->earlier)
+        if (!feed_set_has(&clause->feeds, info))
+            return false;
+    for (const selector *clause = selection; clause; clause = clause->earlier)
+        if (!pattern_matches(clause->wanted, info->id) ||
+            (clause->excludes && pattern_matches(clause->unwanted, info->id)))
+            return false;
+    return true;
+}
+
+bool selector_touches(const selector *selection, const pq_gap *gap)
+{
+    feed_set lost;
+    if (!selection || feed_set_parse(gap->feeds, &lost, NULL) != PQ_OK)
+        return true;
+    for (const selector *clause = selection; clause; clause = clause->earlier)
+        if (!feed_sets_overlap(&clause->feeds, &lost))
+            return false;
+    return true;
+}
+
+const char *selector_text(const selector *selection)
+{
+    return selection ? selection->text : "";
+}
+
+static bool read_field(const char **text, char **field)
+{
+    if (**text == '-') {
+        ++*text;
+        return true;
+    }
+    char *end;
+    size_t length = strtoul(*text, &end, 10);
+    if (*end != ':' || strnlen(end + 1, length) < length)
+        return false;
+    *field = strndup(end + 1, length);
+    *text = end + 1 + length;
+    return *field != NULL;
+}
+
+pq_status selector_parse(const char *text, selector **selection, pq_error *error)
+{
+    *selection = NULL;
+    pq_status status = PQ_OK;
+    while (*text && status == PQ_OK) {
+        char *feeds = NULL, *wanted = NULL, *unwanted = NULL;
+        if (read_field(&text, &feeds) && read_field(&text, &wanted) && read_field(&text, &unwanted))
+            status = selector_add(selection, feeds, wanted, unwanted, 0, error);
+        else
+            status = error_set(error, PQ_DAMAGED, "a stored selection is damaged");
+        free(feeds);
+        free(wanted);
+        free(unwanted);
+    }
+    if (status != PQ_OK) {
+        selector_free(*selection);
+        *selection = NULL;
+    }
+    return status;
+}
+
+void selector_free(selector *selection)
+{
+    while (selection) {
+        selector *earlier = selection->earlier;
+        pattern_free(selection->wanted);
+        pattern_free(selection->unwanted);
+        free(selection->text);
+        free(selection);
+        selection = earlier;
+    }
+}

@@ -1,0 +1,96 @@
+#include "cli/paths.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <fts.h>
+#include <string.h>
+#include <unistd.h>
+
+static int by_name(const FTSENT **a, const FTSENT **b)
+{
+    return strcmp((*a)->fts_name, (*b)->fts_name);
+}
+
+static FTS *start_walk(const char *path)
+{
+    return fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR,
+                    by_name);
+}
+
+static bool report(const path_visitor *visitor, const char *path, const char *cause)
+{
+    pq_error fault;
+    error_fill(&fault, PQ_INVALID, "%.900s: %s", path, cause);
+    visitor->fault(visitor->context, fault.message);
+    return true;
+}
+
+static bool visit_file(const FTSENT *entry, size_t root_length, const path_visitor *visitor)
+{
+    const char *path = entry->fts_path, *id = path;
+    if (entry->fts_level > 0)
+        id = path + root_length + strspn(path + root_length, "/");
+    /* O_NONBLOCK, in case it has become a FIFO since it was seen. */
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | (entry->fts_level ? O_NOFOLLOW : 0));
+    struct stat status;
+    bool go_on;
+    if (fd < 0 || fstat(fd, &status) != 0)
+        go_on = report(visitor, path, strerror(errno));
+    else if (!S_ISREG(status.st_mode))
+        go_on = report(visitor, path, "not a regular file");
+    else
+        go_on = visitor->file(visitor->context, fd, &status, path, id);
+    if (fd >= 0)
+        close(fd);
+    return go_on;
+}
+
+static bool visit(const FTSENT *entry, size_t root_length, const path_visitor *visitor)
+{
+    switch (entry->fts_info) {
+    case FTS_F:
+        return visit_file(entry, root_length, visitor);
+    case FTS_D:
+    case FTS_DP:
+        return true;
+    case FTS_SL:
+        return report(visitor, entry->fts_path, "a link inside a folder is not followed");
+    case FTS_SLNONE:
+        return report(visitor, entry->fts_path, "a link to nothing");
+    case FTS_DEFAULT:
+    case FTS_DC:
+        return report(visitor, entry->fts_path, "not a regular file");
+    default:
+        return report(visitor, entry->fts_path, strerror(entry->fts_errno));
+    }
+}
+
+bool paths_walk(const char *path, const path_visitor *visitor)
+{
+    FTS *walk = start_walk(path);
+    if (!walk)
+        return report(visitor, path, strerror(errno));
+    size_t root_length = strlen(path);
+    while (root_length > 0 && path[root_length - 1] == '/')
+        root_length--;
+    bool go_on = true;
+    for (FTSENT *entry; go_on && (entry = fts_read(walk));)
+        go_on = visit(entry, root_length, visitor);
+    if (go_on && errno)
+        report(visitor, path, strerror(errno));
+    fts_close(walk);
+    return go_on;
+}
+
+uint64_t paths_total(const char *path)
+{
+    FTS *walk = start_walk(path);
+    if (!walk)
+        return 0;
+    uint64_t total = 0;
+    for (FTSENT *entry; (entry = fts_read(walk));)
+        if (entry->fts_info == FTS_F)
+            total += (uint64_t)entry->fts_statp->st_size;
+    fts_close(walk);
+    return total;
+}
