@@ -39,10 +39,12 @@ static unsigned number_of(const board_file *file, const board_row *row)
     return row ? (unsigned)(row - file->rows) + 1 : 0;
 }
 
-static board_row *find(board_file *file, board_kind kind, const char *name, const char *peer)
+static board_row *find(board_file *file, board_kind kind, unsigned owner, const char *name,
+                       const char *peer)
 {
     for (board_row *row = file->rows; row < end_of(file); row++)
-        if (row->kind == (int)kind && !strncmp(row->name, name, sizeof row->name - 1) &&
+        if (row->kind == (int)kind && row->owner == owner &&
+            !strncmp(row->name, name, sizeof row->name - 1) &&
             !strncmp(row->peer, peer, sizeof row->peer - 1))
             return row;
     return NULL;
@@ -70,12 +72,14 @@ static board_row *vacancy(board_file *file)
     return file->used < BOARD_ROWS ? &file->rows[file->used++] : stalest;
 }
 
-static void occupy(board_row *row, board_kind kind, const char *name, const char *peer)
+static void occupy(board_row *row, board_kind kind, unsigned owner, const char *name,
+                   const char *peer)
 {
     row->kind = FREE;
     memset(row, 0, sizeof *row);
     text_copy(row->name, sizeof row->name, name);
     text_copy(row->peer, sizeof row->peer, peer);
+    row->owner = owner;
     row->state_since = clock_wall();
     row->marks[0].time = row->marks[1].time = clock_steady();
     row->kind = (int)kind;
@@ -84,9 +88,8 @@ static void occupy(board_row *row, board_kind kind, const char *name, const char
 /* A worker whose line was changed may claim another row than its predecessor's. */
 static void drop_predecessors(board_file *file, const board_row *claimed)
 {
-    unsigned owner = number_of(file, worker_with_pid(file, claimed->pid));
-    for (board_row *row = file->rows; owner && row < end_of(file); row++)
-        if (row->owner == owner && row->configured)
+    for (board_row *row = file->rows; claimed->owner && row < end_of(file); row++)
+        if (row->owner == claimed->owner && row->configured && row->pid != claimed->pid)
             row->kind = FREE;
 }
 
@@ -99,12 +102,12 @@ board_row *board_claim(board *table, board_kind kind, const char *name, const ch
     board_file *file = table->file;
     peer = peer ? peer : "";
     lock_rows(file);
-    board_row *row = find(file, kind, name, peer);
+    unsigned owner = kind == BOARD_WORKER ? 0 : number_of(file, worker_with_pid(file, getpid()));
+    board_row *row = find(file, kind, owner, name, peer);
     if (!row && (row = vacancy(file)))
-        occupy(row, kind, name, peer);
+        occupy(row, kind, owner, name, peer);
     if (row) {
         row->configured = configured;
-        row->owner = 0;
         if (kind != BOARD_WORKER)
             row->pid = getpid();
         if (kind != BOARD_WORKER && configured)
@@ -129,8 +132,7 @@ void board_worker_died(board *table, int pid)
             continue;
         board_set_state(row, BOARD_DOWN);
         row->streams = 0;
-        if (row->kind != BOARD_WORKER)
-            row->owner = number_of(file, worker);
+        row->dead_pid = pid;
     }
     unlock_rows(file);
 }
@@ -140,28 +142,19 @@ void board_worker_retired(board *table, board_row *worker)
     board_file *file = table->file;
     lock_rows(file);
     for (board_row *row = file->rows; row < end_of(file); row++)
-        if (row == worker || (row->kind != BOARD_WORKER &&
-                              (row->pid == worker->pid || row->owner == number_of(file, worker))))
+        if (row == worker || row->owner == number_of(file, worker))
             row->kind = FREE;
     unlock_rows(file);
-}
-
-static void set_mark(board_mark *mark, int64_t time, uint64_t products, uint64_t bytes)
-{
-    mark->products = products;
-    mark->bytes = bytes;
-    mark->time = time;
 }
 
 void board_sample(board *table)
 {
     int64_t now = clock_steady();
     for (board_row *row = table->file->rows; row < end_of(table->file); row++) {
-        const board_mark *newer = &row->marks[1];
-        if (row->kind == FREE || now - newer->time < BOARD_SAMPLE_EVERY / 2)
+        if (row->kind == FREE || now - row->marks[1].time < BOARD_SAMPLE_EVERY / 2)
             continue;
-        set_mark(&row->marks[0], newer->time, newer->products, newer->bytes);
-        set_mark(&row->marks[1], now, row->products, row->bytes);
+        row->marks[0] = row->marks[1];
+        row->marks[1] = (board_mark){now, row->products, row->bytes, row->wire_bytes};
     }
 }
 
@@ -197,19 +190,54 @@ void board_clear_error(board_row *row)
         put_error(row, "", 0);
 }
 
-/* Its writer may have died in mid-change, so the tries are few, and the ends are forced. */
-static void read_texts(const board_row *row, board_entry *entry)
+static unsigned free_note(board_file *file)
 {
-    memcpy(entry->name, row->name, sizeof entry->name - 1);
-    memcpy(entry->peer, row->peer, sizeof entry->peer - 1);
+    bool taken[BOARD_NOTES + 1] = {false};
+    for (const board_row *row = file->rows; row < end_of(file); row++)
+        if (row->kind != FREE)
+            taken[row->note] = true;
+    for (unsigned note = 1; note <= BOARD_NOTES; note++)
+        if (!taken[note])
+            return note;
+    return 0;
+}
+
+bool board_set_note(board *table, board_row *row, const char *text)
+{
+    board_file *file = table->file;
+    lock_rows(file);
+    unsigned note = row->note ? row->note : free_note(file);
+    if (note) {
+        row->edits |= 1;
+        text_copy(file->notes[note - 1], BOARD_NOTE_SIZE, text);
+        row->note = note;
+        row->edits++;
+    }
+    unlock_rows(file);
+    return note != 0;
+}
+
+/* Its writer may have died in mid-change, so the tries are few, and the end is forced. */
+static void read_text(const board_row *row, char *to, const char *from, size_t size)
+{
     for (int tries = 0; tries < READ_TRIES; tries++) {
         unsigned edits = row->edits;
-        memcpy(entry->last_error, row->last_error, sizeof entry->last_error - 1);
-        entry->error_time = row->error_time;
+        memcpy(to, from, size);
         if (edits % 2 == 0 && edits == row->edits)
-            return;
+            break;
         sched_yield();
     }
+    to[size - 1] = '\0';
+}
+
+bool board_read_note(const board *table, const board_entry *entry, char note[BOARD_NOTE_SIZE])
+{
+    const board_row *row = &table->file->rows[entry->number - 1];
+    unsigned number = row->note;
+    if (number < 1 || number > BOARD_NOTES)
+        return false;
+    read_text(row, note, table->file->notes[number - 1], BOARD_NOTE_SIZE);
+    return true;
 }
 
 static double rate_since(const board_mark *mark, uint64_t then, uint64_t count, int64_t now)
@@ -223,7 +251,9 @@ static void read_row(const board_row *row, int64_t now, board_entry *entry)
 #define X(name, kind, help) entry->name = row->name;
     BOARD_FIGURES(X)
 #undef X
+    entry->owner = row->owner;
     entry->pid = row->pid;
+    entry->alive = entry->pid && entry->pid != row->dead_pid;
     entry->state = (board_state)(row->state & 3);
     entry->held = row->held;
     entry->configured = row->configured;
@@ -232,7 +262,11 @@ static void read_row(const board_row *row, int64_t now, board_entry *entry)
     const board_mark *mark = &row->marks[0];
     entry->products_per_second = rate_since(mark, mark->products, entry->products, now);
     entry->bytes_per_second = rate_since(mark, mark->bytes, entry->bytes, now);
-    read_texts(row, entry);
+    entry->wire_bytes_per_second = rate_since(mark, mark->wire_bytes, entry->wire_bytes, now);
+    entry->error_time = row->error_time;
+    read_text(row, entry->name, row->name, sizeof entry->name);
+    read_text(row, entry->peer, row->peer, sizeof entry->peer);
+    read_text(row, entry->last_error, row->last_error, sizeof entry->last_error);
 }
 
 board_entry *board_read(const board *table, size_t *count)
@@ -246,6 +280,7 @@ board_entry *board_read(const board *table, size_t *count)
         entry->kind = (board_kind)row->kind;
         if (entry->kind < BOARD_WORKER || entry->kind > BOARD_LINK_OUT)
             continue;
+        entry->number = number_of(table->file, row);
         read_row(row, now, entry);
         ++*count;
     }

@@ -10,21 +10,30 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* X(name, kind, help). One list for status, JSON and metrics. */
-#define BOARD_FIGURES(X)                                                                           \
+/* X(name, kind, help). These lists drive the rows, the JSON and the metrics. */
+#define BOARD_SHARED_COUNTS(X)                                                                     \
     X(products, COUNTER, "Products carried or handled")                                            \
     X(bytes, COUNTER, "Bytes of content carried or handled")                                       \
-    X(wire_bytes, COUNTER, "Bytes of messages on the link")                                        \
     X(duplicates, COUNTER, "Products that were already known")                                     \
     X(gaps, COUNTER, "Gaps met")                                                                   \
     X(lost, COUNTER, "Products that the gaps may have covered")                                    \
-    X(failures, COUNTER, "Sessions, files or actions that failed")                                 \
+    X(failures, COUNTER, "Sessions, files or actions that failed")
+
+#define BOARD_WORKER_COUNTS(X)                                                                     \
     X(restarts, COUNTER, "Times that the worker was started again")                                \
-    X(backlog, GAUGE, "Products or files waiting for the worker")                                  \
+    X(backlog, GAUGE, "Products or files waiting for the worker")
+
+#define BOARD_LINK_COUNTS(X)                                                                       \
+    X(wire_bytes, COUNTER, "Bytes of messages on the link")                                        \
     X(lag_products, GAUGE, "Products in the sender's queue that the link has yet to pass")         \
     X(lag_bytes, GAUGE, "Bytes in the sender's queue that the link has yet to pass")               \
+    X(streams, GAUGE, "TCP connections in the session")
+
+#define BOARD_FIGURES(X)                                                                           \
+    BOARD_SHARED_COUNTS(X)                                                                         \
+    BOARD_WORKER_COUNTS(X)                                                                         \
+    BOARD_LINK_COUNTS(X)                                                                           \
     X(lag_us, GAUGE, "Age of the oldest product that the link has yet to pass")                    \
-    X(streams, GAUGE, "TCP connections in the session")                                            \
     X(rtt_us, GAUGE, "Round-trip time")
 
 typedef enum board_kind { BOARD_WORKER = 1, BOARD_LINK_IN, BOARD_LINK_OUT } board_kind;
@@ -32,7 +41,8 @@ typedef enum board_kind { BOARD_WORKER = 1, BOARD_LINK_IN, BOARD_LINK_OUT } boar
 /* For a worker: up, blocked (it waits for a fault to clear, such as a full disk), or down. */
 typedef enum board_state { BOARD_DOWN, BOARD_UP, BOARD_STANDBY, BOARD_BLOCKED } board_state;
 
-enum { BOARD_ROWS = 1024, BOARD_NAME_SIZE = 256, BOARD_PEER_SIZE = 288, BOARD_ERROR_SIZE = 512 };
+enum { BOARD_ROWS = 1024, BOARD_NOTES = 64, BOARD_NOTE_SIZE = 4096 };
+enum { BOARD_NAME_SIZE = 256, BOARD_PEER_SIZE = 288, BOARD_ERROR_SIZE = 512 };
 
 /* How often the supervisor calls board_sample(). */
 #define BOARD_SAMPLE_EVERY (2 * SECOND)
@@ -41,7 +51,7 @@ typedef struct board board;
 
 typedef struct board_mark {
     _Atomic int64_t time;
-    _Atomic uint64_t products, bytes;
+    _Atomic uint64_t products, bytes, wire_bytes;
 } board_mark;
 
 typedef struct board_row {
@@ -57,7 +67,9 @@ typedef struct board_row {
     _Atomic unsigned edits;  /* odd while the texts change */
     _Atomic unsigned deaths; /* of a worker, in quick succession */
     _Atomic int64_t died;
-    unsigned owner; /* of a link whose worker has died: that worker's row, from 1 */
+    _Atomic int dead_pid;
+    unsigned owner;        /* of a link: its worker's row, from 1 */
+    _Atomic unsigned note; /* from 1 */
     board_mark marks[2];
     char name[BOARD_NAME_SIZE], peer[BOARD_PEER_SIZE], last_error[BOARD_ERROR_SIZE];
 } board_row;
@@ -69,10 +81,11 @@ pq_status board_create(const char *queue_path, board **made, pq_error *error);
 void board_close(board *table);
 
 /* The row with this kind, name and peer (NULL for a worker), made if need be, so that counters go
- * on across restarts and reconnections. A link's name is the subscriber's or sender's own.
+ * on across restarts and reconnections. A link's name is the subscriber's or sender's own, and
+ * each worker's links are its own.
  * `configured`: it stands for a worker or a REQUEST or SEND line, so being down is a fault; other
  * rows are reused once they are down and the table is full. Never NULL: with a NULL or full table
- * the row is one that nobody reads. A link's row is retired with the worker whose pid it has. */
+ * the row is one that nobody reads. A link's row is retired with its worker. */
 board_row *board_claim(board *table, board_kind kind, const char *name, const char *peer,
                        bool configured);
 
@@ -89,6 +102,9 @@ void board_set_state(board_row *row, board_state state);
 void board_set_error(board_row *row, const char *format, ...) PRINTF_LIKE(2, 3);
 void board_clear_error(board_row *row);
 
+/* Publishes a longer text with a worker's row: a PROBE's last result. False if there is no room. */
+bool board_set_note(board *table, board_row *row, const char *text);
+
 /* For any process but the supervisor, which would lose its lock. PQ_NOT_FOUND: no relay is running
  * on this queue. The board can only be read. */
 pq_status board_open(const char *queue_path, board **opened, pq_error *error);
@@ -101,15 +117,19 @@ typedef struct board_entry {
 #define X(name, kind, help) uint64_t name;
     BOARD_FIGURES(X)
 #undef X
+    unsigned number, owner; /* of the row, from 1; and of a link's worker */
     int pid;
     board_kind kind;
     board_state state;
     bool held, configured;
-    bool failing; /* a worker that keeps dying */
+    bool alive, failing; /* of a worker: it has a process; it keeps dying */
     int64_t state_since, error_time;
-    double products_per_second, bytes_per_second; /* over the last few seconds */
+    double products_per_second, bytes_per_second, wire_bytes_per_second; /* lately */
     char name[BOARD_NAME_SIZE], peer[BOARD_PEER_SIZE], last_error[BOARD_ERROR_SIZE];
 } board_entry;
 
 /* The caller frees the entries. */
 board_entry *board_read(const board *table, size_t *count);
+
+/* False if the row has none. */
+bool board_read_note(const board *table, const board_entry *entry, char note[BOARD_NOTE_SIZE]);

@@ -13,6 +13,7 @@ typedef struct board_file {
     pthread_mutex_t claiming; /* guards which rows exist; readers do without it */
     _Atomic unsigned used;    /* no row from here on has been claimed */
     board_row rows[BOARD_ROWS];
+    char notes[BOARD_NOTES][BOARD_NOTE_SIZE];
 } board_file;
 
 struct board {
