@@ -1,0 +1,71 @@
+/* Files products under a directory, in groups: each is written under a temporary name, and a
+ * thread then syncs the group, renames it and syncs its folders while the next is being written.
+ * A file under its final name is always whole and verified. It knows no queue.
+ *
+ * An id that cannot be a path inside the directory is filed as .rejected/SIGNATURE, and logged.
+ * A crash leaves temporary files, which filing the same products again replaces.
+ *
+ * The simplest use: begin, write and end each product; filer_pace() after each; filer_flush()
+ * before resting and at the end. */
+#pragma once
+
+#include <pqrelay/product.h>
+
+#include <stdbool.h>
+#include <stddef.h>
+
+typedef struct filer filer;
+
+/* The strings are borrowed. */
+typedef struct filer_options {
+    const char *directory; /* never created */
+    const char *layout;    /* NULL: "%id" */
+    const char *manifest;  /* NULL: none */
+    const char *owner;     /* keeps the temporary names of filers in one directory apart */
+} filer_options;
+
+pq_status filer_open(const filer_options *options, filer **made, pq_error *error);
+
+/* Waits for the committed group, and drops what was not committed. Accepts NULL. */
+void filer_close(filer *files);
+
+/* One product at a time; `seq` is its number in the queue that it comes from, or 0. *info need not
+ * outlast the call. After a failure of any of the three, that product is dropped, and earlier
+ * ones are unharmed. filer_end() gives PQ_DAMAGED if the bytes fail the product's checksum. */
+pq_status filer_begin(filer *files, const pq_info *info, uint64_t seq, pq_error *error);
+pq_status filer_write(filer *files, const void *bytes, size_t size, pq_error *error);
+pq_status filer_end(filer *files, pq_error *error);
+
+/* Drops the product that was begun, if there is one. */
+void filer_abort(filer *files);
+
+/* Commits what has been ended if the thread is free, and waits for it if the group is full. */
+pq_status filer_pace(filer *files, pq_error *error);
+
+/* Returns once all that has been ended is durable under its final name. */
+pq_status filer_flush(filer *files, pq_error *error);
+
+/* For a caller with a poll() loop, the steps of those two. */
+
+typedef struct filer_tally {
+    uint64_t products, bytes, rejected;
+} filer_tally;
+
+/* Whether the group being written must be committed before another product is begun. */
+bool filer_is_full(const filer *files);
+
+/* Hands the group being written, which may be empty, to the thread. False, with nothing done,
+ * until the last one has been collected. Call it between products. */
+bool filer_commit(filer *files);
+
+/* Readable when the committed group can be collected. */
+int filer_fd(const filer *files);
+
+/* PQ_OK: the committed group is durable, and *tally (may be NULL) counts it. PQ_AGAIN: not yet, and
+ * `wait` is false. PQ_END: none is committed. Any other result: some of that group may be missing,
+ * and the group being written has been dropped. */
+pq_status filer_collect(filer *files, bool wait, filer_tally *tally, pq_error *error);
+
+/* Removes this owner's temporary files, wherever they are. It reads every folder: call it only
+ * when a crash may have left some whose products will not come again, with nothing uncollected. */
+void filer_sweep(filer *files);
