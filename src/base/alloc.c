@@ -39,3 +39,8 @@ char *must_format(const char *format, ...)
     va_end(arguments);
     return checked(length < 0 ? NULL : text);
 }
+
+FILE *must_open_text(char **text, size_t *size)
+{
+    return checked(open_memstream(text, size));
+}
