@@ -11,12 +11,16 @@ typedef enum log_level {
     LOG_LEVEL_DEBUG
 } log_level;
 
-/* Has lines carry a time, a level and `who` ("request hub:3880"; may be NULL), as a daemon's do.
+/* Has lines carry a time, a level and `who` ("request hub:3880"; may be NULL), as a daemon's do;
+ * for the journal, a priority stands for the time and the level.
  * Until then they are a command's plain "pqrelay: message", and are never rate-limited. */
 void log_as_daemon(const char *who);
 
 void log_set_level(log_level most);
 void log_write(log_level level, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Logs the counts of suppressed lines that have not been told yet. Call it before exiting. */
+void log_flush(void);
 
 #define log_error(...) log_write(LOG_LEVEL_ERROR, __VA_ARGS__)
 #define log_warn(...) log_write(LOG_LEVEL_WARN, __VA_ARGS__)
