@@ -16,6 +16,12 @@ typedef struct endpoint {
 /* "host", "host:port", "[v6]:port" or a bare IPv6 address. */
 pq_status endpoint_parse(const char *text, uint16_t default_port, endpoint *where, pq_error *error);
 
+typedef struct endpoint_text {
+    char text[272];
+} endpoint_text;
+
+endpoint_text endpoint_show(const endpoint *where); /* host:port, [v6]:port */
+
 typedef struct curve_key {
     bool set;
     uint8_t bytes[CONFIG_KEY_SIZE];
@@ -27,6 +33,9 @@ pq_status key_read(const char *path, curve_key *key, pq_error *error);
 
 /* The `host` of an ALLOW or ACCEPT line. */
 typedef struct host_rule host_rule;
+
+pq_status host_rule_parse(const char *text, host_rule **rule, pq_error *error);
+void host_rule_free(host_rule *rule);
 
 /* `address` is numeric; `name` is its forward-confirmed name, or NULL. Neither call uses DNS. */
 bool host_rule_matches(const host_rule *rule, const char *address, const char *name);
@@ -68,7 +77,8 @@ typedef struct config_link {
 typedef struct config_watch {
     char *directory;
     char *match, *ignore; /* NULL: the default */
-    int64_t settle, rescan;
+    int64_t settle;
+    int64_t rescan;       /* 0: as the file system needs */
     int64_t remove_after; /* -1: never */
     uint8_t digest_kind, signing;
     bool unheld;
@@ -89,6 +99,7 @@ typedef struct config_rules {
 
 typedef struct config_exec {
     char **words; /* ends with NULL */
+    char *directory;
 } config_exec;
 
 typedef struct config_http {
@@ -128,6 +139,7 @@ typedef struct config_line {
     /* REQUEST (inbound), SEND (subscriber), STORE and RULES (filing): the cursor, which the
      * supervisor has declared before the worker starts. Otherwise NULL. */
     char *cursor;
+    char *given_name; /* name=, or NULL */
     pq_hold hold;
     config_from from;
     union {
@@ -148,7 +160,11 @@ typedef struct config {
     char *name;
     char *queue;
     pq_limits limits; /* as written: zero where not given */
-    curve_key secret;
+    bool queue_given;
+    char *key_file; /* NULL: no KEY line */
+    char *key_named_in;
+    unsigned key_named_at;
+    curve_key secret; /* not set if key_file cannot be read, which only matters to a relay */
     config_line *lines; /* in order, includes expanded, with the default LISTEN if it applies */
     size_t line_count;
 } config;
@@ -159,3 +175,25 @@ const char *config_path(const char *given);
 /* NULL if there were errors. Rule files are not read. */
 config *config_load(const char *path, findings *found);
 void config_free(config *settings);
+
+/* Like config_load(), but after errors it gives the lines that had none, to be checked further. */
+config *config_read(const char *path, findings *found) __attribute__((returns_nonnull));
+
+bool config_has(const config *settings, config_kind kind);
+
+/* Equal for configurations that mean the same. */
+uint64_t config_fingerprint(const config *settings);
+
+/* The kind of line->cursor. */
+pq_cursor_kind config_cursor_kind(const config_line *line);
+
+/* Whether this line declares that cursor, as its own or in hold-for=. `stored` is a name as
+ * pq_cursor_list() gives it. */
+bool config_line_has_cursor(const config_line *line, pq_cursor_kind kind, const char *stored);
+
+/* Whether an operator may mean this line by `name`: its cursor, label, name=, directory, rule
+ * file or host. */
+bool config_line_is_called(const config_line *line, const char *name);
+
+/* The insertion time at which a new cursor starts, as pq_cursor_declare() takes it. */
+int64_t config_from_time(const config_from *from, int64_t now);

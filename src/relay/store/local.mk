@@ -1,0 +1,1 @@
+librelay_a_SOURCES += %D%/layout.c %D%/layout.h

@@ -1,0 +1,220 @@
+#include "relay/config/directives.h"
+
+#include "base/alloc.h"
+#include "base/bytes.h"
+#include "base/clock.h"
+#include "base/pattern.h"
+#include "relay/config/exec.h"
+
+#include <stdlib.h>
+
+enum { LDM_PORT = 388 };
+
+#define AT(member) offsetof(config_line, member)
+#define FIELDS(...) ((const field[]){__VA_ARGS__, {0}})
+
+/* clang-format off */
+#define FEEDS {"feeds", FIELD_FEEDS, 0}
+#define PATTERN {"pattern", FIELD_PATTERN, AT(pattern)}
+#define NAME {"name", FIELD_NAME, AT(given_name)}
+#define FROM {"from", FIELD_FROM, AT(from)}
+#define HOLD {"hold", FIELD_YES_NO, AT(hold.held)}
+#define HOLD_MAX {"hold-max", FIELD_HOLD_MAX, AT(hold)}
+#define ACCESS_HOST {"host", FIELD_HOST_RULE, AT(access.host)}
+#define ACCESS_KEY {"key", FIELD_KEY, AT(access.key)}
+#define LINK_HOST {"host", FIELD_PEER, AT(link.peer)}
+#define LINK_OPTIONS NAME, FROM, \
+    {"key", FIELD_KEY, AT(link.key)}, \
+    {"streams", FIELD_STREAMS, AT(link.streams)}, \
+    {"compress", FIELD_COMPRESS, AT(link.compress)}, \
+    {"rate", FIELD_RATE, AT(link.rate)}, \
+    {"timeout", FIELD_PERIOD, AT(link.timeout)}
+
+static const syntax forms[] = {
+    [CONFIG_LISTEN] = {"LISTEN", "address:port", 1,
+        FIELDS({"address", FIELD_LISTENER, AT(listen.address)}),
+        FIELDS({"plain", FIELD_YES_NO, AT(listen.plain)})},
+    [CONFIG_ALLOW] = {"ALLOW", "feeds host [\"ok-pattern\" [\"not-pattern\"]]", 2,
+        FIELDS(FEEDS, ACCESS_HOST, PATTERN, {"not", FIELD_PATTERN, AT(access.not_pattern)}),
+        FIELDS(ACCESS_KEY, HOLD_MAX,
+               {"hold-for", FIELD_HOLD_FOR, AT(access)},
+               {"rate", FIELD_RATE, AT(access.rate)})},
+    [CONFIG_ACCEPT] = {"ACCEPT", "feeds \"pattern\" host", 3,
+        FIELDS(FEEDS, PATTERN, ACCESS_HOST),
+        FIELDS(ACCESS_KEY)},
+    [CONFIG_REQUEST] = {"REQUEST", "feeds \"pattern\" host[:port]", 3,
+        FIELDS(FEEDS, PATTERN, LINK_HOST, {"role", FIELD_IGNORED, 0}),
+        FIELDS(LINK_OPTIONS, {"hold", FIELD_YES_NO, AT(link.need_hold)})},
+    [CONFIG_SEND] = {"SEND", "feeds \"pattern\" host[:port]", 3,
+        FIELDS(FEEDS, PATTERN, LINK_HOST),
+        FIELDS(LINK_OPTIONS, HOLD, HOLD_MAX)},
+    [CONFIG_WATCH] = {"WATCH", "feed directory", 2,
+        FIELDS({"feed", FIELD_FEED, 0}, {"directory", FIELD_PATH, AT(watch.directory)}),
+        FIELDS(FROM,
+               {"match", FIELD_PATTERN, AT(watch.match)},
+               {"ignore", FIELD_PATTERN, AT(watch.ignore)},
+               {"settle", FIELD_DURATION, AT(watch.settle)},
+               {"rescan", FIELD_PERIOD, AT(watch.rescan)},
+               {"remove", FIELD_DURATION, AT(watch.remove_after)},
+               {"digest", FIELD_DIGEST, AT(watch.digest_kind)},
+               {"signature", FIELD_SIGNING, AT(watch.signing)},
+               {"unheld", FIELD_YES_NO, AT(watch.unheld)})},
+    [CONFIG_STORE] = {"STORE", "feeds \"pattern\" directory", 3,
+        FIELDS(FEEDS, PATTERN, {"directory", FIELD_PATH, AT(store.directory)}),
+        FIELDS(NAME, FROM, HOLD, HOLD_MAX,
+               {"layout", FIELD_LAYOUT, AT(store.layout)},
+               {"manifest", FIELD_PATH, AT(store.manifest)})},
+    [CONFIG_RULES] = {"RULES", "file", 1,
+        FIELDS({"file", FIELD_PATH, AT(rules.file)}),
+        FIELDS(NAME, FROM, HOLD, HOLD_MAX, PATTERN,
+               {"feed", FIELD_FEEDS, 0},
+               {"dir", FIELD_PATH, AT(rules.directory)},
+               {"timeout", FIELD_PERIOD, AT(rules.timeout)},
+               {"children", FIELD_CHILDREN, AT(rules.children)},
+               {"ldm-words", FIELD_YES_NO, AT(rules.ldm_words)})},
+    [CONFIG_EXEC] = {"EXEC", "\"command\"", 1,
+        FIELDS({"command", FIELD_TEXT, AT(label)}),
+        NULL},
+    [CONFIG_HTTP] = {"HTTP", "address:port", 1,
+        FIELDS({"address", FIELD_ADDRESS, AT(http.address)}),
+        FIELDS({"opentsdb", FIELD_ADDRESS, AT(http.opentsdb)})},
+    [CONFIG_PROBE] = {"PROBE", "host[:port]", 1,
+        FIELDS({"host", FIELD_PEER, AT(probe.peer)}),
+        FIELDS({"every", FIELD_PERIOD, AT(probe.every)}, {"key", FIELD_KEY, AT(probe.key)})},
+};
+/* clang-format on */
+
+const syntax *directive_syntax(size_t kind)
+{
+    return kind < COUNT_OF(forms) ? &forms[kind] : NULL;
+}
+
+static void set_defaults(const statement *said, config_line *line)
+{
+    line->hold.held = line->kind == CONFIG_SEND || line->kind == CONFIG_STORE;
+    if (line->kind == CONFIG_REQUEST || line->kind == CONFIG_SEND) {
+        line->link.timeout = 30 * SECOND;
+    } else if (line->kind == CONFIG_WATCH) {
+        line->watch.settle = 5 * SECOND;
+        line->watch.remove_after = -1;
+    } else if (line->kind == CONFIG_STORE) {
+        line->store.layout = must_copy("%id");
+    } else if (line->kind == CONFIG_RULES) {
+        line->feeds = must_copy("ANY");
+        feed_set_parse(line->feeds, &line->feed_set, NULL);
+        line->from.kind = FROM_NOW;
+        line->rules.directory = must_copy(said->folder);
+        line->rules.timeout = 60 * SECOND;
+        line->rules.children = 32;
+    } else if (line->kind == CONFIG_PROBE) {
+        line->probe.every = 6 * HOUR;
+    }
+}
+
+static void check_link(statement *said, const config_line *line)
+{
+    pattern *compiled = NULL;
+    pq_error error;
+    if (!*line->pattern)
+        statement_error(said, NULL, "the pattern is empty: write \".*\" for every id");
+    else if (line->kind == CONFIG_REQUEST &&
+             pattern_compile(line->pattern, PATTERN_UNTRUSTED, &compiled, &error) != PQ_OK)
+        statement_error(said, NULL, "an upstream would refuse this pattern: %s", error.message);
+    pattern_free(compiled);
+    if (line->link.peer.port == LDM_PORT)
+        statement_warning(said, NULL,
+                          "port 388 is LDM's, and an LDM cannot be a peer; pqrelay's port is %d",
+                          CONFIG_DEFAULT_PORT);
+}
+
+static void settle_allow(statement *said, config_line *line)
+{
+    line->hold.held = line->access.hold_for_count > 0;
+    if (line->access.not_pattern && !*line->access.not_pattern) {
+        statement_warning(said, NULL, "an empty not-pattern matches, and so blocks, every id");
+        free(line->access.not_pattern);
+        line->access.not_pattern = must_copy("^");
+    }
+}
+
+/* What no single word shows. */
+static void settle(statement *said, config_line *line)
+{
+    if (line->kind == CONFIG_REQUEST || line->kind == CONFIG_SEND)
+        check_link(said, line);
+    if (line->kind == CONFIG_ALLOW)
+        settle_allow(said, line);
+    if (line->kind == CONFIG_WATCH && line->from.kind == FROM_AGO)
+        statement_error(said, NULL, "from= must be oldest or now for WATCH");
+    if (!line->hold.held && (line->hold.max_age || line->hold.max_bytes))
+        statement_error(said, NULL, "hold-max= bounds a hold, and this line has none: add %s",
+                        line->kind == CONFIG_ALLOW ? "hold-for=NAME" : "hold=yes");
+    if (line->pattern && (!*line->pattern || strcmp(line->pattern, ".*") == 0)) {
+        free(line->pattern);
+        line->pattern = NULL;
+    }
+}
+
+/* EXEC "pqact ..." is a RULES line, and takes the same options after its command. */
+static void parse_pqact(statement *said, config_line *line)
+{
+    syntax form = forms[CONFIG_EXEC];
+    form.options = forms[CONFIG_RULES].options;
+    line->kind = CONFIG_RULES;
+    set_defaults(said, line);
+    pqact_apply(said, form.options, line);
+    char *text = syntax_apply(&form, said, line);
+    line->text = must_format("%s\n%s\n%s", text, line->rules.file, line->rules.directory);
+    free(text);
+}
+
+bool directive_parse(config_kind kind, statement *said, config_line *line)
+{
+    *line = (config_line){.kind = kind, .file = must_copy(said->file), .number = said->words->line};
+    if (kind == CONFIG_EXEC && exec_runs(said, "pqact")) {
+        parse_pqact(said, line);
+    } else {
+        set_defaults(said, line);
+        line->text = syntax_apply(&forms[kind], said, line);
+    }
+    if (!said->broken)
+        settle(said, line);
+    bool wanted = !said->broken && (line->kind != CONFIG_EXEC || exec_apply(said, line));
+    if (!wanted)
+        config_line_free(line);
+    return wanted;
+}
+
+void config_line_free(config_line *line)
+{
+    if (line->kind == CONFIG_ALLOW || line->kind == CONFIG_ACCEPT) {
+        host_rule_free(line->access.host);
+        free(line->access.not_pattern);
+        for (size_t i = 0; i < line->access.hold_for_count; i++)
+            free(line->access.hold_for[i]);
+        free((void *)line->access.hold_for);
+    } else if (line->kind == CONFIG_REQUEST || line->kind == CONFIG_SEND) {
+        free(line->link.name);
+    } else if (line->kind == CONFIG_WATCH) {
+        free(line->watch.directory);
+        free(line->watch.match);
+        free(line->watch.ignore);
+    } else if (line->kind == CONFIG_STORE) {
+        free(line->store.directory);
+        free(line->store.layout);
+        free(line->store.manifest);
+    } else if (line->kind == CONFIG_RULES) {
+        free(line->rules.file);
+        free(line->rules.directory);
+    } else if (line->kind == CONFIG_EXEC) {
+        command_free(line->exec.words);
+        free(line->exec.directory);
+    }
+    free(line->file);
+    free(line->text);
+    free(line->label);
+    free(line->feeds);
+    free(line->pattern);
+    free(line->cursor);
+    free(line->given_name);
+}

@@ -1,0 +1,34 @@
+/* CURVE keys, written in hex. */
+#include "base/lines.h"
+#include "base/text.h"
+#include "relay/config/config.h"
+
+pq_status key_parse(const char *hex, curve_key *key, pq_error *error)
+{
+    key->set = hex_decode(key->bytes, sizeof key->bytes, hex);
+    if (!key->set)
+        return error_set(error, PQ_INVALID, "a key is 64 hex digits, as `pqrelay keygen` prints");
+    return PQ_OK;
+}
+
+pq_status key_read(const char *path, curve_key *key, pq_error *error)
+{
+    line_reader *lines;
+    pq_status status = lines_open(path, &lines, error);
+    if (status != PQ_OK)
+        return status;
+
+    unsigned words = 0;
+    for (char *line; (line = lines_next(lines));) {
+        line[strcspn(line, "#")] = '\0';
+        for (char *word; (word = strtok_r(line, " \t", &line)); words++)
+            status = key_parse(word, key, NULL);
+    }
+    lines_close(lines);
+    if (words == 1 && status == PQ_OK)
+        return PQ_OK;
+    *key = (curve_key){0};
+    return error_set(error, PQ_INVALID,
+                     "%s does not hold one key of 64 hex digits; `pqrelay keygen FILE` makes one",
+                     path);
+}

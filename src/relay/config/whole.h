@@ -1,0 +1,7 @@
+/* What only the whole configuration shows: each line's cursor and label, and lines that conflict. */
+#pragma once
+
+#include "relay/config/config.h"
+
+/* `complete`: no line was dropped for an error, so what is missing can be pointed out. */
+void config_settle(config *settings, bool complete, findings *found);
