@@ -1,0 +1,50 @@
+/* One entry of a rule file (LDM's pqact.conf): feed, pattern, action and arguments. */
+#pragma once
+
+#include "base/feed.h"
+#include "relay/findings.h"
+#include "relay/rules/literals.h"
+
+#include <regex.h>
+
+typedef enum rule_action {
+    ACTION_NOOP,
+    ACTION_FILE,
+    ACTION_STDIOFILE,
+    ACTION_PIPE,
+    ACTION_SPIPE,
+    ACTION_XPIPE,
+    ACTION_EXEC,
+    ACTION_DBFILE, /* unsupported: does nothing */
+} rule_action;
+
+const char *action_name(rule_action action);
+bool action_is_file(rule_action action);
+bool action_is_pipe(rule_action action);
+
+typedef struct rule {
+    const char *file; /* borrowed */
+    unsigned line;
+    size_t index;  /* in its table */
+    uint64_t hash; /* of its text */
+    rule_action action;
+    const char *pattern, *arguments; /* as written */
+    bool trimmed;                    /* a leading ".*" was dropped, as LDM drops it */
+    bool otherwise;                  /* the pattern is ^_ELSE_$ */
+    uint64_t blank_groups;           /* as in a survey */
+    regex_t regex;
+    /* What the last id matched, as far as the arguments use it. */
+    regmatch_t *groups;
+    size_t group_count;
+    feed_set feeds;
+    char text[];
+} rule;
+
+/* From an entry whose lines have been joined with tabs. NULL once its errors have been reported.
+ * Whatever the result, the caller frees surveyed->clauses. */
+rule *rule_parse(const char *entry, const char *file, unsigned line, survey *surveyed,
+                 findings *found);
+void rule_free(rule *entry);
+
+/* Tries the pattern, and sets `groups`. */
+bool rule_matches(rule *entry, const char *id);
