@@ -19,5 +19,6 @@ json_t *json_of_gap(const pq_gap_entry *entry);     /* a line of `gaps` */
 json_t *json_of_cursor(const pq_cursor_state *cursor);
 json_t *json_of_stats(const pq_stats *stats); /* `stat`, less cursors and feeds */
 
-/* Writes one line to stdout, and drops the reference. */
+/* One line, for the caller to free or on stdout. These drop the reference. */
+char *json_to_text(json_t *value);
 void json_print_line(json_t *value);

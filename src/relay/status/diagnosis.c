@@ -1,0 +1,227 @@
+/* Reads a snapshot for trouble. See diagnosis.h. */
+#include "relay/status/diagnosis.h"
+
+#include "base/alloc.h"
+#include "base/bytes.h"
+#include "base/gap.h"
+#include "base/units.h"
+#include "relay/status/json.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+
+#define RECENT_ERROR (15 * MINUTE)
+#define RECENT_GAP HOUR
+#define FAR_BEHIND (5 * MINUTE)
+#define FULL_SOON (6 * HOUR)
+
+typedef struct verdicts {
+    const snapshot *look;
+    json_t *faults, *warnings;
+} verdicts;
+
+typedef enum level { WARNING, FAULT } level;
+
+/* Takes `remedy`. */
+PRINTF_LIKE(6, 7)
+static void report(verdicts *found, level how, const char *code, const char *subject, char *remedy,
+                   const char *format, ...)
+{
+    char message[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    json_array_append_new(how == FAULT ? found->faults : found->warnings,
+                          json_pack("{ss ss so so so}", "level", how == FAULT ? "fault" : "warning",
+                                    "code", code, "subject", json_of_text(subject), "message",
+                                    json_of_text(message), "remedy", json_of_text(remedy)));
+    free(remedy);
+}
+
+static shown since(const verdicts *found, int64_t time)
+{
+    return show_duration(MAX(found->look->now - time, SECOND) / SECOND * SECOND);
+}
+
+static const char *cause_of(const board_entry *entry)
+{
+    return entry->last_error[0] ? entry->last_error : "no cause is known yet";
+}
+
+static void check_queue(verdicts *found)
+{
+    const snapshot *look = found->look;
+    if (look->queue_error.status != PQ_OK)
+        report(found, FAULT, "queue_unavailable", "queue",
+               must_copy("resume or end any stopped process that has it locked"),
+               "the queue does not answer: %s", look->queue_error.message);
+    else if (look->stats.sync_failed)
+        report(found, FAULT, "sync_failed", "queue",
+               must_copy("check the disk, then restart the relay"),
+               "the disk failed to sync %s, so nothing more is acknowledged", look->config->queue);
+}
+
+static void check_worker(verdicts *found, const board_entry *worker)
+{
+    const char *name = worker->name;
+    const board_entry *link = snapshot_link_of(found->look, worker);
+    bool told = link && !strcmp(link->last_error, worker->last_error);
+    bool recent = worker->last_error[0] && found->look->now - worker->error_time < RECENT_ERROR;
+    if (worker->failing)
+        report(found, FAULT, "worker_failing", name,
+               must_copy("mend the cause, which the log has in full; it is restarted by itself"),
+               "%s keeps failing (%s restarts): %s", name, show_count(worker->restarts).text,
+               cause_of(worker));
+    else if (worker->state == BOARD_BLOCKED && !told)
+        report(found, FAULT, "worker_blocked", name,
+               must_copy("mend that, and it goes on by itself"), "%s has been blocked for %s: %s",
+               name, since(found, worker->state_since).text, cause_of(worker));
+    else if (recent && !told)
+        report(found, WARNING, "worker_error", name, must_copy("see the log for more"),
+               "%s, %s ago: %s", name, since(found, worker->error_time).text, worker->last_error);
+}
+
+static char *hold_remedy(const snapshot *look, const hold_view *hold)
+{
+    const char *first = hold->orphan                            ? "put its line back"
+                        : hold->cursor.kind == PQ_CURSOR_FILING ? "get its filing going"
+                        : hold->connected ? "see why it is slow, with pqrelay status there"
+                                          : "bring it back";
+    const char *quote = strpbrk(hold->cursor.name, " \"$&()*;<>?[\\]`|") ? "'" : "";
+    return must_format("%s, or give up what it holds with: pqrelay release %s %s%s%s", first,
+                       look->config->path, quote, hold->cursor.name, quote);
+}
+
+static char *hold_outlook(const hold_view *hold)
+{
+    const pq_lag *held = &hold->cursor.lag;
+    if (hold->cursor.blocking)
+        return must_format("the queue is full and sources are waiting (%s held)",
+                           show_size(held->bytes).text);
+    if (!held->products)
+        return must_copy("nothing is held for it yet");
+    if (hold->until_full < 0)
+        return must_format("%s is held for it", show_size(held->bytes).text);
+    return must_format("the queue is full in %s%s",
+                       show_duration(MAX(hold->until_full / SECOND, 1) * SECOND).text,
+                       hold->gives_way ? ", and hold-max then drops its oldest products" : "");
+}
+
+static void check_hold(verdicts *found, const hold_view *hold)
+{
+    const snapshot *look = found->look;
+    bool blocking = hold->cursor.blocking;
+    bool filling = hold->until_full >= 0 && hold->until_full < FULL_SOON;
+    if (hold->connected && !blocking && !filling)
+        return;
+    const char *code = "hold_behind", *doing = "is behind by";
+    int64_t span = hold->age;
+    if (hold->orphan)
+        code = "hold_orphaned", doing = "has no line in the config, and has been away";
+    else if (!hold->connected)
+        code = "hold_away", doing = "has been away";
+    else if (!hold->advancing)
+        doing = "has not advanced for", span = MIN(span, look->now - hold->cursor.moved);
+    if (!hold->connected)
+        span = hold->away;
+
+    bool stuck = blocking && !hold->advancing;
+    char *outlook = hold_outlook(hold);
+    report(found, stuck ? FAULT : WARNING, stuck ? "hold_blocking" : code, hold->cursor.name,
+           hold_remedy(look, hold), "hold %s %s %s; %s", hold->cursor.name, doing,
+           since(found, look->now - span).text, outlook);
+    free(outlook);
+}
+
+static char *title_of(const snapshot *look, const board_entry *link)
+{
+    if (link->configured)
+        return must_copy(snapshot_owner(look, link));
+    return must_format("%s %s (%s)", link->kind == BOARD_LINK_IN ? "sender" : "subscriber",
+                       link->name, link->peer);
+}
+
+static void check_link(verdicts *found, const board_entry *link)
+{
+    char *title = title_of(found->look, link);
+    shown span = since(found, link->state_since);
+    if (link->state == BOARD_BLOCKED)
+        report(found, link->configured ? FAULT : WARNING, "link_blocked", title,
+               must_copy("mend that, and it goes on by itself"), "%s has been blocked for %s: %s",
+               title, span.text, cause_of(link));
+    else if (link->state == BOARD_DOWN && link->configured)
+        report(found, FAULT, "link_down", title,
+               must_format("check that the relay at %s is running, can be reached, and has an %s "
+                           "line for this host",
+                           link->peer, link->kind == BOARD_LINK_IN ? "ALLOW" : "ACCEPT"),
+               "%s has been down for %s: %s", title, span.text, cause_of(link));
+    else if (link->state == BOARD_UP && link->lag_us > (uint64_t)FAR_BEHIND)
+        report(found, WARNING, "link_behind", title,
+               must_copy("if it is not catching up, measure the path with pqrelay probe"),
+               "%s is %s behind (%s in %s products)", title,
+               show_duration((int64_t)link->lag_us).text, show_size(link->lag_bytes).text,
+               show_count(link->lag_products).text);
+    free(title);
+}
+
+/* A link has no row until its worker has got that far. */
+static void check_line(verdicts *found, const config_line *line)
+{
+    const board_entry *worker = snapshot_worker(found->look, line->label);
+    if (worker && !worker->failing && !snapshot_link_of(found->look, worker))
+        report(found, FAULT, "link_down", line->label, must_copy("if this lasts, see the log"),
+               "%s is down: it has not started yet", line->label);
+}
+
+static const char *gap_remedy(const pq_gap *gap)
+{
+    switch (gap->reason) {
+    case PQ_GAP_EVICTED:
+        return "hold for this reader (hold-for=, hold=yes), or enlarge that queue";
+    case PQ_GAP_DAMAGED:
+        return "check that relay's disk and memory, and run pqrelay verify there";
+    case PQ_GAP_TOO_BIG:
+        return "raise max-product= on the smaller queue";
+    default:
+        return "send again what is still needed, with pqrelay resend at the source";
+    }
+}
+
+static void check_gaps(verdicts *found)
+{
+    const snapshot *look = found->look;
+    size_t count = 0;
+    for (size_t i = 0; i < look->gap_count; i++)
+        count += look->now - look->gaps[i].logged < RECENT_GAP;
+    if (!count)
+        return;
+    const pq_gap_entry *last = &look->gaps[look->gap_count - 1];
+    report(found, WARNING, "gap", last->who, must_copy(gap_remedy(&last->gap)),
+           "%zu gap%s in the last hour, most recently at %s: %s", count, count == 1 ? "" : "s",
+           last->who, gap_show(&last->gap).text);
+}
+
+json_t *diagnose(const snapshot *look)
+{
+    verdicts found = {look, json_array(), json_array()};
+    /* Trouble spreads upstream: a blocked worker stops its hold, which stops the links. */
+    check_queue(&found);
+    for (size_t i = 0; i < look->entry_count; i++)
+        if (look->entries[i].kind == BOARD_WORKER)
+            check_worker(&found, &look->entries[i]);
+    for (size_t i = 0; i < look->hold_count; i++)
+        check_hold(&found, &look->holds[i]);
+    for (size_t i = 0; i < look->entry_count; i++)
+        if (look->entries[i].kind != BOARD_WORKER)
+            check_link(&found, &look->entries[i]);
+    for (size_t i = 0; i < look->config->line_count; i++) {
+        const config_line *line = &look->config->lines[i];
+        if (line->kind == CONFIG_REQUEST || line->kind == CONFIG_SEND)
+            check_line(&found, line);
+    }
+    check_gaps(&found);
+    json_array_extend(found.faults, found.warnings);
+    json_decref(found.warnings);
+    return found.faults;
+}

@@ -1,0 +1,19 @@
+/* The last hour of rates, lag and queue fill, for the page's graphs. */
+#pragma once
+
+#include "relay/status/snapshot.h"
+
+#include <jansson.h>
+
+#define HISTORY_STEP (2 * SECOND)
+
+typedef struct history history;
+
+history *history_new(void); /* the caller frees it with free() */
+
+/* Call every HISTORY_STEP. */
+void history_add(history *past, const snapshot *look);
+
+/* {format, step_seconds, columns, points}: the points later than `after`, oldest first, each a row
+ * of numbers in the order of `columns`. Times are in seconds since 1970. */
+json_t *history_report(const history *past, double after);

@@ -1,0 +1,235 @@
+// Draws status.json and history.json, and asks for them again every two seconds.
+import { Chart, roundTop } from "./chart.js";
+import { badge, bitRate, count, duration, element, fillTable, percent, rate, size, toneOf, update } from "./show.js";
+
+const REFRESH_MS = 2000, PATIENCE_MS = 10000, HOUR = 3600;
+const PROBLEMS_SHOWN = 5, NEIGHBOURS_SHOWN = 8, PRODUCTS_SHOWN = 10;
+
+const byId = (id) => document.getElementById(id);
+const note = (text) => text && element("small", "", text);
+const join = (...parts) => parts.filter((part) => part).join(" · ");
+
+function notice(tone, word, message, remedy) {
+  const words = element("div", "", element("p", "", message), note(remedy && `Remedy: ${remedy}`));
+  return element("div", tone, badge(word, tone), words);
+}
+
+function moodOf(status) {
+  if (!status.healthy) return ["bad", "Failing"];
+  return status.problems.length ? ["warn", "Warning"] : ["good", "Healthy"];
+}
+
+function drawVerdict(status) {
+  const notices = status.problems.slice(0, PROBLEMS_SHOWN).map(({ level, message, remedy }) =>
+    level === "fault" ? notice("bad", "Fault", message, remedy) : notice("warn", "Warning", message, remedy));
+  const more = status.problems.length - notices.length;
+  if (more) notices.push(notice("idle", "More", `${more} more, which pqrelay status lists`));
+  update(byId("verdict"), ...(notices.length ? notices : [notice("good", "Healthy", status.summary)]));
+  byId("name").textContent = status.name;
+  byId("about").textContent = `pqrelay ${status.version} · up ${duration(status.uptime_seconds)}`;
+  document.title = `${moodOf(status)[1]} · ${status.name} · pqrelay`;
+}
+
+// A peer that connects to us and has left is no fault of this relay's.
+function linkState(link) {
+  if (link.state !== "down" || link.configured) return link.state;
+  return link.held && link.direction === "out" ? "away" : "left";
+}
+
+const linkTitle = (link) => (link.configured ? link.peer : link.name);
+const linkRole = (link) => link.configured ? link.worker : `${link.direction === "in" ? "sender" : "subscriber"} at ${link.peer}`;
+const workerState = (worker) => (worker.failing ? "failing" : worker.state);
+
+function linkNeighbour(link, ago) {
+  const role = link.configured ? { in: "upstream", out: "pushed to" } : { in: "sender", out: "subscriber" };
+  const doing = link.state === "down" ? `since ${ago(link.since)}` : rate(link.bytes_per_second);
+  const lag = link.state !== "down" && link.lag_seconds >= 1 && `${duration(link.lag_seconds)} behind`;
+  return { title: linkTitle(link), state: linkState(link), detail: join(role[link.direction], link.held && "held", doing, lag) };
+}
+
+function workerNeighbours(status, ...kinds) {
+  return status.workers.flatMap((worker) => {
+    const [kind, ...place] = worker.name.split(" ");
+    const detail = join(kind, rate(worker.bytes_per_second), worker.backlog && `${count(worker.backlog)} waiting`);
+    return kinds.includes(kind) ? [{ title: place.join(" "), state: workerState(worker), detail }] : [];
+  });
+}
+
+function holdNeighbour(hold) {
+  const detail = join(`for ${duration(hold.away_seconds)}`, `${size(hold.bytes)} held`,
+    hold.seconds_to_full > 0 && `full in ${duration(hold.seconds_to_full)}`, hold.blocking && "blocks the queue");
+  return { title: hold.name, state: "away", tone: hold.blocking ? "bad" : "warn", detail };
+}
+
+function drawNeighbours(list, neighbours, whenEmpty) {
+  const tone = (each) => each.tone ?? toneOf(each.state);
+  const rank = (each) => ["bad", "warn", "good", "idle"].indexOf(tone(each));
+  const cards = neighbours.sort((a, b) => rank(a) - rank(b)).slice(0, NEIGHBOURS_SHOWN).map((each) =>
+    element("li", tone(each),
+      element("div", "heading", element("h3", "", each.title), badge(each.state, tone(each))), note(each.detail)));
+  const more = neighbours.length - cards.length;
+  if (more || !cards.length) cards.push(element("li", "empty", more ? `and ${more} more, listed below` : whenEmpty));
+  update(list, ...cards);
+}
+
+function gauge(queue) {
+  const bars = [["first", queue.fill], ["second", queue.held]].map(([tone, share]) => {
+    const bar = element("div", tone);
+    bar.style.width = `${share * 100}%`;
+    return bar;
+  });
+  return element("div", "gauge", ...bars);
+}
+
+function queueFigures(queue) {
+  const reach = queue.products && `reaches back ${duration(queue.oldest_seconds)}`;
+  return [
+    element("p", "figure", rate(queue.bytes_per_second)),
+    note(`${Number(queue.products_per_second.toPrecision(3)).toLocaleString("en-US")} products a second`),
+    gauge(queue),
+    element("small", "", element("span", "key first", `${percent(queue.fill)} of ${size(queue.capacity_bytes)} used`),
+      element("span", "key second", `${percent(queue.held)} held`)),
+    note(join(`${count(queue.products)} products`, reach)),
+  ];
+}
+
+function drawFlow(status, ago) {
+  const away = status.holds.filter((hold) => !hold.connected && hold.kind === "subscriber" && !hold.worker);
+  const shown = (link) => link.state !== "down" || link.configured || !away.some((hold) => hold.name === link.name);
+  const links = (direction) => status.links.filter((link) => link.direction === direction && shown(link))
+    .map((link) => linkNeighbour(link, ago));
+  drawNeighbours(byId("sources"), [...links("in"), ...workerNeighbours(status, "watch")], "Local inserts only");
+  drawNeighbours(byId("destinations"),
+    [...links("out"), ...away.map(holdNeighbour), ...workerNeighbours(status, "store", "rules")], "No subscribers yet");
+  byId("relay").className = moodOf(status)[0];
+  update(byId("relay"), element("h3", "", status.name),
+    ...(status.queue ? queueFigures(status.queue) : [note("The queue does not answer")]));
+}
+
+function holdState(hold) {
+  if (hold.blocking) return badge("blocking", hold.advancing ? "warn" : "bad");
+  return hold.connected ? badge("connected", "good") : badge("away");
+}
+
+const lastError = (row, ago) => note(row.last_error && `Last error, ${ago(row.last_error_time)}: ${row.last_error}`);
+const ifRan = (cell) => (probe) => (probe.ok ? cell(probe) : "");
+
+function drawTables(status, ago) {
+  const draw = (id, rows, whenEmpty, columns) => {
+    byId(id).hidden = !rows.length && !whenEmpty;
+    fillTable(byId(id).querySelector("table"), rows, columns, whenEmpty);
+  };
+  draw("links", status.links, "", [
+    ["Link", "", (link) => [linkTitle(link), note(linkRole(link)), lastError(link, ago)]],
+    ["State", "", (link) => badge(linkState(link))],
+    ["Rate", "number", (link) => rate(link.bytes_per_second)],
+    ["Carried", "number", (link) => [size(link.bytes), note(`${count(link.products)} products`)]],
+    ["Lag", "number", (link) => [duration(link.lag_seconds), note(`${count(link.lag_products)} · ${size(link.lag_bytes)}`)]],
+    ["Round trip", "number", (link) => link.streams ? [duration(link.rtt_ms / 1000), note(`${link.streams} × TCP`)] : "–"],
+    ["Gaps", "number", (link) => count(link.gaps)],
+  ]);
+  draw("holds", status.holds, "", [
+    ["Hold", "", (hold) => hold.name],
+    ["State", "", holdState],
+    ["Held", "number", (hold) => `${size(hold.bytes)} (${percent(hold.share)})`],
+    ["Oldest", "number", (hold) => duration(hold.oldest_seconds)],
+    ["Queue full in", "number", (hold) => (hold.seconds_to_full === null ? "–" : duration(hold.seconds_to_full))],
+  ]);
+  draw("feeds", status.feeds, "Nothing has arrived yet", [
+    ["Feed", "", (feed) => feed.feed],
+    ["Products", "number", (feed) => count(feed.products)],
+    ["Bytes", "number", (feed) => size(feed.bytes)],
+    ["Mean delay from origin", "number", (feed) => (feed.products ? duration(feed.delay_seconds_sum / feed.products) : "–")],
+    ["Last product", "number", (feed) => ago(feed.last_inserted)],
+  ]);
+  draw("products", status.recent_products.slice(0, PRODUCTS_SHOWN), "Nothing has arrived yet", [
+    ["Id", "", (product) => product.id],
+    ["Feed", "", (product) => product.feed],
+    ["Origin", "", (product) => product.origin],
+    ["Size", "number", (product) => size(product.size)],
+    ["Delay", "number", (product) => duration(product.delay_seconds)],
+    ["Arrived", "number", (product) => ago(product.inserted)],
+  ]);
+  draw("gaps", status.recent_gaps, "Nothing has been lost", [
+    ["Met by", "", (gap) => gap.who],
+    ["What was lost", "wide", (gap) => gap.message],
+    ["When", "number", (gap) => ago(gap.logged)],
+  ]);
+  draw("probes", status.probes, "", [
+    ["Path to", "", (probe) => [probe.peer, note(probe.verdict), ...probe.remedy.map((line) => element("code", "", line))]],
+    ["One stream", "number", ifRan((probe) => bitRate(probe.single_bytes_per_second))],
+    ["Best", "number", ifRan((probe) => [bitRate(probe.bytes_per_second), note(`${probe.streams} × TCP`)])],
+    ["Round trip", "number", ifRan((probe) => duration(probe.rtt_ms / 1000))],
+    ["Resent", "number", ifRan((probe) => percent(probe.retransmitted))],
+    ["When", "number", (probe) => ago(probe.time)],
+  ]);
+  draw("workers", status.workers, "", [
+    ["Worker", "", (worker) => [worker.name, lastError(worker, ago)]],
+    ["State", "", (worker) => badge(workerState(worker))],
+    ["Pid", "number", (worker) => `${worker.pid || "–"}`],
+    ["Restarts", "number", (worker) => count(worker.restarts)],
+    ["Backlog", "number", (worker) => count(worker.backlog)],
+    ["Failures", "number", (worker) => count(worker.failures)],
+    ["Gaps", "number", (worker) => count(worker.gaps)],
+  ]);
+}
+
+const charts = [
+  new Chart("Rate", [["inserted", "queued"], ["sent", "sent"], ["received", "received"]],
+    (most) => roundTop(Math.max(most, 1000)), rate),
+  new Chart("Lag", [["lag_in", "behind upstreams"], ["lag_out", "readers behind us"]],
+    (most) => roundTop(Math.max(most, 1), [86400, HOUR, 60].find((unit) => most > 2 * unit)), duration),
+  new Chart("Queue fill", [["fill", "used"], ["held", "held"]], () => 1, percent),
+];
+let points = [], chosenSpan = null;
+
+// Until the reader chooses, the shortest span that shows all that there is.
+function drawCharts() {
+  const buttons = [...byId("spans").children];
+  const known = points.length ? points.at(-1).time - points[0].time : 0;
+  const span = chosenSpan ?? buttons.map((button) => Number(button.value)).find((each) => each >= known) ?? HOUR;
+  for (const button of buttons) button.setAttribute("aria-pressed", Number(button.value) === span);
+  for (const chart of charts) chart.set(points, span);
+}
+
+function extendHistory(history) {
+  const named = (row) => Object.fromEntries(history.columns.map((column, at) => [column, row[at]]));
+  points.push(...history.points.map(named));
+  points = points.filter((point) => point.time >= points.at(-1).time - HOUR);
+}
+
+async function load(path) {
+  const response = await fetch(path, { signal: AbortSignal.timeout(PATIENCE_MS) });
+  if (!response.ok) throw new Error(`HTTP ${response.status}`);
+  return response.json();
+}
+
+function draw([status, history]) {
+  const ago = (time) => `${duration(Math.max(Math.round((Date.parse(status.time) - Date.parse(time)) / 1000), 0))} ago`;
+  document.body.classList.remove("stale");
+  drawVerdict(status);
+  drawFlow(status, ago);
+  drawTables(status, ago);
+  extendHistory(history);
+  drawCharts();
+}
+
+function drawSilence() {
+  document.body.classList.add("stale");
+  document.title = `No answer · ${byId("name").textContent} · pqrelay`;
+  update(byId("verdict"), notice("bad", "No answer", "The relay does not answer, so the figures below are old",
+    "check that it is running; this page keeps trying"));
+}
+
+function refresh() {
+  Promise.all([load("status.json"), load(`history.json?after=${points.at(-1)?.time ?? 0}`)])
+    .then(draw, drawSilence)
+    .finally(() => setTimeout(refresh, REFRESH_MS));
+}
+
+byId("charts").append(...charts.map((chart) => chart.figure));
+byId("spans").addEventListener("click", (event) => {
+  chosenSpan = Number(event.target.value) || chosenSpan;
+  drawCharts();
+});
+refresh();

@@ -1,0 +1,43 @@
+/* See probe.h. */
+#include "relay/status/probe.h"
+
+#include "base/bytes.h"
+#include "relay/status/json.h"
+#include "relay/status/report.h"
+#include "relay/status/verdict.h"
+
+/* A probe should not keep its user waiting as long as a link would. */
+#define SILENCE (10 * SECOND)
+
+enum { TRIALS = 3 };
+
+static pq_status measure(const probe_plan *plan, json_t *result, pq_error *error)
+{
+    link_peer peer = plan->peer;
+    peer.timeout = SILENCE;
+    const unsigned streams[TRIALS] = {1, peer.streams ? peer.streams : 4, 16};
+    size_t count = peer.streams ? 2 : TRIALS;
+    link_probe_result trials[TRIALS];
+    for (size_t i = 0; i < count; i++) {
+        peer.streams = streams[i];
+        if (plan->starting)
+            plan->starting(peer.streams);
+        pq_status status = link_probe(&peer, plan->time / (int64_t)count, &trials[i], error);
+        if (status != PQ_OK)
+            return status;
+    }
+    json_object_update_new(result, verdict_of(trials, count));
+    return PQ_OK;
+}
+
+pq_status probe_path(const probe_plan *plan, json_t **result, pq_error *error)
+{
+    *result = json_pack("{si so so sb}", "format", REPORT_FORMAT, "peer",
+                        json_of_text(endpoint_show(&plan->peer.where).text), "time",
+                        json_of_time(clock_wall()), "ok", true);
+    pq_status status = measure(plan, *result, error);
+    if (status != PQ_OK)
+        json_object_update_new(*result, json_pack("{sb so s[]}", "ok", false, "verdict",
+                                                  json_of_text(error->message), "remedy"));
+    return status;
+}

@@ -1,0 +1,53 @@
+/* One look at a running relay: its queue, the board's rows and its holds. `status`, the page, the
+ * metrics and /healthz all start from this. */
+#pragma once
+
+#include "pq/gaplog.h"
+#include "pq/inspect.h"
+#include "relay/config/config.h"
+#include "relay/status/board.h"
+
+typedef struct hold_view {
+    pq_cursor_state cursor;
+    const board_entry *reader; /* the link or worker that moves it; NULL if there is none yet */
+    const char *worker;        /* the label of its SEND, STORE or RULES line; or NULL */
+    bool orphan;               /* no line of the config asks for it */
+    bool connected, advancing;
+    bool gives_way;     /* once the queue is full, hold-max will have it lose, not block */
+    double share;       /* of the queue's bytes or slots, whichever is more */
+    int64_t age;        /* of the oldest product held */
+    int64_t away;       /* since its reader left; 0 if it is connected */
+    int64_t until_full; /* -1 if it is not growing */
+} hold_view;
+
+typedef struct snapshot {
+    const config *config;
+    const board *board;
+    int64_t now;
+    board_entry *entries;
+    size_t entry_count;
+
+    /* What follows is incomplete unless queue_error.status is PQ_OK. */
+    pq_error queue_error;
+    pq_stats stats;
+    double bytes_per_second, products_per_second; /* inserted, over the last few seconds */
+    hold_view *holds;
+    size_t hold_count;
+    pq_gap_entry gaps[PQ_GAP_LOG];
+    size_t gap_count;
+} snapshot;
+
+/* Borrows `settings` and `table`. If *queue is NULL it is opened, so that a stuck lock fails a call
+ * where other handles would wait; the caller closes it in the end. */
+snapshot *snapshot_take(const config *settings, const board *table, pq **queue);
+void snapshot_free(snapshot *look);
+
+/* The fraction of the queue's bytes or slots that is in use, whichever is more. */
+double snapshot_fill(const snapshot *look);
+
+/* A worker's row by the label of its line, and the link that it runs; or NULL. */
+const board_entry *snapshot_worker(const snapshot *look, const char *label);
+const board_entry *snapshot_link_of(const snapshot *look, const board_entry *worker);
+
+/* The label of a link's worker. */
+const char *snapshot_owner(const snapshot *look, const board_entry *link);
