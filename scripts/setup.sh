@@ -30,8 +30,8 @@ install_packages() {
         "${missing[@]}" >/dev/null
 }
 
-# build_in FOLDER [CONFIGURE-ARGUMENT...]: configures and builds out of tree.
-build_in() {
+# configure_in FOLDER [CONFIGURE-ARGUMENT...]: configures out of tree.
+configure_in() {
     local folder=$1
     shift
     [ -x "$top/configure" ] || (cd "$top" && autoreconf -fi)
@@ -40,5 +40,10 @@ build_in() {
         return 1
     fi
     mkdir -p "$folder"
-    (cd "$folder" && "$top/configure" --quiet "$@" && make -s -j"$(nproc)")
+    (cd "$folder" && "$top/configure" --quiet "$@")
+}
+
+# build_in FOLDER [CONFIGURE-ARGUMENT...]: the same, and builds.
+build_in() {
+    configure_in "$@" && make -s -C "$1" -j"$(nproc)"
 }

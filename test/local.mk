@@ -9,6 +9,7 @@ AM_TESTS_ENVIRONMENT = export PQRELAY_BUILD='$(abs_builddir)' PQRELAY_SOURCE='$(
 EXTRA_DIST += %D%/scenario
 SCENARIOS =
 UNIT_TESTS =
+FUZZERS =
 
 include %D%/queue.mk
 include %D%/link.mk
@@ -18,10 +19,14 @@ include %D%/status.mk
 include %D%/fuzz/local.mk
 
 if CAN_TEST
-check_PROGRAMS += $(UNIT_TESTS)
-TESTS += $(SCENARIOS) $(UNIT_TESTS)
+check_PROGRAMS += $(UNIT_TESTS) $(FUZZERS)
+TESTS += $(SCENARIOS) $(UNIT_TESTS) $(FUZZERS)
 else
 check-local:
 	@echo "make check needs libcmocka-dev and python3-pytest: install them, and configure again" >&2
 	@exit 1
 endif
+
+# For scripts/lint: "make tidy/src/base/io.c".
+tidy/%: $(BUILT_SOURCES)
+	@clang-tidy --quiet $(srcdir)/$* -- $(DEFS) $(AM_CPPFLAGS) -I$(srcdir)/test -std=c11

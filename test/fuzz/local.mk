@@ -1,0 +1,13 @@
+# A fuzzer is NAME_fuzz.c, which defines LLVMFuzzerTestOneInput() (see fuzz.h), with its seeds, if
+# it has any, in seeds/NAME/. `make check` links it to replay.c, and scripts/fuzz to libFuzzer.
+
+check_LIBRARIES = %D%/libreplay.a
+test_fuzz_libreplay_a_SOURCES = %D%/replay.c %D%/fuzz.h
+FUZZ_LDADD = %D%/libreplay.a $(LDADD)
+EXTRA_DIST += %D%/seeds
+
+fuzzers: $(FUZZERS)
+.PHONY: fuzzers
+
+FUZZERS += test/fuzz/text_fuzz
+test_fuzz_text_fuzz_LDADD = $(FUZZ_LDADD)

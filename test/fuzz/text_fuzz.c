@@ -1,0 +1,47 @@
+/* What users and peers type: sizes, times, feed expressions, patterns, and text to be shown. */
+#include "fuzz.h"
+
+#include "base/alloc.h"
+#include "base/feed.h"
+#include "base/pattern.h"
+#include "base/text.h"
+#include "base/units.h"
+
+#include <assert.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void escape(const char *text)
+{
+    size_t capacity = 4 * strlen(text) + 1;
+    char *escaped = text_escape(must_alloc(capacity, 1), capacity, text);
+    assert(text_is_utf8(escaped) && !strpbrk(escaped, "\n\r\t\033"));
+    assert(strlen(escaped) >= strlen(text));
+    free(escaped);
+}
+
+static void parse_quantities(const char *text)
+{
+    uint64_t number;
+    int64_t time;
+    parse_size(text, &number, NULL);
+    parse_rate(text, &number, NULL);
+    if (parse_time(text, 0, &time, NULL) == PQ_OK)
+        assert(*show_exact_time(time).text);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    char *text = memcpy(must_alloc(size + 1, 1), data, size);
+    escape(text);
+    parse_quantities(text);
+    feed_set feeds;
+    if (feed_set_parse(text, &feeds, NULL) == PQ_OK)
+        assert(feed_set_covers(&feeds, &feeds));
+    pattern *compiled;
+    if (pattern_compile(text, PATTERN_UNTRUSTED, &compiled, NULL) == PQ_OK)
+        pattern_matches(compiled, "night/2024-03-01/frame_0001.fits");
+    pattern_free(compiled);
+    free(text);
+    return 0;
+}
