@@ -1,9 +1,18 @@
-UNIT_TESTS += test/unit/board_test test/unit/log_test test/unit/verdict_test
-test_unit_board_test_SOURCES = test/unit/board_test.c
-test_unit_board_test_LDADD = $(TEST_LDADD)
-test_unit_log_test_SOURCES = test/unit/log_test.c
-test_unit_log_test_LDADD = $(TEST_LDADD)
-test_unit_verdict_test_SOURCES = test/unit/verdict_test.c
-test_unit_verdict_test_LDADD = $(TEST_LDADD)
-
 EXTRA_DIST += test/alerts_test.yml
+
+UNIT_TESTS += test/unit/board_test
+test_unit_board_test_LDADD = $(TEST_LDADD)
+UNIT_TESTS += test/unit/log_test
+test_unit_log_test_LDADD = $(TEST_LDADD)
+UNIT_TESTS += test/unit/verdict_test
+test_unit_verdict_test_LDADD = $(TEST_LDADD)
+UNIT_TESTS += test/unit/units_test
+test_unit_units_test_LDADD = $(TEST_LDADD)
+UNIT_TESTS += test/unit/text_test
+test_unit_text_test_LDADD = $(TEST_LDADD)
+UNIT_TESTS += test/unit/lines_test
+test_unit_lines_test_LDADD = $(TEST_LDADD)
+UNIT_TESTS += test/unit/selector_test
+test_unit_selector_test_LDADD = $(TEST_LDADD)
+UNIT_TESTS += test/unit/description_test
+test_unit_description_test_LDADD = $(TEST_LDADD)
