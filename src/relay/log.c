@@ -34,6 +34,7 @@ static struct {
     bool daemon, journal;
     char who[256];
     log_level most;
+    void (*sink)(log_level level, const char *message);
     pthread_mutex_t lock;
     site sites[SITES];
 } state = {.most = LOG_LEVEL_INFO, .lock = PTHREAD_MUTEX_INITIALIZER};
@@ -63,12 +64,21 @@ void log_set_level(log_level most)
     state.most = most;
 }
 
+void log_divert(void (*sink)(log_level level, const char *message))
+{
+    state.sink = sink;
+}
+
 /* One write of at most PIPE_BUF, so that the workers' lines never mix. */
 static void emit(log_level level, const char *message)
 {
     static const char *const names[] = {"error", "warn", "info", "debug"};
     static const int priorities[] = {LOG_ERR, LOG_WARNING, LOG_INFO, LOG_DEBUG};
     char head[sizeof state.who + 64], line[PIPE_BUF];
+    if (state.sink) {
+        state.sink(level, message);
+        return;
+    }
     if (!state.daemon)
         snprintf(head, sizeof head, "pqrelay: ");
     else if (state.journal)
@@ -146,19 +156,33 @@ void log_flush(void)
     pthread_mutex_unlock(&state.lock);
 }
 
-__attribute__((noinline)) void log_write(log_level level, const char *format, ...)
+/* A NULL `address` has no limit. */
+static void write_from(const void *address, log_level level, const char *format, va_list arguments)
 {
     if (level > state.most)
         return;
     int saved = errno;
     char message[PIPE_BUF];
-    va_list arguments;
-    va_start(arguments, format);
     vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
-    if (state.daemon && level != LOG_LEVEL_DEBUG)
-        emit_limited(__builtin_return_address(0), level, message);
+    if (address && state.daemon && level != LOG_LEVEL_DEBUG)
+        emit_limited(address, level, message);
     else
         emit(level, message);
     errno = saved;
+}
+
+__attribute__((noinline)) void log_write(log_level level, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    write_from(__builtin_return_address(0), level, format, arguments);
+    va_end(arguments);
+}
+
+void log_always(log_level level, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    write_from(NULL, level, format, arguments);
+    va_end(arguments);
 }

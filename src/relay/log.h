@@ -19,6 +19,12 @@ void log_as_daemon(const char *who);
 void log_set_level(log_level most);
 void log_write(log_level level, const char *format, ...) PRINTF_LIKE(2, 3);
 
+/* Never rate-limited: for a line that the user asked to have for each product. */
+void log_always(log_level level, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Sends lines, not yet escaped, to `sink` in place of stderr. */
+void log_divert(void (*sink)(log_level level, const char *message));
+
 /* Logs the counts of suppressed lines that have not been told yet. Call it before exiting. */
 void log_flush(void);
 
