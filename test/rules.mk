@@ -1,0 +1,10 @@
+UNIT_TESTS += test/unit/feed_test
+test_unit_feed_test_LDADD = $(TEST_LDADD)
+UNIT_TESTS += test/unit/plan_test
+test_unit_plan_test_LDADD = $(TEST_LDADD)
+UNIT_TESTS += test/unit/prefilter_test
+test_unit_prefilter_test_LDADD = $(TEST_LDADD)
+UNIT_TESTS += test/unit/wmo_test
+test_unit_wmo_test_LDADD = $(TEST_LDADD)
+
+SCENARIOS += test/scenario/test_scour.py

@@ -6,6 +6,7 @@ include %D%/config/local.mk
 include %D%/daemon/local.mk
 include %D%/link/local.mk
 include %D%/rules/local.mk
+include %D%/scour/local.mk
 include %D%/status/local.mk
 include %D%/store/local.mk
 include %D%/watch/local.mk

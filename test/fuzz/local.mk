@@ -11,3 +11,6 @@ fuzzers: $(FUZZERS)
 
 FUZZERS += test/fuzz/text_fuzz
 test_fuzz_text_fuzz_LDADD = $(FUZZ_LDADD)
+
+FUZZERS += test/fuzz/rules_fuzz
+test_fuzz_rules_fuzz_LDADD = $(FUZZ_LDADD)

@@ -1,0 +1,218 @@
+#include "relay/rules/actions.h"
+
+#include "base/alloc.h"
+#include "base/bytes.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* O_NONBLOCK keeps a FIFO from hanging the rules. */
+enum { OPEN_FLAGS = O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK | O_NOCTTY | O_CLOEXEC };
+
+/* Makes the folders that lead to `path`. */
+static bool make_folders(int directory, const char *path)
+{
+    char *folder = must_copy(path);
+    int failure = 0;
+    for (char *slash = folder; !failure && (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        failure = mkdirat(directory, folder, 0777) == 0 || errno == EEXIST ? 0 : errno;
+        *slash = '/';
+    }
+    free(folder);
+    errno = failure;
+    return !failure;
+}
+
+/* A new file is on disk only once its name is. */
+static void sync_name(stage *scene, int fd, dev_t device, bool new_folders)
+{
+    if (syncer_covers(scene->syncing, device))
+        return;
+    char *path = must_copy(scene->planned.path);
+    int folder = new_folders ? -1 : openat(scene->directory, dirname(path), O_RDONLY | O_CLOEXEC);
+    free(path);
+    if (folder < 0) {
+        syncer_add_file_system(scene->syncing, fd, device);
+        return;
+    }
+    syncer_add(scene->syncing, folder, device);
+    close(folder);
+}
+
+/* NULL, with errno set, on failure. */
+static output *open_output(stage *scene, rule_action action, struct stat *status)
+{
+    const char *path = scene->planned.path;
+    output *file = outputs_find(scene->files, action, path);
+    if (file && fstat(file->fd, status) == 0 && status->st_nlink > 0)
+        return file;
+    if (file) /* it was deleted, and would swallow the product */
+        outputs_close(scene->files, file);
+
+    int fd = openat(scene->directory, path, OPEN_FLAGS, 0666);
+    bool new_folders = fd < 0 && errno == ENOENT;
+    if (new_folders && make_folders(scene->directory, path))
+        fd = openat(scene->directory, path, OPEN_FLAGS, 0666);
+    if (fd < 0)
+        return NULL;
+    file = outputs_add(scene->files, action, path, fd);
+    file->options = scene->planned.options;
+    if (fstat(fd, status) != 0) {
+        outputs_close(scene->files, file);
+        return NULL;
+    }
+    if (S_ISREG(status->st_mode) && status->st_size == 0)
+        sync_name(scene, fd, status->st_dev, new_folders);
+    return file;
+}
+
+typedef enum remains { REMAINS_NONE, REMAINS_PART, REMAINS_WHOLE } remains;
+
+/* How much of the record a file has from `offset` on. A part counts only at the file's end. */
+static remains compare_record(record *bytes, int fd, off_t offset)
+{
+    struct iovec pieces[RECORD_PIECES];
+    char found[16 * KIB];
+    record_rewind(bytes);
+    for (int count = 0; count || (count = record_next(bytes, pieces));) {
+        ssize_t size = pread(fd, found, MIN(sizeof found, pieces[0].iov_len), offset);
+        if (size == 0)
+            return REMAINS_PART;
+        if (size < 0 || memcmp(found, pieces[0].iov_base, (size_t)size) != 0)
+            return REMAINS_NONE;
+        offset += size;
+        count = pieces_consume(pieces, count, (size_t)size);
+    }
+    return REMAINS_WHOLE;
+}
+
+/* What an interrupted attempt left. The bytes are compared, since the file may have been replaced
+ * or appended to since then. */
+static remains find_remains(stage *scene, off_t size)
+{
+    if (scene->steps.offset >= (uint64_t)size)
+        return REMAINS_NONE;
+    int fd = openat(scene->directory, scene->planned.path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return REMAINS_NONE;
+    remains left = compare_record(&scene->bytes, fd, (off_t)scene->steps.offset);
+    close(fd);
+    return left;
+}
+
+/* Takes back `written` bytes, unless another writer has appended too. Keeps errno. */
+static void undo(int fd, off_t start, uint64_t written)
+{
+    int cause = errno;
+    if (written && lseek(fd, 0, SEEK_END) == start + (off_t)written && ftruncate(fd, start) != 0)
+        log_warn("cannot take back a partial append: %s", strerror(errno));
+    errno = cause;
+}
+
+static bool write_regular(stage *scene, const rule *entry, output *file, const struct stat *status)
+{
+    if (file->sync_group != syncer_group(scene->syncing))
+        syncer_add(scene->syncing, file->fd, status->st_dev);
+    file->sync_group = syncer_group(scene->syncing);
+
+    bool overwrite = file->options & OPTION_OVERWRITE;
+    remains left = overwrite ? REMAINS_NONE : find_remains(scene, status->st_size);
+    if (left == REMAINS_WHOLE)
+        return true;
+    off_t start = overwrite ? 0 : left ? (off_t)scene->steps.offset : status->st_size;
+    if (start != status->st_size && ftruncate(file->fd, start) != 0)
+        return false;
+    trail_mark(&scene->steps, scene->steps.action, (uint64_t)start);
+    uint64_t written;
+    bool flush = file->options & OPTION_FLUSH && entry->action == ACTION_FILE;
+    if (stage_write(scene, &file->fd, &written) && (!flush || fdatasync(file->fd) == 0))
+        return true;
+    undo(file->fd, start, written);
+    return false;
+}
+
+/* Whether what may not be written is the place that the rule names, and not one that the id chose
+ * below it: no id may hold up the rules. */
+static bool is_rules_place_closed(const stage *scene)
+{
+    const char *path = scene->planned.path;
+    const uint8_t *marks = words_marks(&scene->planned.expanded, path);
+    const uint8_t *captured = memchr(marks, MARK_CAPTURED, strlen(path));
+    if (!captured)
+        return true;
+    char *own = must_format("%.*s_", (int)(captured - marks), path), *folder = dirname(own);
+    int failure;
+    while ((failure = faccessat(scene->directory, folder, W_OK | X_OK, AT_EACCESS)) &&
+           errno == ENOENT && strlen(folder) > 1)
+        folder = dirname(folder);
+    free(own);
+    return failure;
+}
+
+static bool is_directory_gone(const stage *scene)
+{
+    struct stat status;
+    return fstat(scene->directory, &status) != 0 || status.st_nlink == 0;
+}
+
+static bool can_clear(const stage *scene, int cause)
+{
+    switch (cause) {
+    case ENOSPC:
+    case EDQUOT:
+    case EFBIG:
+    case EIO:
+    case ESTALE:
+    case ENOTCONN:
+    case EMFILE:
+    case ENFILE:
+    case ENOMEM:
+        return true;
+    case EROFS:
+    case EACCES:
+    case EPERM:
+        return scene->unattended && is_rules_place_closed(scene);
+    case ENOENT:
+        return is_directory_gone(scene);
+    default:
+        return false;
+    }
+}
+
+static outcome explain_failure(stage *scene)
+{
+    int cause = errno;
+    if (cause == ETIMEDOUT && stage_must_stop(scene))
+        return OUTCOME_STOPPED;
+    error_fill_system(&scene->trouble, "cannot write %.300s", scene->planned.path);
+    return can_clear(scene, cause) ? OUTCOME_BLOCKED : OUTCOME_FAILED;
+}
+
+outcome act_file(stage *scene, const rule *entry, const pq_product *product)
+{
+    struct stat status;
+    output *file = open_output(scene, entry->action, &status);
+    if (!file)
+        return explain_failure(scene);
+    outcome result = OUTCOME_DONE;
+    uint64_t written;
+    if (!record_make(&scene->bytes, entry->action, file->options, product)) {
+        error_fill(&scene->trouble, PQ_TOO_BIG, RECORD_TOO_BIG);
+        result = OUTCOME_FAILED;
+    } else if (S_ISREG(status.st_mode) ? !write_regular(scene, entry, file, &status)
+                                       : !stage_write(scene, &file->fd, &written)) {
+        result = explain_failure(scene);
+    } else if (file->options & OPTION_LOG) {
+        log_always(LOG_LEVEL_INFO, "%s in \"%s\": %s",
+                   entry->action == ACTION_FILE ? "Filed" : "StdioFiled", scene->planned.path,
+                   ldm_describe(&product->info).text);
+    }
+    if (result != OUTCOME_DONE || file->options & OPTION_CLOSE)
+        outputs_close(scene->files, file);
+    return result;
+}

@@ -1,0 +1,17 @@
+/* The actions. Each carries out scene->planned. With OUTCOME_FAILED or OUTCOME_BLOCKED, the cause
+ * is in scene->trouble; it is empty if it has been reported already. */
+#pragma once
+
+#include "relay/rules/stage.h"
+
+/* FILE and STDIOFILE. If scene->steps has an offset, an earlier attempt began there. */
+outcome act_file(stage *scene, const rule *entry, const pq_product *product);
+
+/* PIPE, SPIPE and XPIPE. */
+outcome act_pipe(stage *scene, const rule *entry, const pq_product *product);
+
+outcome act_exec(stage *scene, const rule *entry, const pq_product *product);
+
+/* Closes the pipes and waits for the commands, for as long as one of them ends within each
+ * time-out; those left then are ended. When the host is stopping, they are left to finish. */
+void act_finish(stage *scene);

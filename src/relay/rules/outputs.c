@@ -1,0 +1,88 @@
+#include "relay/rules/outputs.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+struct outputs {
+    void *by_name; /* a tsearch() tree */
+    TAILQ_HEAD(, output) by_use;
+    size_t count, most;
+};
+
+static int compare_names(const void *a, const void *b)
+{
+    const output *first = a, *second = b;
+    int order = (int)first->action - (int)second->action;
+    return order ? order : strcmp(first->path, second->path);
+}
+
+outputs *outputs_new(size_t most)
+{
+    outputs *files = must_alloc(1, sizeof *files);
+    TAILQ_INIT(&files->by_use);
+    files->most = most;
+    return files;
+}
+
+static void close_unused_since(outputs *files, int64_t time)
+{
+    for (output *file = TAILQ_FIRST(&files->by_use), *next; file && file->used < time;
+         file = next) {
+        next = TAILQ_NEXT(file, by_use);
+        outputs_close(files, file);
+    }
+}
+
+void outputs_free(outputs *files)
+{
+    close_unused_since(files, INT64_MAX);
+    free(files);
+}
+
+static output *note_use(outputs *files, output *file)
+{
+    file->used = clock_steady();
+    TAILQ_INSERT_TAIL(&files->by_use, file, by_use);
+    return file;
+}
+
+output *outputs_find(outputs *files, rule_action action, const char *path)
+{
+    output **found =
+        tfind(&(output){.action = action, .path = path}, &files->by_name, compare_names);
+    if (!found)
+        return NULL;
+    TAILQ_REMOVE(&files->by_use, *found, by_use);
+    return note_use(files, *found);
+}
+
+output *outputs_add(outputs *files, rule_action action, const char *path, int fd)
+{
+    if (files->count == files->most)
+        outputs_close(files, TAILQ_FIRST(&files->by_use));
+    size_t size = strlen(path) + 1;
+    output *file = must_alloc(1, sizeof *file + size);
+    *file = (output){.fd = fd, .action = action, .path = memcpy(file + 1, path, size)};
+    tsearch(file, &files->by_name, compare_names);
+    files->count++;
+    return note_use(files, file);
+}
+
+void outputs_close(outputs *files, output *file)
+{
+    tdelete(file, &files->by_name, compare_names);
+    TAILQ_REMOVE(&files->by_use, file, by_use);
+    files->count--;
+    close(file->fd);
+    free(file);
+}
+
+void outputs_close_idle(outputs *files)
+{
+    close_unused_since(files, clock_steady() - OUTPUT_IDLE_MAX);
+}

@@ -1,0 +1,293 @@
+#include "relay/rules/runner.h"
+
+#include "base/alloc.h"
+#include "base/bytes.h"
+#include "pq/bell.h"
+#include "pq/reader.h"
+#include "relay/rules/actions.h"
+#include "relay/rules/actor.h"
+
+#include <poll.h>
+#include <stdlib.h>
+
+#define TICK (20 * MILLISECOND)
+#define BACKLOG_EVERY (200 * MILLISECOND)
+#define RETRY_EVERY (250 * MILLISECOND)
+#define IDLE_SLEEP (10 * MINUTE)
+
+typedef struct runner {
+    const rules_job *job;
+    rules_host *host;
+    char *file;
+    rule_table *table;
+    stage *scene;
+    actor acting;
+    pq_reader *reader;
+    pq_bell *bell;
+    pq_position safe, syncing; /* on disk; and on its way there, if `sync_running` */
+    bool sync_running, blocked, ended;
+    uint64_t lost_through; /* not yet told to the cursor; or 0 */
+    int64_t next_tick, next_backlog;
+} runner;
+
+static void show_backlog(runner *run)
+{
+    int64_t now = clock_steady();
+    pq_lag lag;
+    if (now < run->next_backlog)
+        return;
+    run->next_backlog = now + BACKLOG_EVERY;
+    if (pq_lag_after(run->job->queue, run->scene->steps.position.seq, &lag, NULL) == PQ_OK)
+        run->host->row->backlog = lag.products;
+}
+
+static void while_waiting(void *context)
+{
+    runner *run = context;
+    pq_reader_narrow(run->reader);
+    show_backlog(run);
+}
+
+static pq_status move_cursor(runner *run, const pq_position *position, pq_error *error)
+{
+    trail *steps = &run->scene->steps;
+    run->safe = *position;
+    if (!steps->cursor)
+        return PQ_OK;
+    if (run->lost_through)
+        pq_cursor_lost(steps->cursor, run->lost_through);
+    run->lost_through = 0;
+    pq_status status = pq_cursor_move(steps->cursor, position, error);
+    trail_mark(steps, steps->action, steps->offset);
+    return status;
+}
+
+static pq_status collect_sync(runner *run, bool wait, pq_error *error)
+{
+    pq_status status =
+        run->sync_running ? syncer_collect(run->scene->syncing, wait, error) : PQ_AGAIN;
+    if (status == PQ_AGAIN)
+        return PQ_OK;
+    run->sync_running = false;
+    if (status == PQ_OK)
+        return move_cursor(run, &run->syncing, error);
+    trail_advance(&run->scene->steps, run->safe); /* what came after it may be lost: do it again */
+    return status;
+}
+
+static bool is_all_safe(const runner *run)
+{
+    return !run->sync_running && run->safe.seq == run->scene->steps.position.seq;
+}
+
+/* Moves the cursor past what has been synced, and starts syncing what has been done since. */
+static pq_status checkpoint(runner *run, bool wait, pq_error *error)
+{
+    pq_status status = collect_sync(run, wait, error);
+    if (status != PQ_OK || run->sync_running || is_all_safe(run))
+        return status;
+    run->syncing = run->scene->steps.position;
+    run->sync_running = true;
+    syncer_start(run->scene->syncing);
+    return collect_sync(run, wait, error);
+}
+
+static pq_status go_to_time(runner *run, int64_t since, pq_error *error)
+{
+    pq_status status = checkpoint(run, true, error);
+    if (status == PQ_OK)
+        status = pq_reader_seek_time(run->reader, since, error);
+    if (status != PQ_OK)
+        return status;
+    trail_advance(&run->scene->steps, pq_reader_position(run->reader));
+    return move_cursor(run, &run->scene->steps.position, error);
+}
+
+static void reload(runner *run)
+{
+    run->host->reload = false;
+    rule_table *table = table_load(run->file, NULL, NULL, &(findings){0});
+    if (!table) {
+        log_error("%s has errors, so the old rules stay in force", run->file);
+        board_set_error(run->host->row,
+                        "%s has errors, so the old rules stay in force; see \"pqrelay check\"",
+                        run->file);
+        return;
+    }
+    table_free(run->table);
+    run->table = table;
+    if (!run->blocked)
+        board_clear_error(run->host->row);
+    log_info("reloaded %s: %zu rules", run->file, table_size(table));
+}
+
+/* The duties besides products, a few dozen times a second while there is anything to do. */
+static pq_status tick(runner *run, pq_error *error)
+{
+    run->next_tick = clock_steady() + TICK;
+    host_listen(run->host);
+    children_tend(run->scene->family);
+    outputs_close_idle(run->scene->files);
+    show_backlog(run);
+    return checkpoint(run, false, error);
+}
+
+static void set_blocked(runner *run, bool blocked)
+{
+    const char *cause = run->scene->trouble.message;
+    if (blocked)
+        board_set_error(run->host->row, "%s; the rules wait, and go on once that is mended", cause);
+    if (blocked == run->blocked)
+        return;
+    run->blocked = blocked;
+    board_set_state(run->host->row, blocked ? BOARD_BLOCKED : BOARD_UP);
+    if (blocked) {
+        log_error("%s; the rules wait, and go on once that is mended", cause);
+    } else {
+        board_clear_error(run->host->row);
+        log_info("the rules go on");
+    }
+}
+
+/* Lets go of the product meanwhile, so that inserts do not wait for this disk too. */
+static pq_status wait_out_fault(runner *run, pq_error *error)
+{
+    set_blocked(run, true);
+    pq_status status = pq_reader_seek(run->reader, &run->scene->steps.position, error);
+    pq_reader_rest(run->reader);
+    int64_t deadline = clock_steady() + RETRY_EVERY;
+    for (int64_t left; !run->host->stop_by && (left = deadline - clock_steady()) > 0;)
+        stage_sleep(run->scene, -1, 0, left);
+    stage_enter(run->scene, NULL);
+    return status;
+}
+
+static pq_status take_product(runner *run, const pq_product *product, pq_error *error)
+{
+    const rules_job *job = run->job;
+    trail *steps = &run->scene->steps;
+    run->ended = job->until && product->inserted > job->until;
+    if (run->ended)
+        return PQ_OK;
+    steps->position = pq_reader_position_before(run->reader);
+    bool wanted = !job->created_since || product->info.created >= job->created_since;
+    outcome result = wanted ? actor_take(&run->acting, run->table, product) : OUTCOME_DONE;
+    if (result == OUTCOME_BLOCKED)
+        return wait_out_fault(run, error);
+    if (result == OUTCOME_STOPPED)
+        return PQ_OK;
+    if (result == OUTCOME_FAILED)
+        run->lost_through = product->seq;
+    trail_advance(steps, pq_reader_position(run->reader));
+    run->host->row->products++;
+    run->host->row->bytes += product->info.size;
+    set_blocked(run, false);
+    return PQ_OK;
+}
+
+static void rest(runner *run)
+{
+    set_blocked(run, false);
+    run->host->row->backlog = 0;
+    run->ended = run->job->once || (run->job->until && clock_wall() > run->job->until);
+    if (run->ended)
+        return;
+    bool busy = children_tend(run->scene->family) || !is_all_safe(run);
+    int64_t time = busy ? TICK : run->job->until ? SECOND : IDLE_SLEEP;
+    stage_sleep(run->scene, pq_bell_fd(run->bell), POLLIN, time);
+}
+
+static pq_status step(runner *run, pq_error *error)
+{
+    trail *steps = &run->scene->steps;
+    pq_bell_arm(run->bell);
+    int64_t since;
+    if (steps->cursor && pq_cursor_take_rewind(steps->cursor, &since)) {
+        log_info("going back, to run the rules again");
+        return go_to_time(run, since, error);
+    }
+    pq_product product;
+    pq_gap gap;
+    pq_status status = pq_read(run->reader, &product, &gap, error);
+    if (status == PQ_OK)
+        return take_product(run, &product, error);
+    if (status != PQ_GAP && status != PQ_AGAIN && status != PQ_END)
+        return status;
+    if (status == PQ_GAP) {
+        run->host->report_gap(run->host->context, &gap);
+        run->lost_through = pq_reader_position(run->reader).seq;
+    }
+    trail_advance(steps, pq_reader_position(run->reader));
+    if (status == PQ_END)
+        rest(run);
+    return PQ_OK;
+}
+
+static pq_status take_position(runner *run, pq_error *error)
+{
+    const rules_job *job = run->job;
+    trail *steps = &run->scene->steps;
+    if (job->cursor) {
+        pq_status status =
+            pq_cursor_open(job->queue, PQ_CURSOR_FILING, job->cursor, &steps->cursor, error);
+        if (status != PQ_OK)
+            return status;
+        trail_load(steps);
+        run->safe = pq_cursor_position(steps->cursor);
+    }
+    if (!is_all_safe(run)) /* a killed process wrote files that it never synced */
+        syncer_add_everything(run->scene->syncing);
+    return job->since == FROM_CURSOR ? pq_reader_seek(run->reader, &steps->position, error)
+                                     : go_to_time(run, job->since, error);
+}
+
+static pq_status work(runner *run, pq_error *error)
+{
+    pq_status status = take_position(run, error);
+    if (status != PQ_OK)
+        return status;
+    board_set_state(run->host->row, BOARD_UP);
+    actor_begin(&run->acting, run->table);
+    while (status == PQ_OK && !run->ended && !run->host->stop_by) {
+        if (run->host->reload)
+            reload(run);
+        status = step(run, error);
+        if (status == PQ_OK && clock_steady() >= run->next_tick)
+            status = tick(run, error);
+    }
+    pq_reader_rest(run->reader);
+    if (status == PQ_OK)
+        status = checkpoint(run, true, error);
+    if (status == PQ_OK && run->job->cursor)
+        status = pq_sync(run->job->queue, error);
+    if (status == PQ_OK)
+        act_finish(run->scene);
+    return status;
+}
+
+pq_status rules_run(const rules_job *job, rule_table *table, rules_host *host, pq_error *error)
+{
+    runner run = {.job = job, .host = host, .table = table, .file = must_copy(job->settings.file)};
+    pq_status status = stage_open(&job->settings, host, &run.scene, error);
+    if (status == PQ_OK)
+        status = pq_reader_new(job->queue, job->selection, PQ_READ_YIELDING, &run.reader, error);
+    if (status == PQ_OK)
+        status = pq_bell_open(job->queue, PQ_BELL_PRODUCTS, &run.bell, error);
+    if (status == PQ_OK) {
+        run.scene->unattended = !job->once;
+        run.scene->waiting = while_waiting;
+        run.scene->context = &run;
+        run.acting.scene = run.scene;
+        status = work(&run, error);
+        pq_bell_close(run.bell);
+    }
+    pq_reader_close(run.reader);
+    if (run.scene && run.scene->steps.cursor)
+        pq_cursor_close(run.scene->steps.cursor);
+    if (run.scene)
+        stage_close(run.scene);
+    actor_free(&run.acting);
+    table_free(run.table);
+    free(run.file);
+    return status;
+}

@@ -1,0 +1,39 @@
+/* How far the rules have come, down to the action in hand. It is kept in the cursor's live
+ * position, so that after a kill no finished action is repeated and a partial append is undone. */
+#pragma once
+
+#include "pq/cursor.h"
+
+enum { TRAIL_OFFSET_BITS = 44 };
+
+#define TRAIL_NO_OFFSET ((UINT64_C(1) << TRAIL_OFFSET_BITS) - 1)
+
+typedef struct trail {
+    pq_cursor *cursor;    /* NULL: nothing outlives the process */
+    pq_position position; /* all up to here is done */
+    uint64_t action;      /* tags the rule in hand for the next product, in 20 bits; 0: none */
+    uint64_t offset;      /* the size of that rule's file before it appended */
+} trail;
+
+static inline void trail_load(trail *steps)
+{
+    uint64_t note;
+    steps->position = pq_cursor_live(steps->cursor, &note);
+    steps->action = note >> TRAIL_OFFSET_BITS;
+    steps->offset = note & TRAIL_NO_OFFSET;
+}
+
+static inline void trail_mark(trail *steps, uint64_t action, uint64_t offset)
+{
+    steps->action = action;
+    steps->offset = offset < TRAIL_NO_OFFSET ? offset : TRAIL_NO_OFFSET;
+    if (steps->cursor)
+        pq_cursor_step(steps->cursor, &steps->position,
+                       action << TRAIL_OFFSET_BITS | steps->offset);
+}
+
+static inline void trail_advance(trail *steps, pq_position position)
+{
+    steps->position = position;
+    trail_mark(steps, 0, TRAIL_NO_OFFSET);
+}

@@ -1,0 +1,2 @@
+librelay_a_SOURCES += %D%/entries.c %D%/entries.h
+librelay_a_SOURCES += %D%/scour.c %D%/scour.h

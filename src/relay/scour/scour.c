@@ -1,0 +1,172 @@
+#include "relay/scour/scour.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/lines.h"
+#include "relay/log.h"
+#include "relay/scour/entries.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fnmatch.h>
+#include <fts.h>
+#include <pwd.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+typedef struct sweep {
+    const scour_job *job;
+    scour_tally *tally;
+    findings found;
+    struct stat *excluded;
+    size_t excluded_count;
+    int64_t now;
+    bool failed;
+} sweep;
+
+static bool is_same(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+static void exclude(sweep *state, char *line, unsigned number)
+{
+    line += strspn(line, " \t");
+    for (char *end = strchr(line, '\0'); end > line && isspace((unsigned char)end[-1]);)
+        *--end = '\0';
+    if (!*line || *line == '#')
+        return;
+    char *path = scour_resolve(line, state->job->base);
+    state->excluded = must_resize(state->excluded, state->excluded_count + 1, sizeof(struct stat));
+    if (path && stat(path, &state->excluded[state->excluded_count]) == 0)
+        state->excluded_count++;
+    else
+        found_warning(&state->found, state->job->exclude_file, number,
+                      "%s is not there, so it excludes nothing", line);
+    free(path);
+}
+
+static void read_exclusions(sweep *state)
+{
+    line_reader *lines;
+    pq_error error;
+    if (lines_open(state->job->exclude_file, &lines, &error) != PQ_OK) {
+        found_error(&state->found, NULL, 0, "%s", error.message);
+        return;
+    }
+    for (char *line; (line = lines_next(lines));)
+        exclude(state, line, lines_number(lines));
+    lines_close(lines);
+}
+
+static bool is_excluded(const sweep *state, const struct stat *status)
+{
+    for (size_t i = 0; i < state->excluded_count; i++)
+        if (is_same(status, &state->excluded[i]))
+            return true;
+    return false;
+}
+
+/* What has gone meanwhile is no fault. */
+static void fail(sweep *state, const char *verb, const char *path, int cause)
+{
+    if (cause == ENOENT)
+        return;
+    log_error("cannot %s %s: %s", verb, path, strerror(cause));
+    state->failed = true;
+}
+
+static bool delete_found(sweep *state, const FTSENT *found)
+{
+    bool folder = found->fts_info == FTS_DP;
+    if (!state->job->dry_run && (folder ? rmdir : unlink)(found->fts_accpath) != 0) {
+        if (errno != ENOTEMPTY && errno != EBUSY)
+            fail(state, "delete", found->fts_path, errno);
+        return false;
+    }
+    state->tally->folders += folder;
+    state->tally->files += !folder;
+    state->tally->bytes += folder ? 0 : (uint64_t)found->fts_statp->st_size;
+    if (state->job->deleted)
+        state->job->deleted(found->fts_path);
+    return true;
+}
+
+static bool is_due(const sweep *state, const scour_entry *entry, const FTSENT *found)
+{
+    if (found->fts_info == FTS_DP)
+        return state->job->empty_folders && found->fts_level > 0 && !found->fts_number;
+    return found->fts_info == FTS_F &&
+           found->fts_statp->st_mtime <= (state->now - entry->age) / SECOND &&
+           fnmatch(entry->glob, found->fts_name, 0) == 0;
+}
+
+/* A folder's fts_number counts what stays in it. fts(3) works from inside each folder, and checks
+ * that it entered the one that it saw, so a link swapped in meanwhile is not followed either. */
+static void walk(sweep *state, const scour_entry *entry)
+{
+    FTS *tree = fts_open((char *[]){entry->directory, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW, NULL);
+    if (!tree) {
+        fail(state, "read", entry->directory, errno);
+        return;
+    }
+    for (FTSENT *found; (found = fts_read(tree));) {
+        if (found->fts_info == FTS_D && is_excluded(state, found->fts_statp)) {
+            found->fts_number = 1;
+            fts_set(tree, found, FTS_SKIP);
+        }
+        if (found->fts_info == FTS_DNR || found->fts_info == FTS_NS || found->fts_info == FTS_ERR)
+            fail(state, "read", found->fts_path, found->fts_errno);
+        if (found->fts_info != FTS_D &&
+            !(is_due(state, entry, found) && delete_found(state, found)))
+            found->fts_parent->fts_number++;
+    }
+    if (errno)
+        fail(state, "read all of", entry->directory, errno);
+    fts_close(tree);
+}
+
+static bool is_place(const struct stat *status, const char *path)
+{
+    struct stat other;
+    return path && stat(path, &other) == 0 && is_same(status, &other);
+}
+
+/* The home that counts is that of the directory's owner. */
+static bool is_home(const struct stat *status)
+{
+    const struct passwd *owner = getpwuid(status->st_uid);
+    return is_place(status, "/") || is_place(status, getenv("HOME")) ||
+           (owner && is_place(status, owner->pw_dir));
+}
+
+static void sweep_entry(sweep *state, const scour_entry *entry)
+{
+    struct stat status;
+    const char *objection = stat(entry->directory, &status) != 0 ? strerror(errno)
+                            : !S_ISDIR(status.st_mode)           ? strerror(ENOTDIR)
+                            : entry->home || is_home(&status) ? "a home directory, or /, is refused"
+                                                              : NULL;
+    if (objection)
+        found_warning(&state->found, state->job->file, entry->line, "%s is skipped: %s",
+                      entry->directory, objection);
+    else
+        walk(state, entry);
+}
+
+pq_status scour_run(const scour_job *job, scour_tally *tally)
+{
+    sweep state = {.job = job, .tally = tally, .now = clock_wall()};
+    *tally = (scour_tally){0};
+    size_t count;
+    scour_entry *entries = scour_entries_read(job->file, job->base, &count, &state.found);
+    if (job->exclude_file)
+        read_exclusions(&state);
+    for (size_t i = 0; i < count && !state.found.errors; i++)
+        sweep_entry(&state, &entries[i]);
+    scour_entries_free(entries, count);
+    free(state.excluded);
+    return state.found.errors ? PQ_INVALID : state.failed ? PQ_SYSTEM : PQ_OK;
+}

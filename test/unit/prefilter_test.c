@@ -1,0 +1,116 @@
+/* The prefilter never changes a result: seeded random patterns and ids, against regexec(). */
+#include "base/bytes.h"
+#include "relay/rules/prefilter.h"
+
+#include <regex.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+enum { ROUNDS = 150, PATTERNS = 70, IDS = 200, TEXT_MAX = 4096 };
+
+#define PICK(seed, list) (list)[(size_t)rand_r(seed) % COUNT_OF(list)]
+
+static char *add_pattern(char *end, unsigned *seed, int depth)
+{
+    static const char *const atoms[] = {"a",       "b",        "c",
+                                        "ab",      "bc",       "cab",
+                                        " ",       "-",        "1",
+                                        ".",       "\\.",      "[ab]",
+                                        "[^a]",    "[a-c]",    "[]a]",
+                                        "[a-]",    "^",        "$",
+                                        "\\w",     "\\b",      "\\d",
+                                        "]",       "}",        "[[:digit:]b]",
+                                        "[[.a.]]", "[\\]",     "\\1",
+                                        "\xc3",    "\\<",      "\\`",
+                                        "()",      "[[=b=]-]", "abcabcabcabcabcabc"};
+    static const char *const repeats[] = {"",     "",      "",  "",  "",    "",    "",
+                                          "",     "*",     "+", "?", "{2}", "{0}", "{1,}",
+                                          "{,1}", "{0,2}", "",  "",  "{1}", "+?"};
+    for (int pieces = 1 + rand_r(seed) % 3; pieces > 0; pieces--) {
+        bool group = depth < 2 && rand_r(seed) % 4 == 0;
+        const char *atom = group ? ")" : PICK(seed, atoms);
+        if (group)
+            end = add_pattern(stpcpy(end, "("), seed, depth + 1);
+        end = stpcpy(stpcpy(end, atom), PICK(seed, repeats));
+        if (rand_r(seed) % 6 == 0)
+            end = stpcpy(end, "|");
+    }
+    return end;
+}
+
+static void make_id(char *end, unsigned *seed)
+{
+    static const char *const pieces[] = {"a", "b", "c", "ab", "bc", "abcabcabc", " ",  "-",
+                                         "1", ".", "]", "}",  "d",  "\\",        "\n", "\xc3"};
+    for (int count = 1 + rand_r(seed) % 6; count > 0; count--)
+        end = stpcpy(end, PICK(seed, pieces));
+}
+
+typedef struct trial {
+    char texts[PATTERNS][TEXT_MAX];
+    regex_t regexes[PATTERNS];
+    size_t matches, misses, ruled_out;
+} trial;
+
+/* Back-references in repeats are left out: they can overflow regexec()'s stack. */
+static void draw_pattern(char *text, regex_t *regex, unsigned *seed)
+{
+    do
+        add_pattern(text, seed, 0);
+    while ((strstr(text, "\\1") && strpbrk(text, "*+{")) ||
+           regcomp(regex, text, REG_EXTENDED | REG_NOSUB) != 0);
+}
+
+static void try_id(trial *t, prefilter *filter, const char *id)
+{
+    const uint32_t *candidates;
+    size_t count = prefilter_run(filter, id, &candidates), next = 0;
+    for (uint32_t i = 0; i < PATTERNS; i++) {
+        bool candidate = next < count && candidates[next] == i;
+        bool matches = regexec(&t->regexes[i], id, 0, NULL, 0) == 0;
+        if (matches && !candidate)
+            fail_msg("\"%s\" matches \"%s\", but was left out", t->texts[i], id);
+        next += candidate;
+        t->matches += matches;
+        t->misses += !matches;
+        t->ruled_out += !candidate;
+    }
+    assert_int_equal(next, count);
+}
+
+static void no_matching_pattern_is_left_out(void **state)
+{
+    (void)state;
+    static trial t;
+    for (unsigned round = 0, seed = 1; round < ROUNDS; round++) {
+        prefilter *filter = prefilter_new();
+        for (size_t i = 0; i < PATTERNS; i++) {
+            draw_pattern(t.texts[i], &t.regexes[i], &seed);
+            survey surveyed = survey_pattern(t.texts[i]);
+            prefilter_add(filter, &surveyed);
+            free(surveyed.clauses);
+        }
+        prefilter_seal(filter);
+        for (size_t i = 0; i < IDS; i++) {
+            char id[TEXT_MAX];
+            make_id(id, &seed);
+            try_id(&t, filter, id);
+        }
+        for (size_t i = 0; i < PATTERNS; i++)
+            regfree(&t.regexes[i]);
+        prefilter_free(filter);
+    }
+    assert_true(t.matches > t.misses / 10);
+    assert_true(t.ruled_out > t.misses / 2);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(no_matching_pattern_is_left_out)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
