@@ -1,1 +1,19 @@
-librelay_a_SOURCES += %D%/client.h
+librelay_a_SOURCES += \
+	%D%/access.c %D%/access.h \
+	%D%/client.h \
+	%D%/dial.c %D%/dial.h \
+	%D%/fetch.c \
+	%D%/grant.c %D%/grant.h \
+	%D%/guest.c %D%/guest.h \
+	%D%/inlet.c %D%/inlet.h \
+	%D%/lookup.c %D%/lookup.h \
+	%D%/measure.c \
+	%D%/news.c %D%/news.h \
+	%D%/outlet.c %D%/outlet.h \
+	%D%/push.c \
+	%D%/report.c %D%/report.h \
+	%D%/request.c \
+	%D%/serve.c \
+	%D%/standing.c %D%/standing.h \
+	%D%/upload.c \
+	%D%/workers.h

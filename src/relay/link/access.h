@@ -1,0 +1,38 @@
+/* Who may do what, by the ALLOW and ACCEPT lines. Nothing is granted without one. */
+#pragma once
+
+#include "relay/config/config.h"
+#include "relay/link/lookup.h"
+#include "usw/gate.h"
+
+enum { ACCESS_NAMES = 128 };
+
+/* The names of recent callers. Zero it to start. */
+typedef struct access_names {
+    struct access_name {
+        usw_address address;
+        lookup *question;
+        int64_t asked;
+    } entries[ACCESS_NAMES];
+} access_names;
+
+void access_names_close(access_names *names);
+
+/* Whether any line admits this peer. It finds who->name first, if some line goes by names. */
+usw_verdict access_judge(const config *settings, access_names *names, usw_identity *who,
+                         int64_t now);
+
+/* The first line of this kind, past `after` (may be NULL), that admits the peer and has some of
+ * `feeds` (NULL: any). NULL if there is none. */
+const config_line *access_find(const config *settings, config_kind kind, const usw_identity *who,
+                               const feed_set *feeds, const config_line *after);
+
+bool access_holds_for(const config_line *allow, const char *name);
+
+/* What the ACCEPT lines grant this peer of `feeds`, for grant_parse(). The caller frees it. NULL:
+ * nothing. */
+char *access_accepted(const config *settings, const usw_identity *who, const feed_set *feeds);
+
+/* Whether a line of this kind, other than `own` (may be NULL), has some of these feeds. */
+bool access_overlaps(const config *settings, config_kind kind, const feed_set *feeds,
+                     const config_line *own);

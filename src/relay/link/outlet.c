@@ -1,0 +1,335 @@
+#include "relay/link/outlet.h"
+
+#include "base/alloc.h"
+#include "base/bytes.h"
+#include "base/checksum.h"
+#include "base/gap.h"
+#include "base/text.h"
+#include "pq/gaplog.h"
+#include "pq/inspect.h"
+#include "pq/reader.h"
+#include "relay/log.h"
+
+#include <stdlib.h>
+
+#define LOAN_GRACE (50 * MILLISECOND)
+#define REFUSALS_TOLD_EVERY MINUTE
+
+struct outlet {
+    usw_source source;
+    outlet_setup setup;
+    pq_reader *reader;
+    pq_product product;
+    usw_found in_hand; /* USW_FOUND_NOTHING if there is nothing */
+    pq_position before_gap;
+    pq_position sent; /* the furthest that a receiver can have been told of */
+    uint64_t last_seq;
+    bool lending;
+    int64_t in_the_way_since;
+    pq_gap refused; /* not yet logged */
+    int64_t refusals_told;
+    pq_error fault; /* of a call that cannot fail, for the next peek */
+};
+
+static void log_gap(outlet *self, const pq_gap *gap)
+{
+    if (!self->setup.who)
+        return;
+    log_warn("gap for %s: %s", self->setup.receiver, gap_show(gap).text);
+    pq_gap_log(self->setup.queue, gap, self->setup.who, NULL);
+}
+
+static void note_lost(outlet *self, uint64_t seq)
+{
+    if (self->setup.cursor)
+        pq_cursor_lost(self->setup.cursor, seq);
+}
+
+/* Takes up a loss that happened here. Only this selection met it, so the gap names its feeds. */
+static usw_found hold_own_gap(outlet *self, const char *where)
+{
+    pq_gap *gap = &self->source.gap;
+    const char *feeds = self->setup.feeds;
+    text_copy(gap->where, sizeof gap->where, where);
+    if (!*gap->feeds && feeds && strlen(feeds) < sizeof gap->feeds) {
+        text_copy(gap->feeds, sizeof gap->feeds, feeds);
+        store64(gap->id, checksum_seeded(feeds, strlen(feeds), load64(gap->id)));
+    }
+    note_lost(self, pq_reader_position(self->reader).seq);
+    log_gap(self, gap);
+    return USW_FOUND_GAP;
+}
+
+static void tell_refusals(outlet *self)
+{
+    pq_gap *gap = &self->refused;
+    if (!gap->count)
+        return;
+    gap->reason = PQ_GAP_REFUSED;
+    text_copy(gap->where, sizeof gap->where, self->setup.receiver);
+    gap_identify(gap, pq_id(self->setup.queue), pq_reader_position(self->reader).seq);
+    log_gap(self, gap);
+    log_warn("%s does not accept all that this line selects; narrow the line, or widen its ACCEPT",
+             self->setup.receiver);
+    *gap = (pq_gap){0};
+    self->refusals_told = clock_steady();
+}
+
+static usw_found pass_refused(outlet *self)
+{
+    if (!self->refused.count++)
+        self->refused.from = self->product.inserted;
+    self->refused.to = self->product.inserted;
+    note_lost(self, self->product.seq);
+    return USW_FOUND_NOT_YET;
+}
+
+static usw_found take_product(outlet *self)
+{
+    const pq_product *read = &self->product;
+    if (read->seq > self->last_seq || (self->setup.until && read->inserted > self->setup.until))
+        return USW_FOUND_END;
+    if (self->setup.accepted && !grant_admits(self->setup.accepted, &read->info))
+        return pass_refused(self);
+    self->source.product = (usw_product){.info = read->info,
+                                         .description = read->description,
+                                         .description_size = read->description_size,
+                                         .content = read->content,
+                                         .seq = read->seq,
+                                         .inserted = read->inserted};
+    return USW_FOUND_PRODUCT;
+}
+
+static usw_found read_next(outlet *self, pq_error *error)
+{
+    switch (pq_read(self->reader, &self->product, &self->source.gap, error)) {
+    case PQ_OK:
+        return take_product(self);
+    case PQ_GAP:
+        self->before_gap = self->sent;
+        return *self->source.gap.where ? USW_FOUND_GAP : hold_own_gap(self, self->setup.relay);
+    case PQ_AGAIN:
+        return USW_FOUND_NOT_YET;
+    case PQ_END:
+        return self->setup.finite || (self->setup.until && clock_wall() > self->setup.until)
+                   ? USW_FOUND_END
+                   : USW_FOUND_NOTHING;
+    default:
+        return USW_FOUND_FAULT;
+    }
+}
+
+static usw_found peek(usw_source *source, pq_error *error)
+{
+    outlet *self = (outlet *)source;
+    if (self->fault.status != PQ_OK) {
+        *error = self->fault;
+        return USW_FOUND_FAULT;
+    }
+    if (self->in_hand != USW_FOUND_NOTHING)
+        return self->in_hand;
+    usw_found found = read_next(self, error);
+    if (found == USW_FOUND_PRODUCT || found == USW_FOUND_GAP || found == USW_FOUND_END)
+        self->in_hand = found;
+    return found;
+}
+
+static void pass(usw_source *source)
+{
+    ((outlet *)source)->in_hand = USW_FOUND_NOTHING;
+}
+
+static pq_position position(usw_source *source)
+{
+    outlet *self = (outlet *)source;
+    if (self->in_hand == USW_FOUND_GAP)
+        return self->before_gap;
+    self->sent = self->in_hand == USW_FOUND_PRODUCT ? pq_reader_position_before(self->reader)
+                                                    : pq_reader_position(self->reader);
+    if (self->setup.cursor)
+        pq_cursor_step(self->setup.cursor, &self->sent, 0);
+    return self->sent;
+}
+
+static bool is_ours(const outlet *self, const pq_position *position)
+{
+    return !memcmp(position->queue_id, pq_id(self->setup.queue), QUEUE_ID_SIZE);
+}
+
+static pq_status acknowledge(usw_source *source, const pq_position *position, pq_error *error)
+{
+    outlet *self = (outlet *)source;
+    pq_cursor *cursor = self->setup.cursor;
+    if (!cursor || !is_ours(self, position) || position->seq > self->sent.seq ||
+        position->seq <= pq_cursor_position(cursor).seq)
+        return PQ_OK;
+    pq_status status = pq_cursor_move(cursor, position, error);
+    pq_cursor_step(cursor, &self->sent, 0);
+    return status;
+}
+
+static bool prepare(usw_source *source, uint64_t offset, size_t size)
+{
+    outlet *self = (outlet *)source;
+    pq_prefetch((const uint8_t *)self->product.content + offset, size);
+    return !self->in_the_way_since && pq_reader_may_keep(self->reader);
+}
+
+static void keep(usw_source *source, uint64_t seq)
+{
+    outlet *self = (outlet *)source;
+    self->lending = seq;
+    pq_reader_keep(self->reader, seq);
+}
+
+static pq_status seek(usw_source *source, const pq_position *position, pq_error *error)
+{
+    outlet *self = (outlet *)source;
+    pq_position to = *position;
+    self->in_hand = USW_FOUND_NOTHING;
+    self->sent = to;
+    return pq_reader_seek(self->reader, &to, error);
+}
+
+/* The product in hand is read again later, or met as a gap. */
+static void put_back(outlet *self)
+{
+    pq_position before = pq_reader_position_before(self->reader);
+    pq_error error;
+    if (seek(&self->source, &before, &error) != PQ_OK)
+        self->fault = error;
+}
+
+static bool is_held(const outlet *self)
+{
+    return self->setup.held && self->setup.cursor &&
+           pq_cursor_position(self->setup.cursor).seq < self->product.seq;
+}
+
+static bool forfeit(usw_source *source, pq_gap_reason reason)
+{
+    outlet *self = (outlet *)source;
+    if (reason == PQ_GAP_DAMAGED) {
+        pq_reader_verify(self->reader, &self->product, NULL);
+        put_back(self);
+        return true;
+    }
+    if (reason == PQ_GAP_TOO_BIG && is_held(self))
+        return false;
+    int64_t time = self->product.inserted;
+    source->gap = (pq_gap){.reason = (uint8_t)reason, .count = 1, .from = time, .to = time};
+    gap_identify(&source->gap, pq_id(self->setup.queue), self->product.seq);
+    self->before_gap = pq_reader_position_before(self->reader);
+    self->in_hand =
+        hold_own_gap(self, reason == PQ_GAP_TOO_BIG ? self->setup.receiver : self->setup.relay);
+    return true;
+}
+
+static usw_lag lag(usw_source *source, const pq_position *after)
+{
+    outlet *self = (outlet *)source;
+    if (clock_steady() - self->refusals_told >= REFUSALS_TOLD_EVERY)
+        tell_refusals(self);
+    pq_lag behind = {0};
+    pq_lag_after(self->setup.queue, is_ours(self, after) ? after->seq : 0, &behind, NULL);
+    return (usw_lag){behind.products, behind.bytes,
+                     behind.oldest ? MAX(clock_wall() - behind.oldest, 0) : 0};
+}
+
+/* Squares the cursor with where the receiver starts. */
+static pq_status take_up_cursor(outlet *self, bool afresh, pq_error *error)
+{
+    pq_cursor *cursor = self->setup.cursor;
+    if (!is_ours(self, &self->sent))
+        return pq_cursor_select(cursor, self->setup.selection, error);
+    pq_status status = PQ_OK;
+    if (afresh && self->sent.seq < pq_cursor_position(cursor).seq)
+        status = pq_cursor_move(cursor, &self->sent, error);
+    if (status == PQ_OK)
+        status = pq_cursor_select(cursor, self->setup.selection, error);
+    /* It starts beyond all that was ever sent under this cursor. */
+    if (self->sent.seq > pq_cursor_live(cursor, NULL).seq)
+        note_lost(self, self->sent.seq);
+    return status;
+}
+
+static pq_status start(outlet *self, const pq_position *from, int64_t since, pq_error *error)
+{
+    const outlet_setup *setup = &self->setup;
+    pq_stats stats;
+    pq_status status = pq_stat(setup->queue, &stats, error);
+    if (status != PQ_OK)
+        return status;
+    self->last_seq = setup->finite ? stats.newest_seq : UINT64_MAX;
+    status = pq_reader_new(setup->queue, setup->selection, PQ_READ_UNVERIFIED | PQ_READ_YIELDING,
+                           &self->reader, error);
+    if (status != PQ_OK)
+        return status;
+    bool afresh = !position_is_set(from);
+    status = afresh ? pq_reader_seek_time(self->reader, since, error)
+                    : pq_reader_seek(self->reader, from, error);
+    self->sent = pq_reader_position(self->reader);
+    return status == PQ_OK && setup->cursor ? take_up_cursor(self, afresh, error) : status;
+}
+
+pq_status outlet_open(const outlet_setup *setup, const pq_position *from, int64_t since,
+                      outlet **made, pq_error *error)
+{
+    outlet *self = *made = must_alloc(1, sizeof *self);
+    self->source = (usw_source){.peek = peek,
+                                .pass = pass,
+                                .position = position,
+                                .acknowledge = acknowledge,
+                                .prepare = prepare,
+                                .keep = keep,
+                                .forfeit = forfeit,
+                                .seek = seek,
+                                .lag = lag};
+    self->setup = *setup;
+    self->in_hand = USW_FOUND_NOTHING;
+    self->refusals_told = clock_steady() - REFUSALS_TOLD_EVERY;
+    pq_status status = start(self, from, since, error);
+    if (status != PQ_OK) {
+        outlet_close(self);
+        *made = NULL;
+    }
+    return status;
+}
+
+void outlet_close(outlet *self)
+{
+    if (!self)
+        return;
+    tell_refusals(self);
+    pq_reader_close(self->reader);
+    free(self);
+}
+
+usw_source *outlet_source(outlet *self)
+{
+    return &self->source;
+}
+
+void outlet_leave_cursor(outlet *self)
+{
+    self->setup.cursor = NULL;
+}
+
+bool outlet_make_way(outlet *self, usw_session *session, int64_t now)
+{
+    if (!pq_reader_in_the_way(self->reader)) {
+        self->in_the_way_since = 0;
+        return true;
+    }
+    if (!self->in_the_way_since)
+        self->in_the_way_since = now;
+    usw_session_drained(session);
+    if (self->in_hand == USW_FOUND_PRODUCT)
+        put_back(self);
+    pq_reader_rest(self->reader);
+    usw_session_wake_by(session, now + LOAN_GRACE / 10);
+    if (!self->lending || now - self->in_the_way_since < LOAN_GRACE)
+        return true;
+    usw_end(&session->ending, USW_BROKEN, "it fell so far behind that it was holding up inserts");
+    return false;
+}
