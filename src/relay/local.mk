@@ -1,4 +1,5 @@
 librelay_a_SOURCES += \
+	%D%/beneath.c %D%/beneath.h \
 	%D%/findings.c %D%/findings.h \
 	%D%/log.c %D%/log.h
 

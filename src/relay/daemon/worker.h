@@ -21,15 +21,16 @@ typedef pq_status worker_main(worker *self, pq_error *error);
 typedef enum worker_news {
     WORKER_GO_ON,
     WORKER_STOP, /* returned from then on */
-    /* self->config and self->line are new. The old ones last until the next reload. */
+    /* self->config and self->line are new. The old ones last until the next reload, and the
+     * first ones for ever. */
     WORKER_RELOAD,
 } worker_news;
 
 /* Costs no system call when there is no news. */
 worker_news worker_check(worker *self);
 
-/* Tells the supervisor that a worker which listens (serving, HTTP) has bound its ports. It logs
- * "ready" once they all have. */
+/* Tells the supervisor that this worker has started: it has bound its ports, or set its watches.
+ * It logs "ready" once all have that kinds.c marks. */
 void worker_ready(worker *self);
 
 /* Logs a gap that this worker's own reader met, and notes it in the gap log and on the board. */

@@ -29,10 +29,10 @@ pq_status filer_open(const filer_options *options, filer **made, pq_error *error
 /* Waits for the committed group, and drops what was not committed. Accepts NULL. */
 void filer_close(filer *files);
 
-/* One product at a time; `seq` is its number in the queue that it comes from, or 0. *info need not
- * outlast the call. After a failure of any of the three, that product is dropped, and earlier
- * ones are unharmed. filer_end() gives PQ_DAMAGED if the bytes fail the product's checksum. */
-pq_status filer_begin(filer *files, const pq_info *info, uint64_t seq, pq_error *error);
+/* One product at a time. *info need not outlast the call. After a failure of any of the three, that
+ * product is dropped, and earlier ones are unharmed. filer_end() gives PQ_DAMAGED if the bytes fail
+ * the product's checksum. */
+pq_status filer_begin(filer *files, const pq_info *info, pq_error *error);
 pq_status filer_write(filer *files, const void *bytes, size_t size, pq_error *error);
 pq_status filer_end(filer *files, pq_error *error);
 

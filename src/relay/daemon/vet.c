@@ -1,0 +1,85 @@
+#include "relay/daemon/vet.h"
+
+#include "base/alloc.h"
+#include "relay/config/path.h"
+#include "relay/rules/check.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* It may be a disk that is not mounted yet, so this is no error. */
+static void vet_folder(const config_line *line, const char *path, findings *found)
+{
+    struct stat status;
+    int cause = stat(path, &status) != 0 ? errno : S_ISDIR(status.st_mode) ? 0 : ENOTDIR;
+    if (cause)
+        found_warning(found, line->file, line->number,
+                      "%s: %s; the relay does not create this folder, and waits for it", path,
+                      strerror(cause));
+}
+
+static void vet_rules(const config_line *line, findings *found)
+{
+    if (access(line->rules.file, R_OK) != 0)
+        found_error(found, line->file, line->number, "cannot read the rule file %s: %s",
+                    line->rules.file, strerror(errno));
+    else
+        rules_check(line->rules.file, line->rules.ldm_words, found);
+}
+
+static bool can_run(const char *folder, const char *program)
+{
+    char *path = path_resolve(folder, program);
+    bool can = access(path, X_OK) == 0;
+    free(path);
+    return can;
+}
+
+static void vet_command(const config_line *line, findings *found)
+{
+    const char *program = line->exec.words[0], *search = getenv("PATH");
+    bool has_folder = strchr(program, '/'),
+         can = has_folder && can_run(line->exec.directory, program);
+    char *folders = must_copy(search ? search : "/bin:/usr/bin"), *rest = folders;
+    for (const char *folder; !has_folder && !can && (folder = strsep(&rest, ":"));)
+        can = *folder && can_run(folder, program);
+    free(folders);
+    if (!can)
+        found_warning(found, line->file, line->number, "there is no program %s%s", program,
+                      has_folder ? "" : " in PATH");
+}
+
+static void vet_key(const config *settings, findings *found)
+{
+    curve_key key;
+    pq_error error;
+    if (settings->key_file && !settings->secret.set) {
+        bool readable_now = key_read(settings->key_file, &key, &error) == PQ_OK;
+        found_error(found, settings->key_named_in, settings->key_named_at, "%s",
+                    readable_now ? "the key file changed while it was read" : error.message);
+    }
+}
+
+config *vet_config(const char *path, findings *found)
+{
+    unsigned errors = found->errors;
+    config *settings = config_read(path, found);
+    vet_key(settings, found);
+    for (size_t i = 0; i < settings->line_count; i++) {
+        const config_line *line = &settings->lines[i];
+        if (line->kind == CONFIG_WATCH)
+            vet_folder(line, line->watch.directory, found);
+        else if (line->kind == CONFIG_STORE)
+            vet_folder(line, line->store.directory, found);
+        else if (line->kind == CONFIG_RULES)
+            vet_rules(line, found);
+        else if (line->kind == CONFIG_EXEC)
+            vet_command(line, found);
+    }
+    if (found->errors == errors)
+        return settings;
+    config_free(settings);
+    return NULL;
+}
