@@ -164,7 +164,7 @@ typedef struct config {
     char *key_file; /* NULL: no KEY line */
     char *key_named_in;
     unsigned key_named_at;
-    curve_key secret; /* not set if key_file cannot be read, which only matters to a relay */
+    curve_key secret;   /* not set if key_file cannot be read, which only matters to a relay */
     config_line *lines; /* in order, includes expanded, with the default LISTEN if it applies */
     size_t line_count;
 } config;

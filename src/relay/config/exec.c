@@ -55,10 +55,10 @@ bool exec_apply(statement *said, config_line *line)
     else if (!line->exec.words[0])
         statement_error(said, NULL, "the command is empty");
     else if (exec_runs(said, "rtstats") || exec_runs(said, "pqsurf"))
-        statement_warning(said, NULL,
-                          "%s reads LDM's queue and cannot work here, so it is not started%s",
-                          line->exec.words[0],
-                          exec_runs(said, "rtstats") ? "; an HTTP line gives latency as metrics" : "");
+        statement_warning(
+            said, NULL, "%s reads LDM's queue and cannot work here, so it is not started%s",
+            line->exec.words[0],
+            exec_runs(said, "rtstats") ? "; an HTTP line gives latency as metrics" : "");
     else
         return true;
     return false;

@@ -89,8 +89,8 @@ static pq_status parse_rule(const char *text, host_rule *rule, pq_error *error)
     if (text[strspn(text, LETTERS DIGITS "-._:")])
         return parse_pattern(text, rule, error);
     if (strchr(text, ':'))
-        return error_set(error, PQ_INVALID, "\"%s\" is not an address, and a port has no place here",
-                         text);
+        return error_set(error, PQ_INVALID,
+                         "\"%s\" is not an address, and a port has no place here", text);
     rule->kind = same_name(text, "localhost") ? HOST_LOOPBACK : HOST_NAME;
     rule->needs_name = rule->kind == HOST_NAME;
     rule->name = must_copy(text);

@@ -5,33 +5,33 @@
 #include "relay/config/statement.h"
 
 typedef enum field_type {
-    FIELD_IGNORED,     /* LDM's word after a REQUEST's host */
-    FIELD_TEXT,        /* char * */
-    FIELD_NAME,        /* char * */
-    FIELD_PATH,        /* char * */
-    FIELD_PATTERN,     /* char * */
-    FIELD_LAYOUT,      /* char * */
-    FIELD_FEEDS,       /* config_line */
-    FIELD_FEED,        /* config_line */
-    FIELD_HOST_RULE,   /* host_rule * */
-    FIELD_PEER,        /* endpoint */
-    FIELD_LISTENER,    /* endpoint */
-    FIELD_ADDRESS,     /* endpoint, whose port must be given */
-    FIELD_YES_NO,      /* bool */
-    FIELD_COMPRESS,    /* bool */
-    FIELD_SIZE,        /* uint64_t */
-    FIELD_COUNT,       /* uint64_t */
-    FIELD_RATE,        /* uint64_t */
-    FIELD_DURATION,    /* int64_t */
-    FIELD_PERIOD,      /* int64_t, above zero */
-    FIELD_STREAMS,     /* unsigned */
-    FIELD_CHILDREN,    /* unsigned */
-    FIELD_KEY,         /* curve_key */
-    FIELD_FROM,        /* config_from */
-    FIELD_HOLD_MAX,    /* pq_hold */
-    FIELD_HOLD_FOR,    /* config_access */
-    FIELD_DIGEST,      /* uint8_t */
-    FIELD_SIGNING,     /* uint8_t */
+    FIELD_IGNORED,   /* LDM's word after a REQUEST's host */
+    FIELD_TEXT,      /* char * */
+    FIELD_NAME,      /* char * */
+    FIELD_PATH,      /* char * */
+    FIELD_PATTERN,   /* char * */
+    FIELD_LAYOUT,    /* char * */
+    FIELD_FEEDS,     /* config_line */
+    FIELD_FEED,      /* config_line */
+    FIELD_HOST_RULE, /* host_rule * */
+    FIELD_PEER,      /* endpoint */
+    FIELD_LISTENER,  /* endpoint */
+    FIELD_ADDRESS,   /* endpoint, whose port must be given */
+    FIELD_YES_NO,    /* bool */
+    FIELD_COMPRESS,  /* bool */
+    FIELD_SIZE,      /* uint64_t */
+    FIELD_COUNT,     /* uint64_t */
+    FIELD_RATE,      /* uint64_t */
+    FIELD_DURATION,  /* int64_t */
+    FIELD_PERIOD,    /* int64_t, above zero */
+    FIELD_STREAMS,   /* unsigned */
+    FIELD_CHILDREN,  /* unsigned */
+    FIELD_KEY,       /* curve_key */
+    FIELD_FROM,      /* config_from */
+    FIELD_HOLD_MAX,  /* pq_hold */
+    FIELD_HOLD_FOR,  /* config_access */
+    FIELD_DIGEST,    /* uint8_t */
+    FIELD_SIGNING,   /* uint8_t */
 } field_type;
 
 typedef struct field {

@@ -8,5 +8,6 @@ char *path_resolve(const char *folder, const char *path);
 /* The absolute, link-free folder that holds `file`; NULL, with errno set, if there is none. */
 char *path_folder_of(const char *file);
 
-/* The part of `path` below `folder`: "" for the folder itself, NULL if it is elsewhere. Borrowed. */
+/* The part of `path` below `folder`: "" for the folder itself, NULL if it is elsewhere. Borrowed.
+ */
 const char *path_below(const char *folder, const char *path);

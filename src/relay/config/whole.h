@@ -1,4 +1,5 @@
-/* What only the whole configuration shows: each line's cursor and label, and lines that conflict. */
+/* What only the whole configuration shows: each line's cursor and label, and lines that conflict.
+ */
 #pragma once
 
 #include "relay/config/config.h"

@@ -10,9 +10,10 @@
 
 #include <poll.h>
 
-#define STRIDE (16 * MIB)             /* of a large product, between looks at the signals */
-#define GROUP_TIME (20 * MILLISECOND) /* with a backlog, a group is filled for at least this long  \
-                                       */
+#define STRIDE (16 * MIB) /* of a large product, between looks at the signals */
+#define GROUP_TIME                                                                                 \
+    (20 * MILLISECOND) /* with a backlog, a group is filled for at least this long                 \
+                        */
 #define RETRY_LEAST (100 * MILLISECOND)
 #define RETRY_MOST (2 * SECOND)
 

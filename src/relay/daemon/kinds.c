@@ -1,0 +1,22 @@
+#include "relay/daemon/kinds.h"
+
+#include "base/bytes.h"
+#include "relay/daemon/keeper.h"
+#include "relay/rules/worker.h"
+#include "relay/store/store.h"
+#include "relay/watch/watch.h"
+
+static const worker_kind kinds[] = {
+    {CONFIG_WATCH, "watch", .run = watch_run, .start = START_AWAITED, .no_wait = true},
+    {CONFIG_STORE, "store", .run = store_run},
+    {CONFIG_RULES, "rules", .run = rules_worker},
+    {CONFIG_EXEC, "exec", .run = keeper_run, .no_queue = true},
+};
+
+const worker_kind *worker_kind_of(config_kind directive)
+{
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (kinds[i].directive == directive)
+            return &kinds[i];
+    return NULL;
+}

@@ -1,0 +1,34 @@
+/* inotify for a tree: it says what happened to which path. */
+#pragma once
+
+#include <stdbool.h>
+
+typedef enum event_kind {
+    EVENT_CREATED,
+    EVENT_WRITTEN,
+    EVENT_COMPLETE, /* closed after writing, or moved in */
+    EVENT_TOUCHED,  /* its mode, owner or times */
+    EVENT_GONE,
+    EVENT_FOLDER,   /* created or moved in; it is not watched yet */
+    EVENT_OVERFLOW, /* events were lost */
+    EVENT_TOP_GONE, /* the top folder was deleted, moved or unmounted */
+} event_kind;
+
+typedef struct events events;
+
+/* Without inotify, every events_watch() fails. */
+events *events_new(void);
+void events_free(events *tree);
+
+int events_fd(const events *tree);
+
+/* Watches an open folder, or notes its new path. False, with errno set, at a kernel limit. */
+bool events_watch(events *tree, int fd, const char *path);
+
+/* Drops the watches that were not set since the last call: their folders have left the tree. */
+void events_prune(events *tree);
+
+typedef void event_handler(void *context, event_kind kind, const char *path);
+
+/* Handles what has happened, up to some thousands of events. */
+void events_read(events *tree, event_handler *handle, void *context);

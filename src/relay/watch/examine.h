@@ -1,0 +1,23 @@
+/* Decides whether a pending file is to be sent now, and as which version. */
+#pragma once
+
+#include "relay/watch/source.h"
+
+typedef enum examine_verdict {
+    EXAMINE_LATER,  /* it has been dropped from the pending, or put in another line */
+    EXAMINE_FOLDER, /* a folder that could not be read, and now can */
+    EXAMINE_SEND,
+} examine_verdict;
+
+/* A file that is ready. The ledger has the intent to insert it, not yet committed. */
+typedef struct candidate {
+    pending_file *file;
+    int fd; /* the caller closes it */
+    struct stat status;
+    int64_t version;
+} candidate;
+
+examine_verdict examine(source *from, pending_file *file, candidate *ready);
+
+/* Whether it is as it was when it was examined. Ask once it has been read. */
+bool candidate_is_unchanged(const candidate *ready);

@@ -1,0 +1,18 @@
+/* Which paths a WATCH line takes: its match= and ignore=, on the path below its directory. */
+#pragma once
+
+#include "base/pattern.h"
+#include "relay/config/config.h"
+
+typedef struct filter {
+    pattern *match, *ignore;
+    enum { IGNORE_USUAL, IGNORE_NONE, IGNORE_MATCHING } ignoring;
+} filter;
+
+pq_status filter_compile(const config_watch *options, filter *made, pq_error *error);
+void filter_free(filter *paths);
+
+bool filter_takes(const filter *paths, const char *file);
+
+/* False if nothing below this folder can be taken. */
+bool filter_enters(const filter *paths, const char *folder);

@@ -1,0 +1,15 @@
+/* Puts the pending files that are due into the queue, a batch at a time: the intent is committed to
+ * the ledger, then the files are read and inserted, then the result is noted. */
+#pragma once
+
+#include "relay/watch/scan.h"
+
+typedef struct intake intake;
+
+/* Folders that have become readable are added to `folders`. */
+intake *intake_new(source *from, scan *folders);
+void intake_free(intake *work);
+
+/* Takes one batch, from each line in turn. PQ_BUSY: the queue has no room; the files stay first in
+ * their line. *newest is raised to the highest sequence number given. */
+pq_status intake_step(intake *work, uint64_t *newest, pq_error *error);

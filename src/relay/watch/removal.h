@@ -1,0 +1,13 @@
+/* Clearing up after a watcher: delivered files, and the rows of files that are gone. Each call does
+ * a little, and returns when to call it again, by clock_wall(); INT64_MAX if there is no need. */
+#pragma once
+
+#include "relay/watch/source.h"
+
+/* Removes files whose delivery is proven, whose grace period is over, and that are still what the
+ * ledger says was sent. Folders stay. */
+int64_t removal_step(source *from);
+
+/* Once a day, forgets files that have been gone for a week. Until then a file that comes back gets
+ * a higher version than it had. `place` is its own, and starts empty. */
+int64_t pruning_step(source *from, char place[PQ_ID_MAX + 1]);
