@@ -37,13 +37,27 @@ static pq_status check_text(const char *path, const char *text, size_t size, pq_
     return PQ_OK;
 }
 
+/* Stops once it is past the limit, and leaves room for a NUL. *size is -1 on failure. */
+static char *read_text(int fd, ssize_t *size)
+{
+    char *text = NULL;
+    *size = 0;
+    for (size_t capacity = 0; *size == (ssize_t)capacity && capacity <= FILE_MAX;) {
+        capacity = MIN(4 * capacity + 16 * KIB, FILE_MAX + 1);
+        text = must_resize(text, capacity + 1, 1);
+        ssize_t got = read_full(fd, text + *size, capacity - (size_t)*size);
+        *size = got < 0 ? got : *size + got;
+    }
+    return text;
+}
+
 pq_status lines_open(const char *path, line_reader **reader, pq_error *error)
 {
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return error_system(error, "%s", path);
-    char *text = must_resize(NULL, FILE_MAX + 2, 1);
-    ssize_t size = read_full(fd, text, FILE_MAX + 1);
+    ssize_t size;
+    char *text = read_text(fd, &size);
     pq_status status = size < 0 ? error_system(error, "%s", path) : PQ_OK;
     close(fd);
     if (status == PQ_OK) {
