@@ -26,9 +26,14 @@ struct children {
     child places[];
 };
 
-#define LIVING_FOREACH(one, family)                                                                \
-    for (child *one = (family)->places; (one) < (family)->places + (family)->most; (one)++)        \
-        if ((one)->pid)
+/* The living child after this one, or with NULL the first; NULL at the end. */
+static child *next_living(children *family, child *one)
+{
+    for (one = one ? one + 1 : family->places; one < family->places + family->most; one++)
+        if (one->pid)
+            return one;
+    return NULL;
+}
 
 children *children_new(unsigned most, rules_host *host)
 {
@@ -48,7 +53,7 @@ children *children_new(unsigned most, rules_host *host)
 void children_free(children *family)
 {
     children_close_inputs(family);
-    LIVING_FOREACH (one, family)
+    for (child *one = next_living(family, NULL); one; one = next_living(family, one))
         if (one->kill_at)
             kill(-one->pid, SIGKILL);
     for (unsigned i = 0; i < family->most; i++)
@@ -81,13 +86,13 @@ bool children_tend(children *family)
     if (read(family->signal_fd, &news, sizeof news) > 0) {
         int status;
         for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
-            LIVING_FOREACH (one, family)
+            for (child *one = next_living(family, NULL); one; one = next_living(family, one))
                 if (one->pid == pid)
                     bury(family, one, status);
     }
     int64_t now = clock_steady();
     bool killing = false;
-    LIVING_FOREACH (one, family) {
+    for (child *one = next_living(family, NULL); one; one = next_living(family, one)) {
         if (one->kill_at && now >= one->kill_at)
             kill(-one->pid, SIGKILL);
         killing |= now < one->kill_at;
@@ -99,7 +104,7 @@ bool children_tend(children *family)
 
 child *children_find(children *family, uint64_t key)
 {
-    LIVING_FOREACH (one, family)
+    for (child *one = next_living(family, NULL); one; one = next_living(family, one))
         if (one->input >= 0 && one->key == key)
             return one;
     return NULL;
@@ -116,7 +121,7 @@ child *children_vacancy(children *family)
 child *children_oldest(children *family, bool piped)
 {
     child *oldest = NULL;
-    LIVING_FOREACH (one, family)
+    for (child *one = next_living(family, NULL); one; one = next_living(family, one))
         if (!one->kill_at && (one->input >= 0) == piped && (!oldest || one->used < oldest->used))
             oldest = one;
     return oldest;
@@ -132,7 +137,7 @@ unsigned children_count(const children *family)
 
 void children_close_inputs(children *family)
 {
-    LIVING_FOREACH (one, family)
+    for (child *one = next_living(family, NULL); one; one = next_living(family, one))
         child_close_input(one);
 }
 

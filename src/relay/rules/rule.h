@@ -42,7 +42,7 @@ typedef struct rule {
 
 /* From an entry whose lines have been joined with tabs. NULL once its errors have been reported.
  * Whatever the result, the caller frees surveyed->clauses. */
-rule *rule_parse(const char *entry, const char *file, unsigned line, survey *surveyed,
+rule *rule_parse(const char *text, const char *file, unsigned line, survey *surveyed,
                  findings *found);
 void rule_free(rule *entry);
 
