@@ -26,7 +26,9 @@ typedef struct __attribute__((packed)) fixed_part {
 } fixed_part;
 
 _Static_assert(sizeof(fixed_part) + 4 == DESCRIPTION_MIN &&
-                   offsetof(fixed_part, hops) == DESCRIPTION_HOPS_AT,
+                   offsetof(fixed_part, hops) == DESCRIPTION_HOPS_AT &&
+                   offsetof(fixed_part, size) == DESCRIPTION_SIZE_AT &&
+                   offsetof(fixed_part, signature) == DESCRIPTION_SIGNATURE_AT,
                "part of the file format and the protocol");
 
 static uint64_t seal_of(const char *bytes, size_t size)

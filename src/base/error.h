@@ -9,10 +9,10 @@ void error_fill(pq_error *error, pq_status status, const char *format, ...) PRIN
 void error_fill_system(pq_error *error, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* These are macros so that static analysis sees which status comes back. */
-#define error_set(error, status, ...) (error_fill(error, status, __VA_ARGS__), (status))
+#define error_set(error, status, ...) (error_fill(error, status, __VA_ARGS__), (pq_status)(status))
 
 /* PQ_SYSTEM, with ": " and the text of errno appended. errno is preserved. */
-#define error_system(error, ...) (error_fill_system(error, __VA_ARGS__), PQ_SYSTEM)
+#define error_system(error, ...) (error_fill_system(error, __VA_ARGS__), (pq_status)PQ_SYSTEM)
 
 /* Puts context and ": " in front of the message. */
 void error_prefix(pq_error *error, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -106,3 +106,5 @@ pq_status pq_cursor_list(pq *queue, pq_cursor_state **states, size_t *count, pq_
 
 /* A name as pq_cursor_list() gives it. */
 void pq_cursor_stored_name(const char *name, char stored[PQ_CURSOR_NAME_MAX + 1]);
+
+const char *pq_cursor_kind_name(pq_cursor_kind kind);

@@ -100,12 +100,9 @@ static json_t *json_of_age(int64_t time)
 
 json_t *json_of_cursor(const pq_cursor_state *cursor)
 {
-    const char *kind = cursor->kind == PQ_CURSOR_INBOUND  ? "inbound"
-                       : cursor->kind == PQ_CURSOR_FILING ? "filing"
-                                                          : "subscriber";
     json_t *object = json_object();
     put(object, "name", json_of_text(cursor->name));
-    put(object, "kind", json_string(kind));
+    put(object, "kind", json_string(pq_cursor_kind_name(cursor->kind)));
     put(object, "seq", json_of_count(cursor->position.seq));
     put(object, "moved", json_of_time(cursor->moved));
     put(object, "open", json_boolean(cursor->open));

@@ -1,0 +1,15 @@
+/* A new queue file, which has no name until it is whole: a failure or a kill leaves nothing. */
+#pragma once
+
+#include "pq/queue.h"
+
+#include <sys/stat.h>
+
+/* Makes an empty queue in the folder of `path`, mapped, with nobody attached. With `heir_of`, it
+ * takes that identity's id and creation time. Free it with handle_free(). */
+pq_status blank_new(const char *path, const pq_limits *limits, const file_identity *heir_of,
+                    pq **made, pq_error *error);
+
+/* Marks it clean, syncs it, and gives it its name. With `replaced`, it takes that file's place,
+ * owner and mode; otherwise PQ_EXISTS if the name is taken. */
+pq_status blank_publish(pq *queue, const struct stat *replaced, pq_error *error);

@@ -1,0 +1,40 @@
+/* A reader's walk over the entries. It copies a run of slots in one turn of the lock, and pins
+ * them. reader.c moves and pins; read.c turns entries into products and gaps. Call without the
+ * lock. */
+#pragma once
+
+#include "pq/reader.h"
+#include "pq/slot.h"
+
+enum { READ_AHEAD = 256 };
+
+struct pq_reader {
+    pq *queue;
+    shared_reader *pins;
+    const selector *selection;
+    selector *own_selection;
+    unsigned flags;
+
+    pq_position position, before;
+    pq_gap pending;    /* told first, if it has a reason */
+    uint64_t seen_seq; /* marks->last_seq when it last found nothing more */
+    uint64_t burials;  /* as of the read-ahead */
+    uint64_t in_hand;  /* a sequence number, or 0 */
+    pinned_range kept;
+    uint64_t pinned_bytes;
+
+    unsigned next, count, window;
+    slot ahead[READ_AHEAD];
+};
+
+/* Moves past the next entry, which is then in hand. Also PQ_END, or PQ_GAP after an overrun. */
+pq_status reader_next_entry(pq_reader *reader, const slot **entry, pq_gap *gap, pq_error *error);
+
+/* The entry after the one in hand, if it has been read ahead; else NULL. */
+static inline const slot *reader_peek(const pq_reader *reader)
+{
+    return reader->next < reader->count ? &reader->ahead[reader->next] : NULL;
+}
+
+/* Moves past the entry that reader_peek() gave. */
+void reader_pass(pq_reader *reader);
