@@ -1,0 +1,78 @@
+#include "base/feed.h"
+#include "base/gap.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/remote.h"
+#include "cli/shared.h"
+#include "relay/log.h"
+#include "relay/status/json.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static pq_status print_text(void *context, const pq_product *product, pq_error *error)
+{
+    (void)context, (void)error;
+    char id[4 * PQ_ID_MAX + 1];
+    printf("%s %10" PRIu64 " %s %s\n", show_time(product->inserted).text, product->info.size,
+           feed_show(&product->info).text, text_escape(id, sizeof id, product->info.id));
+    return PQ_OK;
+}
+
+static pq_status print_json(void *context, const pq_product *product, pq_error *error)
+{
+    (void)context, (void)error;
+    json_print_line(json_of_product(product));
+    return PQ_OK;
+}
+
+static void note_gap(void *context, const pq_gap *gap)
+{
+    (void)context;
+    fflush(stdout);
+    log_warn("gap: %s", gap_show(gap).text);
+}
+
+static pq_status flush(void *context, pq_error *error)
+{
+    (void)context;
+    return fflush(stdout) ? error_system(error, "cannot write the output") : PQ_OK;
+}
+
+static int run(const cli_args *args)
+{
+    link_peer peer;
+    link_wish wish;
+    int status = cli_parse_peer(args, &peer);
+    if (status == EXIT_DONE)
+        status = cli_parse_wish(args, &wish);
+    if (status != EXIT_DONE)
+        return status;
+    wish.follow = !cli_flag(args, "once");
+    cli_stop_on_signal(&peer);
+    link_taker taker = {.notice = cli_flag(args, "json") ? print_json : print_text,
+                        .gap = note_gap,
+                        .caught_up = flush};
+    pq_error error;
+    pq_status outcome = link_fetch(&peer, &wish, &taker, &error);
+    bool done = outcome == PQ_OK || (outcome == PQ_INTERRUPTED && wish.follow);
+    return done ? EXIT_DONE : cli_fail(&error);
+}
+
+static const cli_option options[] = {
+    {"once", 0, NULL, "show what it has now, and exit"},
+    {"json", 0, NULL, "one JSON object a line, as list prints"},
+    {0},
+};
+
+const cli_command notify_command = {
+    .name = "notify",
+    .operands = "HOST[:PORT]",
+    .summary = "show what an upstream has, and then what it gets",
+    .details = "Only descriptions travel, and no hold is moved. The relay needs an ALLOW line.",
+    .example = "pqrelay notify hub.example.org -f 'muser.*' --since 10m",
+    .options = {cli_select_options, options, cli_remote_options},
+    .least = 1,
+    .most = 1,
+    .run = run,
+};
