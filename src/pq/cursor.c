@@ -61,7 +61,7 @@ pq_position pq_cursor_durable(const pq_cursor *cursor)
     return cursor->durable;
 }
 
-pq_status pq_cursor_move(pq_cursor *cursor, const pq_position *position, pq_error *error)
+static pq_status move(pq_cursor *cursor, const pq_position *position, bool behind, pq_error *error)
 {
     pq *queue = cursor->queue;
     pq_status status = queue_lock(queue, error);
@@ -69,13 +69,23 @@ pq_status pq_cursor_move(pq_cursor *cursor, const pq_position *position, pq_erro
         return status;
     if (position->seq != cursor->position.seq)
         cursor->stored->moved_at = order_now(queue);
-    mark_move(queue, cursor->stored, position);
-    cursor->stamp = mark_current(cursor->stored).stamp;
+    (behind ? mark_move_behind : mark_move)(queue, cursor->stored, position);
+    cursor->stamp = mark_live(queue, cursor->stored).stamp;
     cursor->position = *position;
     queue_unlock(queue);
     if (cursor_holds(cursor->stored))
         bell_ring(queue, PQ_BELL_ROOM);
     return PQ_OK;
+}
+
+pq_status pq_cursor_move(pq_cursor *cursor, const pq_position *position, pq_error *error)
+{
+    return move(cursor, position, false, error);
+}
+
+pq_status pq_cursor_move_behind(pq_cursor *cursor, const pq_position *position, pq_error *error)
+{
+    return move(cursor, position, true, error);
 }
 
 void pq_cursor_step(pq_cursor *cursor, const pq_position *position, uint64_t note)

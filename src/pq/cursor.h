@@ -53,6 +53,10 @@ pq_position pq_cursor_durable(const pq_cursor *cursor);
  * the machine. */
 void pq_cursor_step(pq_cursor *cursor, const pq_position *position, uint64_t note);
 
+/* pq_cursor_move() for a cursor in this queue whose steps have gone ahead: the last step stays in
+ * force, whenever the process is killed. */
+pq_status pq_cursor_move_behind(pq_cursor *cursor, const pq_position *position, pq_error *error);
+
 /* The last step and its note if that survived and came after the last move; otherwise the last
  * move, and 0. `note` may be NULL. */
 pq_position pq_cursor_live(const pq_cursor *cursor, uint64_t *note);

@@ -60,6 +60,14 @@ void mark_move(const pq *queue, file_cursor *cursor, const pq_position *position
     put(&cursor->moved[!later_of(cursor->moved, cursor->salt)], mark, cursor->salt);
 }
 
+void mark_move_behind(const pq *queue, file_cursor *cursor, const pq_position *position)
+{
+    cursor_mark live = mark_live(queue, cursor);
+    mark_step(queue, cursor, &live.position, live.note, live.stamp + 2);
+    cursor_mark mark = {.position = *position, .stamp = live.stamp + 1};
+    put(&cursor->moved[!later_of(cursor->moved, cursor->salt)], mark, cursor->salt);
+}
+
 void mark_save(const pq *queue, file_cursor *cursor)
 {
     cursor_mark current = mark_current(cursor);

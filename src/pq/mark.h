@@ -10,6 +10,9 @@ cursor_mark mark_current(const file_cursor *cursor);
 
 void mark_move(const pq *queue, file_cursor *cursor, const pq_position *position);
 
+/* The same, leaving the live mark in force throughout. */
+void mark_move_behind(const pq *queue, file_cursor *cursor, const pq_position *position);
+
 /* At the start of a sync. The last mark that is known to be safe is left alone. */
 void mark_save(const pq *queue, file_cursor *cursor);
 
