@@ -1,1 +1,2 @@
 EXTRA_DIST += %D%/common.py
+EXTRA_DIST += %D%/rules.py

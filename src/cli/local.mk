@@ -3,7 +3,9 @@ pqrelay_SOURCES += %D%/command.c %D%/command.h
 pqrelay_SOURCES += %D%/paths.c %D%/paths.h
 pqrelay_SOURCES += %D%/progress.c %D%/progress.h
 pqrelay_SOURCES += %D%/table.c %D%/table.h
-pqrelay_SOURCES += %D%/scour.c
+pqrelay_SOURCES += %D%/act.c %D%/scour.c
+pqrelay_SOURCES += %D%/standalone.c %D%/standalone.h
+include %D%/ldm/local.mk
 pqrelay_SOURCES += %D%/shared.c %D%/shared.h
 pqrelay_SOURCES += %D%/sizing.c %D%/sizing.h
 pqrelay_SOURCES += %D%/walk.c %D%/walk.h

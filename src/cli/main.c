@@ -3,6 +3,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/ldm/ldm.h"
 #include "relay/log.h"
 
 #include <errno.h>
@@ -73,7 +74,8 @@ int main(int argc, char **argv)
 {
     sigaction(SIGBUS, &(struct sigaction){.sa_handler = explain_bus_error}, NULL);
     signal(SIGXFSZ, SIG_IGN); /* a write past `ulimit -f` then fails with a cause */
-    int status = run(argc, argv);
+    const ldm_command *alias = argc ? ldm_find(argv[0]) : NULL;
+    int status = alias ? ldm_run(alias, argc, argv) : run(argc, argv);
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_DONE) {
         log_error("cannot write the output: %s", strerror(errno));
         return EXIT_FAILED;

@@ -24,6 +24,7 @@ typedef struct runner {
     actor acting;
     pq_reader *reader;
     pq_bell *bell;
+    bool armed;                /* the bell, just before this look at the queue */
     pq_position safe, syncing; /* on disk; and on its way there, if `sync_running` */
     bool sync_running, blocked, ended;
     uint64_t lost_through; /* not yet told to the cursor; or 0 */
@@ -57,9 +58,7 @@ static pq_status move_cursor(runner *run, const pq_position *position, pq_error 
     if (run->lost_through)
         pq_cursor_lost(steps->cursor, run->lost_through);
     run->lost_through = 0;
-    pq_status status = pq_cursor_move(steps->cursor, position, error);
-    trail_mark(steps, steps->action, steps->offset);
-    return status;
+    return pq_cursor_move_behind(steps->cursor, position, error);
 }
 
 static pq_status collect_sync(runner *run, bool wait, pq_error *error)
@@ -200,7 +199,8 @@ static void rest(runner *run)
 static pq_status step(runner *run, pq_error *error)
 {
     trail *steps = &run->scene->steps;
-    pq_bell_arm(run->bell);
+    bool armed = run->armed;
+    run->armed = false;
     int64_t since;
     if (steps->cursor && pq_cursor_take_rewind(steps->cursor, &since)) {
         log_info("going back, to run the rules again");
@@ -218,8 +218,12 @@ static pq_status step(runner *run, pq_error *error)
         run->lost_through = pq_reader_position(run->reader).seq;
     }
     trail_advance(steps, pq_reader_position(run->reader));
-    if (status == PQ_END)
+    if (status == PQ_END && armed) {
         rest(run);
+    } else if (status == PQ_END) {
+        pq_bell_arm(run->bell);
+        run->armed = true;
+    }
     return PQ_OK;
 }
 

@@ -1,0 +1,160 @@
+#include "cli/ldm/ldm.h"
+
+#include "base/alloc.h"
+#include "base/bytes.h"
+#include "base/clock.h"
+#include "base/units.h"
+#include "cli/shared.h"
+#include "relay/config/config.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define SECONDS_MAX (UINT64_C(1) << 40)
+
+static const ldm_command *const commands[] = {
+#define LDM_NAME(name) &name##_ldm,
+#include "cli/ldm/names.def"
+#undef LDM_NAME
+};
+
+static volatile sig_atomic_t stop_asked;
+
+const ldm_command *ldm_find(const char *program)
+{
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (strcmp(basename(program), commands[i]->name) == 0)
+            return commands[i];
+    return NULL;
+}
+
+static int misuse(const ldm_command *command)
+{
+    fprintf(stderr, "Usage: %s [-v] [-x] [-l log] %s\n", command->name, command->usage);
+    return LDM_FAILED;
+}
+
+int ldm_run(const ldm_command *command, int argc, char **argv)
+{
+    ldm_args args = {0};
+    char letters[64];
+    snprintf(letters, sizeof letters, "vxl:%s", command->letters);
+    for (int letter; (letter = getopt(argc, argv, letters)) != -1;) {
+        if (letter == '?')
+            return misuse(command);
+        args.flags[letter] = optarg ? optarg : "";
+    }
+    args.operands = argv + optind;
+    args.count = argc - optind;
+    if (command->most >= 0 && args.count > command->most)
+        return misuse(command);
+    ldm_level least = args.flags['x'] ? LDM_DEBUG : args.flags['v'] ? LDM_INFO : LDM_NOTE;
+    return ldm_log_open(command->name, args.flags['l'], least) ? command->run(&args) : LDM_FAILED;
+}
+
+int ldm_fail(const pq_error *error, int status)
+{
+    ldm_log(LDM_ERROR, "%s", error->message);
+    return status;
+}
+
+bool ldm_number(const ldm_args *args, char letter, uint64_t *value)
+{
+    const char *text = args->flags[(int)letter];
+    pq_error error;
+    if (!text || parse_count(text, value, &error) == PQ_OK)
+        return true;
+    ldm_log(LDM_ERROR, "-%c: %s", letter, error.message);
+    return false;
+}
+
+bool ldm_seconds(const ldm_args *args, char letter, int64_t *duration)
+{
+    uint64_t seconds = (uint64_t)(*duration / SECOND);
+    bool valid = ldm_number(args, letter, &seconds);
+    *duration = (int64_t)MIN(seconds, SECONDS_MAX) * SECOND;
+    return valid;
+}
+
+bool ldm_offset(const ldm_args *args, int64_t *since)
+{
+    int64_t ago = 0, now = clock_wall();
+    bool valid = ldm_seconds(args, 'o', &ago);
+    if (args->flags['o'])
+        *since = MAX(now - ago, 0);
+    return valid;
+}
+
+bool ldm_selection(const ldm_args *args, selector **selection)
+{
+    const char *feeds = args->flags['f'], *wanted = args->flags['p'];
+    pq_error error;
+    *selection = NULL;
+    if ((!feeds && !wanted) || selector_add(selection, feeds, wanted, NULL, 0, &error) == PQ_OK)
+        return true;
+    return ldm_fail(&error, false);
+}
+
+bool ldm_feed(const ldm_args *args, feed_name *feed, pq_info *info)
+{
+    pq_error error;
+    if (feed_parse(args->flags['f'] ? args->flags['f'] : "EXP", feed, &error) != PQ_OK)
+        return ldm_fail(&error, false);
+    info->feed = feed->name;
+    info->feed_mask = feed->mask;
+    return true;
+}
+
+char *ldm_path(const char *given, const char *path)
+{
+    const char *home = getenv("LDMHOME");
+    home = home ? home : getenv("HOME");
+    return given ? must_copy(given) : must_format("%s/%s", home ? home : ".", path);
+}
+
+char *ldm_queue_path(const ldm_args *args)
+{
+    const char *given = args->flags['q'] ? args->flags['q'] : getenv("PQRELAY_QUEUE");
+    config *settings = given ? NULL : config_load(config_path(NULL), &(findings){.quiet = true});
+    char *path = ldm_path(settings ? settings->queue : given, "var/queues/ldm.pq");
+    config_free(settings);
+    return path;
+}
+
+bool ldm_open_queue(const ldm_args *args, pq **queue)
+{
+    char *path = ldm_queue_path(args);
+    pq_error error;
+    bool opened = cli_open_path(path, false, queue, &error) == PQ_OK;
+    free(path);
+    return opened || ldm_fail(&error, false);
+}
+
+static void note_stop(int number)
+{
+    (void)number;
+    stop_asked = true;
+}
+
+void ldm_catch_stops(void)
+{
+    struct sigaction action = {.sa_handler = note_stop};
+    sigaction(SIGTERM, &action, NULL);
+    sigaction(SIGINT, &action, NULL);
+}
+
+bool ldm_stopped(void)
+{
+    return stop_asked;
+}
+
+bool ldm_repeat_after(int64_t interval)
+{
+    fflush(stdout);
+    int64_t end = clock_steady() + interval;
+    for (int64_t left; !stop_asked && (left = end - clock_steady()) > 0;)
+        poll(NULL, 0, (int)(MIN(left, SECOND) / MILLISECOND) + 1);
+    return interval && !stop_asked;
+}

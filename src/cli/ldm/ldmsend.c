@@ -1,0 +1,69 @@
+#include "cli/ldm/remote.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { SYSTEM_ERROR = 3, NO_CONNECTION = 5 };
+
+static pq_status send_file(link_upload *upload, pq_info info, pq_error *error)
+{
+    int fd = open(info.id, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return error_system(error, "cannot read %s", info.id);
+    struct stat file;
+    pq_status status;
+    if (fstat(fd, &file) != 0 || !S_ISREG(file.st_mode)) {
+        status = error_set(error, PQ_INVALID, "%s is not a regular file", info.id);
+    } else {
+        info.size = (uint64_t)file.st_size;
+        status = link_upload_file(upload, &info, fd, error);
+    }
+    close(fd);
+    if (status == PQ_OK)
+        ldm_log_product(&info, false);
+    return status;
+}
+
+/* A file that is unreadable or unwanted is logged, and is no failure. */
+static pq_status send_all(link_upload *upload, char **paths, pq_info info, pq_error *error)
+{
+    for (; *paths; paths++, info.number++) {
+        info.id = *paths;
+        pq_status status = send_file(upload, info, error);
+        if (status != PQ_OK && !link_upload_is_up(upload))
+            return status;
+        if (status != PQ_OK)
+            ldm_log(LDM_ERROR, "%s", error->message);
+    }
+    return link_upload_finish(upload, NULL, error);
+}
+
+static int run(const ldm_args *args)
+{
+    pq_info info = {.digest_kind = PQ_MD5, .signing = PQ_SIGN_CONTENT};
+    feed_name feed;
+    link_peer peer;
+    if (!args->count) {
+        ldm_log(LDM_ERROR, "no file to send");
+        return LDM_FAILED;
+    }
+    if (!ldm_peer(args, args->flags['h'], &peer) || !ldm_feed(args, &feed, &info) ||
+        !ldm_number(args, 's', &info.number))
+        return LDM_FAILED;
+    const char *feeds = args->flags['f'] ? args->flags['f'] : "EXP";
+    link_upload *upload = NULL;
+    pq_error error;
+    pq_status status = link_upload_open(&peer, feeds, NULL, &upload, &error);
+    if (status == PQ_OK)
+        status = send_all(upload, args->operands, info, &error);
+    link_upload_close(upload);
+    if (status == PQ_OK)
+        return 0;
+    return ldm_fail(&error,
+                    status == PQ_NOT_FOUND || status == PQ_INVALID ? NO_CONNECTION : SYSTEM_ERROR);
+}
+
+const ldm_command ldmsend_ldm = {
+    "ldmsend", "h:f:s:P:", "[-h host] [-P port] [-f feed] [-s seq] file...", -1, run};

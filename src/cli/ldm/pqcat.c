@@ -1,0 +1,119 @@
+#include "base/gap.h"
+#include "base/hasher.h"
+#include "base/io.h"
+#include "cli/ldm/ldm.h"
+#include "pq/inspect.h"
+#include "pq/reader.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+typedef struct cat {
+    int output;      /* -1: none */
+    hasher *hashing; /* with -c */
+    bool follow, with_origin;
+    uint64_t count;
+} cat;
+
+static void check_signature(hasher *hashing, const pq_product *product)
+{
+    pq_info again = product->info;
+    again.signing = PQ_SIGN_CONTENT;
+    if (hasher_run(hashing, &again, product->content, NULL) == PQ_OK &&
+        memcmp(again.signature, product->info.signature, PQ_SIGNATURE_SIZE) == 0)
+        return;
+    again.signing = PQ_SIGN_DEFAULT;
+    if (hasher_run(hashing, &again, product->content, NULL) != PQ_OK ||
+        memcmp(again.signature, product->info.signature, PQ_SIGNATURE_SIZE) != 0)
+        ldm_log(LDM_ERROR, "signature mismatch: %s", again.id);
+}
+
+static pq_status put(cat *state, const pq_product *product, pq_error *error)
+{
+    state->count++;
+    ldm_log_product(&product->info, state->with_origin);
+    if (state->hashing)
+        check_signature(state->hashing, product);
+    if (state->output >= 0 && !write_all(state->output, product->content, product->info.size))
+        return error_system(error, "cannot write the output");
+    return PQ_OK;
+}
+
+static pq_status copy_all(cat *state, pq_reader *reader, pq_error *error)
+{
+    pq_status status = PQ_OK;
+    while (status == PQ_OK && !ldm_stopped()) {
+        pq_product product;
+        pq_gap gap;
+        pq_status found = pq_read(reader, &product, &gap, error);
+        if (found == PQ_OK)
+            status = put(state, &product, error);
+        else if (found == PQ_GAP)
+            ldm_log(LDM_WARN, "gap: %s", gap_show(&gap).text);
+        else if (found == PQ_END && state->follow)
+            pq_wait(reader, 1000);
+        else
+            return found == PQ_END ? PQ_OK : found;
+    }
+    return status;
+}
+
+static pq_status check_count(pq *queue, uint64_t count, pq_error *error)
+{
+    pq_stats stats;
+    pq_status status = pq_stat(queue, &stats, error);
+    if (status != PQ_OK || stats.products == count)
+        return status;
+    return error_set(error, PQ_DAMAGED,
+                     "%" PRIu64 " products were read, and the queue has %" PRIu64, count,
+                     stats.products);
+}
+
+static pq_status cat_queue(const ldm_args *args, pq *queue, pq_reader *reader, cat *state,
+                           pq_error *error)
+{
+    const char *path = args->flags['s'] ? NULL : args->operands[0];
+    state->output = args->flags['s'] ? -1 : STDOUT_FILENO;
+    if (path && (state->output = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666)) < 0)
+        return error_system(error, "cannot write %s", path);
+    pq_status status = args->flags['c'] ? hasher_new(&state->hashing, error) : PQ_OK;
+    if (state->follow)
+        ldm_catch_stops();
+    if (status == PQ_OK)
+        status = copy_all(state, reader, error);
+    ldm_log(LDM_NOTE, "Number of products %" PRIu64, state->count);
+    hasher_free(state->hashing);
+    if (path && close(state->output) != 0 && status == PQ_OK)
+        status = error_system(error, "cannot write %s", path);
+    return status == PQ_OK && args->flags['s'] ? check_count(queue, state->count, error) : status;
+}
+
+static int run(const ldm_args *args)
+{
+    int64_t since = 0, interval = 0;
+    selector *selection = NULL;
+    pq *queue;
+    if (!ldm_offset(args, &since) || !ldm_seconds(args, 'i', &interval) ||
+        !ldm_selection(args, &selection) || !ldm_open_queue(args, &queue)) {
+        selector_free(selection);
+        return LDM_FAILED;
+    }
+    cat state = {.follow = interval > 0, .with_origin = args->flags['O']};
+    pq_reader *reader = NULL;
+    pq_error error;
+    pq_status status = pq_reader_new(queue, selection, 0, &reader, &error);
+    if (status == PQ_OK)
+        status = pq_reader_seek_time(reader, since, &error);
+    if (status == PQ_OK)
+        status = cat_queue(args, queue, reader, &state, &error);
+    pq_reader_close(reader);
+    pq_close(queue);
+    selector_free(selection);
+    return status == PQ_OK ? 0 : ldm_fail(&error, LDM_FAILED);
+}
+
+const ldm_command pqcat_ldm = {
+    "pqcat", "f:p:o:i:csOq:",
+    "[-f feed] [-p pattern] [-o offset] [-i interval] [-c] [-s] [-O] [-q queue] [outfile]", 1, run};

@@ -1,0 +1,28 @@
+#include "cli/ldm/remote.h"
+
+enum { LDM_PORT = 388 };
+
+static bool stopped(void *context)
+{
+    (void)context;
+    return ldm_stopped();
+}
+
+bool ldm_peer(const ldm_args *args, const char *host, link_peer *peer)
+{
+    uint64_t port = CONFIG_DEFAULT_PORT;
+    if (!ldm_number(args, 'P', &port))
+        return false;
+    if (port == 0 || port > UINT16_MAX) {
+        ldm_log(LDM_ERROR, "-P: a port is from 1 to %d", UINT16_MAX);
+        return false;
+    }
+    if (port == LDM_PORT) /* a script from LDM means the usual port */
+        port = CONFIG_DEFAULT_PORT;
+    *peer = (link_peer){.stopped = stopped};
+    pq_error error;
+    if (endpoint_parse(host ? host : "localhost", (uint16_t)port, &peer->where, &error) != PQ_OK)
+        return ldm_fail(&error, false);
+    ldm_catch_stops();
+    return true;
+}

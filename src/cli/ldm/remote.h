@@ -1,0 +1,9 @@
+/* What the commands that talk to a relay share. */
+#pragma once
+
+#include "cli/ldm/ldm.h"
+#include "relay/link/client.h"
+
+/* From `host` (NULL: localhost), which may have a port, and -P. SIGTERM and SIGINT end its
+ * sessions. False once the cause has been logged. */
+bool ldm_peer(const ldm_args *args, const char *host, link_peer *peer);
