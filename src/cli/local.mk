@@ -13,3 +13,5 @@ pqrelay_SOURCES += %D%/create.c %D%/insert.c %D%/list.c %D%/cat.c %D%/delete.c %
 pqrelay_SOURCES += %D%/verify.c %D%/resize.c %D%/gaps.c
 pqrelay_SOURCES += %D%/intake/intake.c %D%/intake/intake.h
 pqrelay_SOURCES += %D%/intake/endless.c %D%/intake/files.c %D%/intake/ldm_stream.c
+pqrelay_SOURCES += %D%/cursors.c %D%/cursors.h
+pqrelay_SOURCES += %D%/run.c %D%/check.c %D%/release.c %D%/rewind.c %D%/resend.c

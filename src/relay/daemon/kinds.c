@@ -2,15 +2,23 @@
 
 #include "base/bytes.h"
 #include "relay/daemon/keeper.h"
+#include "relay/link/workers.h"
 #include "relay/rules/worker.h"
+#include "relay/status/http.h"
+#include "relay/status/probe_worker.h"
 #include "relay/store/store.h"
 #include "relay/watch/watch.h"
 
 static const worker_kind kinds[] = {
+    {CONFIG_LISTEN, "serve", .run = serve_run, .start = START_REQUIRED},
+    {CONFIG_REQUEST, "request", .run = request_run},
+    {CONFIG_SEND, "send", .run = push_run},
     {CONFIG_WATCH, "watch", .run = watch_run, .start = START_AWAITED, .no_wait = true},
     {CONFIG_STORE, "store", .run = store_run},
     {CONFIG_RULES, "rules", .run = rules_worker},
     {CONFIG_EXEC, "exec", .run = keeper_run, .no_queue = true},
+    {CONFIG_HTTP, "http", .run = http_run, .start = START_REQUIRED},
+    {CONFIG_PROBE, "probe", .run = probe_run, .no_queue = true},
 };
 
 const worker_kind *worker_kind_of(config_kind directive)

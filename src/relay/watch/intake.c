@@ -233,5 +233,5 @@ pq_status intake_step(intake *work, uint64_t *newest, pq_error *error)
         close(work->batch[i].fd);
     work->limit = status == PQ_BUSY ? 1 : MIN(4 * work->limit, BATCH_FILES);
     *newest = MAX(*newest, work->newest);
-    return status;
+    return status == PQ_OK && !count ? PQ_END : status;
 }

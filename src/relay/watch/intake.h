@@ -10,6 +10,6 @@ typedef struct intake intake;
 intake *intake_new(source *from, scan *folders);
 void intake_free(intake *work);
 
-/* Takes one batch, from each line in turn. PQ_BUSY: the queue has no room; the files stay first in
- * their line. *newest is raised to the highest sequence number given. */
+/* Takes one batch, from each line in turn. PQ_END: none was ready. PQ_BUSY: the queue has no room;
+ * the files stay first in their line. *newest is raised to the highest sequence number given. */
 pq_status intake_step(intake *work, uint64_t *newest, pq_error *error);

@@ -105,19 +105,23 @@ static pq_status set_up(watcher *job, worker *self, pq_error *error)
 
 static pq_status insert_files(watcher *job, int64_t *next, pq_error *error)
 {
+    const pending *waiting = &job->from.waiting;
     int64_t now = clock_steady();
-    pq_status status = PQ_OK;
-    if (now >= MAX(pending_next_due(&job->from.waiting), job->next_try)) {
+    pq_status status = PQ_END;
+    if (now < pending_next_due(waiting)) {
+        job->full_since = job->next_try = 0;
+    } else if (now >= job->next_try) {
         if (job->full_since)
             pq_bell_arm(job->room);
         status = intake_step(job->work, &job->newest, error);
         job->next_try = status == PQ_BUSY && job->full_since ? now + ROOM_RETRY : 0;
-        job->full_since = status != PQ_BUSY ? 0 : job->full_since ? job->full_since : now;
-    } else if (now >= job->next_try) {
-        job->full_since = job->next_try = 0;
     }
-    *next = MIN(*next, MAX(pending_next_due(&job->from.waiting), job->next_try));
-    return status == PQ_BUSY || status == PQ_INTERRUPTED ? PQ_OK : status;
+    if (status == PQ_OK)
+        job->full_since = 0;
+    if (status == PQ_BUSY && !job->full_since)
+        job->full_since = now;
+    *next = MIN(*next, MAX(pending_next_due(waiting), job->next_try));
+    return status == PQ_END || status == PQ_BUSY || status == PQ_INTERRUPTED ? PQ_OK : status;
 }
 
 static void note_durable(watcher *job, uint64_t seq)
