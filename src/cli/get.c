@@ -24,7 +24,7 @@ static pq_status begin(void *context, const pq_info *info, pq_error *error)
 {
     getting *self = context;
     self->size = info->size;
-    return filer_begin(self->files, info, 0, error);
+    return filer_begin(self->files, info, error);
 }
 
 static pq_status write_bytes(void *context, const void *bytes, size_t size, pq_error *error)

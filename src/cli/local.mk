@@ -15,3 +15,5 @@ pqrelay_SOURCES += %D%/intake/intake.c %D%/intake/intake.h
 pqrelay_SOURCES += %D%/intake/endless.c %D%/intake/files.c %D%/intake/ldm_stream.c
 pqrelay_SOURCES += %D%/cursors.c %D%/cursors.h
 pqrelay_SOURCES += %D%/run.c %D%/check.c %D%/release.c %D%/rewind.c %D%/resend.c
+pqrelay_SOURCES += %D%/remote.c %D%/remote.h
+pqrelay_SOURCES += %D%/send.c %D%/get.c %D%/notify.c %D%/keygen.c

@@ -42,6 +42,9 @@ void pq_draft_park(pq_draft *draft);
 /* Takes up a cursor's partial product. PQ_NOT_FOUND: there is none. */
 pq_status pq_draft_resume(pq_cursor *owner, pq_draft **draft, pq_error *error);
 
+/* How much of a cursor's partial product is there (0: it has none), without taking it up. */
+uint64_t pq_draft_peek(pq_cursor *owner, uint8_t *signature, uint64_t *content_checksum);
+
 const pq_info *pq_draft_info(const pq_draft *draft);
 uint64_t pq_draft_filled(const pq_draft *draft);
 

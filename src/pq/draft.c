@@ -162,6 +162,24 @@ static uint32_t claim_partial(const pq_cursor *owner, slot *copy)
     return slot_number(queue, stored);
 }
 
+uint64_t pq_draft_peek(pq_cursor *owner, uint8_t *signature, uint64_t *content_checksum)
+{
+    pq *queue = owner->queue;
+    if (queue_lock(queue, NULL) != PQ_OK)
+        return 0;
+    const slot *stored = partial_of(queue, owner->stored);
+    pq_info info;
+    uint64_t filled = 0;
+    if (stored &&
+        description_decode(record_description(queue, stored), stored->description_size, &info)) {
+        memcpy(signature, stored->signature, PQ_SIGNATURE_SIZE);
+        *content_checksum = info.checksum;
+        filled = owner->stored->partial_filled;
+    }
+    queue_unlock(queue);
+    return filled;
+}
+
 pq_status pq_draft_resume(pq_cursor *owner, pq_draft **resumed, pq_error *error)
 {
     pq *queue = owner->queue;

@@ -157,17 +157,6 @@ static pq_status durable(usw_sink *sink, int64_t now, pq_position *position, int
     return pq_sync_start(self->queue, &self->ticket, error);
 }
 
-static void offer_partial(const inlet *self, usw_message *greeting)
-{
-    pq_draft *draft;
-    if (pq_draft_resume(self->cursor, &draft, NULL) != PQ_OK)
-        return;
-    memcpy(greeting->partial.bytes, pq_draft_info(draft)->signature, PQ_SIGNATURE_SIZE);
-    greeting->partial_checksum = pq_draft_info(draft)->checksum;
-    greeting->offset = pq_draft_filled(draft);
-    pq_draft_park(draft);
-}
-
 void inlet_open(inlet *self, usw_message *greeting)
 {
     self->sink = (usw_sink){.take = take,
@@ -184,7 +173,8 @@ void inlet_open(inlet *self, usw_message *greeting)
     greeting->credit = USW_CREDIT_FIRST;
     if (self->cursor) {
         greeting->position = pq_cursor_position(self->cursor);
-        offer_partial(self, greeting);
+        greeting->offset =
+            pq_draft_peek(self->cursor, greeting->partial.bytes, &greeting->partial_checksum);
     }
 }
 

@@ -20,9 +20,9 @@ struct outlet {
     outlet_setup setup;
     pq_reader *reader;
     pq_product product;
-    usw_found in_hand; /* USW_FOUND_NOTHING if there is nothing */
-    pq_position before_gap;
-    pq_position sent; /* the furthest that a receiver can have been told of */
+    usw_found in_hand;   /* USW_FOUND_NOTHING if there is nothing */
+    pq_position foreign; /* the receiver's, if this queue cannot have issued it */
+    pq_position sent;    /* the furthest that a receiver can have been told of */
     uint64_t last_seq;
     bool lending;
     int64_t in_the_way_since;
@@ -106,7 +106,7 @@ static usw_found read_next(outlet *self, pq_error *error)
     case PQ_OK:
         return take_product(self);
     case PQ_GAP:
-        self->before_gap = self->sent;
+
         return *self->source.gap.where ? USW_FOUND_GAP : hold_own_gap(self, self->setup.relay);
     case PQ_AGAIN:
         return USW_FOUND_NOT_YET;
@@ -139,13 +139,21 @@ static void pass(usw_source *source)
     ((outlet *)source)->in_hand = USW_FOUND_NOTHING;
 }
 
+static bool is_replacement(const outlet *self)
+{
+    return self->in_hand == USW_FOUND_GAP && self->source.gap.reason == PQ_GAP_REPLACED &&
+           !self->source.gap.hops && position_is_set(&self->foreign);
+}
+
 static pq_position position(usw_source *source)
 {
     outlet *self = (outlet *)source;
-    if (self->in_hand == USW_FOUND_GAP)
-        return self->before_gap;
-    self->sent = self->in_hand == USW_FOUND_PRODUCT ? pq_reader_position_before(self->reader)
-                                                    : pq_reader_position(self->reader);
+    /* The receiver keeps its old position until it has been told of the gap. */
+    if (is_replacement(self))
+        return self->foreign;
+    self->sent = self->in_hand == USW_FOUND_PRODUCT || self->in_hand == USW_FOUND_GAP
+                     ? pq_reader_position_before(self->reader)
+                     : pq_reader_position(self->reader);
     if (self->setup.cursor)
         pq_cursor_step(self->setup.cursor, &self->sent, 0);
     return self->sent;
@@ -161,7 +169,8 @@ static pq_status acknowledge(usw_source *source, const pq_position *position, pq
     outlet *self = (outlet *)source;
     pq_cursor *cursor = self->setup.cursor;
     if (!cursor || !is_ours(self, position) || position->seq > self->sent.seq ||
-        position->seq <= pq_cursor_position(cursor).seq)
+        position->seq <= pq_cursor_position(cursor).seq ||
+        !memcmp(position, &self->foreign, sizeof *position))
         return PQ_OK;
     pq_status status = pq_cursor_move(cursor, position, error);
     pq_cursor_step(cursor, &self->sent, 0);
@@ -219,7 +228,7 @@ static bool forfeit(usw_source *source, pq_gap_reason reason)
     int64_t time = self->product.inserted;
     source->gap = (pq_gap){.reason = (uint8_t)reason, .count = 1, .from = time, .to = time};
     gap_identify(&source->gap, pq_id(self->setup.queue), self->product.seq);
-    self->before_gap = pq_reader_position_before(self->reader);
+
     self->in_hand =
         hold_own_gap(self, reason == PQ_GAP_TOO_BIG ? self->setup.receiver : self->setup.relay);
     return true;
@@ -240,8 +249,7 @@ static usw_lag lag(usw_source *source, const pq_position *after)
 static pq_status take_up_cursor(outlet *self, bool afresh, pq_error *error)
 {
     pq_cursor *cursor = self->setup.cursor;
-    if (!is_ours(self, &self->sent))
-        return pq_cursor_select(cursor, self->setup.selection, error);
+
     pq_status status = PQ_OK;
     if (afresh && self->sent.seq < pq_cursor_position(cursor).seq)
         status = pq_cursor_move(cursor, &self->sent, error);
@@ -269,7 +277,15 @@ static pq_status start(outlet *self, const pq_position *from, int64_t since, pq_
     status = afresh ? pq_reader_seek_time(self->reader, since, error)
                     : pq_reader_seek(self->reader, from, error);
     self->sent = pq_reader_position(self->reader);
-    return status == PQ_OK && setup->cursor ? take_up_cursor(self, afresh, error) : status;
+    if (status == PQ_OK && setup->cursor)
+        status = take_up_cursor(self, afresh, error);
+    if (status != PQ_OK)
+        return status;
+    self->foreign = *from;
+    usw_found first = peek(&self->source, error);
+    if (!is_replacement(self))
+        self->foreign = (pq_position){0};
+    return first == USW_FOUND_FAULT ? error->status : PQ_OK;
 }
 
 pq_status outlet_open(const outlet_setup *setup, const pq_position *from, int64_t since,

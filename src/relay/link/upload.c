@@ -8,6 +8,7 @@
 #include "base/hasher.h"
 #include "base/pattern.h"
 #include "base/units.h"
+#include "pq/origin.h"
 #include "relay/link/dial.h"
 #include "relay/link/grant.h"
 #include "usw/sender.h"
@@ -34,7 +35,7 @@ struct link_upload {
     usw_budget budget;
     grant accepted;
     hasher *hashing;
-    feed_name feed;
+    origin_defaults defaults;
     uint8_t *buffer;
 
     item *first, **end;
@@ -181,25 +182,6 @@ pq_status link_upload_open(const link_peer *peer, const char *feeds,
     return PQ_OK;
 }
 
-static pq_status complete(link_upload *self, pq_info *info, pq_error *error)
-{
-    if (info->feed && *info->feed) {
-        feed_name feed;
-        if (feed_parse(info->feed, &feed, error) != PQ_OK)
-            return PQ_INVALID;
-        self->feed = feed;
-    } else {
-        self->feed = (feed_name){.mask = info->feed_mask ? info->feed_mask : FEED_EXP};
-    }
-    info->feed = self->feed.name;
-    info->feed_mask = self->feed.mask;
-    info->origin = info->origin && *info->origin ? info->origin : self->dial.host_name;
-    info->attributes = info->attributes ? info->attributes : "";
-    info->created = info->created ? info->created : clock_wall();
-    info->version = info->version ? info->version : info->created;
-    return description_check(info, error);
-}
-
 static pq_status vet(const link_upload *self, const pq_info *info, pq_error *error)
 {
     uint64_t most = self->dial.welcome->max_product;
@@ -239,7 +221,7 @@ pq_status link_upload_file(link_upload *upload, pq_info *info, int fd, pq_error 
 {
     if (!upload->up)
         return error_set(error, PQ_NOT_FOUND, "the session has ended");
-    pq_status status = complete(upload, info, error);
+    pq_status status = origin_complete(&upload->defaults, info, clock_wall(), error);
     if (status == PQ_OK)
         status = vet(upload, info, error);
     if (status == PQ_OK)
