@@ -16,3 +16,6 @@ UNIT_TESTS += test/unit/selector_test
 test_unit_selector_test_LDADD = $(TEST_LDADD)
 UNIT_TESTS += test/unit/description_test
 test_unit_description_test_LDADD = $(TEST_LDADD)
+
+SCENARIOS += test/scenario/test_status.py test/scenario/test_metrics.py test/scenario/test_page.py
+SCENARIOS += test/scenario/test_probe.py test/scenario/test_install.py

@@ -62,6 +62,30 @@ static void check_queue(verdicts *found)
                "the disk failed to sync %s, so nothing more is acknowledged", look->config->queue);
 }
 
+static bool is_watcher(const snapshot *look, const board_entry *worker)
+{
+    for (size_t i = 0; i < look->config->line_count; i++) {
+        const config_line *line = &look->config->lines[i];
+        if (line->kind == CONFIG_WATCH && snapshot_worker(look, line->label) == worker)
+            return true;
+    }
+    return false;
+}
+
+static bool a_hold_blocks(const snapshot *look)
+{
+    for (size_t i = 0; i < look->hold_count; i++)
+        if (look->holds[i].cursor.blocking)
+            return true;
+    return false;
+}
+
+/* A watcher that waits for a hold is doing its job: any fault is the hold's. */
+static bool waits_for_hold(const snapshot *look, const board_entry *worker)
+{
+    return worker->state == BOARD_BLOCKED && a_hold_blocks(look) && is_watcher(look, worker);
+}
+
 static void check_worker(verdicts *found, const board_entry *worker)
 {
     const char *name = worker->name;
@@ -73,6 +97,8 @@ static void check_worker(verdicts *found, const board_entry *worker)
                must_copy("mend the cause, which the log has in full; it is restarted by itself"),
                "%s keeps failing (%s restarts): %s", name, show_count(worker->restarts).text,
                cause_of(worker));
+    else if (waits_for_hold(found->look, worker))
+        return;
     else if (worker->state == BOARD_BLOCKED && !told)
         report(found, FAULT, "worker_blocked", name,
                must_copy("mend that, and it goes on by itself"), "%s has been blocked for %s: %s",

@@ -14,7 +14,7 @@ enum { TRIALS = 3 };
 static pq_status measure(const probe_plan *plan, json_t *result, pq_error *error)
 {
     link_peer peer = plan->peer;
-    peer.timeout = SILENCE;
+    peer.timeout = peer.timeout ? peer.timeout : SILENCE;
     const unsigned streams[TRIALS] = {1, peer.streams ? peer.streams : 4, 16};
     size_t count = peer.streams ? 2 : TRIALS;
     link_probe_result trials[TRIALS];
