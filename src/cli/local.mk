@@ -17,4 +17,4 @@ pqrelay_SOURCES += %D%/cursors.c %D%/cursors.h
 pqrelay_SOURCES += %D%/run.c %D%/check.c %D%/release.c %D%/rewind.c %D%/resend.c
 pqrelay_SOURCES += %D%/remote.c %D%/remote.h
 pqrelay_SOURCES += %D%/send.c %D%/get.c %D%/notify.c %D%/keygen.c
-pqrelay_SOURCES += %D%/status.c %D%/status_text.c %D%/status_text.h
+pqrelay_SOURCES += %D%/probe.c %D%/status.c %D%/status_text.c %D%/status_text.h

@@ -5,6 +5,8 @@
 #include "base/units.h"
 #include "cli/table.h"
 #include "cli/walk.h"
+#include "relay/status/capacity.h"
+#include "relay/status/fields.h"
 #include "relay/status/json.h"
 
 #include <stdlib.h>
@@ -21,14 +23,9 @@ typedef struct figures {
     json_t *feeds; /* by name: {feed, products, bytes} */
 } figures;
 
-static uint64_t count_in(const json_t *object, const char *key)
-{
-    return (uint64_t)json_integer_value(json_object_get(object, key));
-}
-
 static void add_to(json_t *object, const char *key, uint64_t amount)
 {
-    json_integer_set(json_object_get(object, key), (json_int_t)(count_in(object, key) + amount));
+    json_integer_set(json_object_get(object, key), (json_int_t)(field_count(object, key) + amount));
 }
 
 static bool count_product(void *context, pq_reader *reader, const pq_product *product)
@@ -50,24 +47,9 @@ static double share(uint64_t part, uint64_t whole)
     return whole ? (double)part / (double)whole : 0;
 }
 
-/* How long a subscriber can be away: measured once the queue has filled, and until then projected
- * from the rate so far. Negative if there is nothing to go on. */
-static int64_t outage_covered(const pq_stats *stats)
-{
-    if (stats->products < 2)
-        return -1;
-    int64_t age = MAX(clock_wall(), stats->newest_time) - MAX(stats->oldest_time, 0);
-    double fill = MAX(share(stats->used_bytes, stats->limits.size),
-                      share(stats->used_slots, stats->limits.slots));
-    return stats->evicted ? age : (int64_t)MIN((double)age / fill, 36500.0 * DAY);
-}
-
 static void print_json(const figures *found)
 {
     json_t *object = json_of_stats(&found->stats), *cursors = json_array(), *feeds = json_array();
-    int64_t covered = outage_covered(&found->stats);
-    json_object_set_new(object, "covers_seconds",
-                        covered < 0 ? json_null() : json_of_seconds(covered));
     for (size_t i = 0; i < found->cursor_count; i++)
         json_array_append_new(cursors, json_of_cursor(&found->cursors[i]));
     for (void *at = json_object_iter(found->feeds); at;
@@ -154,8 +136,8 @@ static void print_text(const figures *found)
     for (void *at = json_object_iter(found->feeds); at;
          at = json_object_iter_next(found->feeds, at))
         table_add(rows, "%s\t%s\t%s", json_object_iter_key(at),
-                  show_count(count_in(json_object_iter_value(at), "products")).text,
-                  show_size(count_in(json_object_iter_value(at), "bytes")).text);
+                  show_count(field_count(json_object_iter_value(at), "products")).text,
+                  show_size(field_count(json_object_iter_value(at), "bytes")).text);
     table_print(rows, stdout);
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/bytes.h"
+#include "relay/status/capacity.h"
 #include "relay/status/report.h"
 
 #include <math.h>
@@ -49,7 +50,8 @@ void history_add(history *past, const snapshot *look)
 {
     if (look->queue_error.status != PQ_OK)
         return;
-    double point[COLUMNS] = {[FILL] = snapshot_fill(look), [TIME] = (double)look->now / SECOND};
+    double point[COLUMNS] = {
+        [FILL] = queue_fill(&look->stats), [TIME] = (double)look->now / SECOND};
     point[INSERTED] = growth(&past->inserted_bytes, look->stats.inserted_bytes);
     for (size_t i = 0; i < look->entry_count; i++)
         if (look->entries[i].kind != BOARD_WORKER)

@@ -9,6 +9,7 @@
 #include "base/hasher.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "relay/status/capacity.h"
 
 #include <stdlib.h>
 
@@ -38,7 +39,7 @@ json_t *json_of_time(int64_t time)
 
 json_t *json_of_seconds(int64_t duration)
 {
-    return json_real((double)duration / SECOND);
+    return duration < 0 ? json_null() : json_real((double)duration / SECOND);
 }
 
 static json_t *json_of_text_or_null(const char *text)
@@ -135,8 +136,8 @@ json_t *json_of_stats(const pq_stats *stats)
     put(object, "oldest_time", json_of_time(stats->oldest_time));
     put(object, "newest_time", json_of_time(stats->newest_time));
     put(object, "oldest_seconds", json_of_age(stats->oldest_time));
-    put(object, "shortest_stay_seconds",
-        stats->shortest_stay < 0 ? json_null() : json_of_seconds(stats->shortest_stay));
+    put(object, "shortest_stay_seconds", json_of_seconds(stats->shortest_stay));
+    put(object, "covers_seconds", json_of_seconds(outage_covered(stats)));
     put(object, "created", json_of_time(stats->created));
     put(object, "sync_failed", json_boolean(stats->sync_failed));
     PUT_COUNT(inserted);

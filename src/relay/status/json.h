@@ -11,8 +11,8 @@
 json_t *json_of_text(const char *text);
 
 json_t *json_of_count(uint64_t count);
-json_t *json_of_time(int64_t time); /* ISO 8601; null for 0 */
-json_t *json_of_seconds(int64_t duration);
+json_t *json_of_time(int64_t time);        /* ISO 8601; null for 0 */
+json_t *json_of_seconds(int64_t duration); /* null if negative */
 
 json_t *json_of_product(const pq_product *product); /* a line of `list` */
 json_t *json_of_gap(const pq_gap_entry *entry);     /* a line of `gaps` */

@@ -1,5 +1,6 @@
 librelay_a_SOURCES += %D%/board.c %D%/board.h %D%/board_file.c %D%/board_file.h
 librelay_a_SOURCES += %D%/json.c %D%/json.h %D%/fields.c %D%/fields.h
+librelay_a_SOURCES += %D%/capacity.c %D%/capacity.h
 librelay_a_SOURCES += %D%/snapshot.c %D%/snapshot.h %D%/diagnosis.c %D%/diagnosis.h
 librelay_a_SOURCES += %D%/report.c %D%/report.h %D%/metrics.c %D%/metrics.h
 librelay_a_SOURCES += %D%/traffic.c %D%/traffic.h %D%/history.c %D%/history.h

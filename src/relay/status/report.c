@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "base/bytes.h"
 #include "base/units.h"
+#include "relay/status/capacity.h"
 #include "relay/status/diagnosis.h"
 #include "relay/status/json.h"
 
@@ -69,7 +70,7 @@ static json_t *json_of_hold(const hold_view *hold)
 {
     const pq_cursor_state *cursor = &hold->cursor;
     json_t *object = json_pack("{so ss}", "name", json_of_text(cursor->name), "kind",
-                               cursor->kind == PQ_CURSOR_FILING ? "filing" : "subscriber");
+                               pq_cursor_kind_name(cursor->kind));
     put(object, "worker", hold->worker ? json_of_text(hold->worker) : json_null());
     put(object, "products", json_of_count(cursor->lag.products));
     put(object, "bytes", json_of_count(cursor->lag.bytes));
@@ -79,8 +80,7 @@ static json_t *json_of_hold(const hold_view *hold)
     put(object, "away_seconds", json_of_seconds(hold->away));
     put(object, "advancing", json_boolean(hold->advancing));
     put(object, "blocking", json_boolean(cursor->blocking));
-    put(object, "seconds_to_full",
-        hold->until_full < 0 ? json_null() : json_of_seconds(hold->until_full));
+    put(object, "seconds_to_full", json_of_seconds(hold->until_full));
     return object;
 }
 
@@ -103,7 +103,7 @@ static json_t *json_of_queue(const snapshot *look)
         held = MAX(held, look->holds[i].share);
     json_t *object = json_of_stats(&look->stats);
     put(object, "path", json_of_text(look->config->queue));
-    put(object, "fill", json_of_share(snapshot_fill(look)));
+    put(object, "fill", json_of_share(queue_fill(&look->stats)));
     put(object, "held", json_of_share(held));
     put(object, "bytes_per_second", json_of_rate(look->bytes_per_second));
     put(object, "products_per_second", json_of_rate(look->products_per_second));

@@ -223,12 +223,3 @@ void snapshot_free(snapshot *look)
     free(look->holds);
     free(look);
 }
-
-double snapshot_fill(const snapshot *look)
-{
-    const pq_stats *stats = &look->stats;
-    if (!stats->limits.size)
-        return 0;
-    return MAX((double)stats->used_bytes / (double)stats->limits.size,
-               (double)stats->used_slots / (double)stats->limits.slots);
-}

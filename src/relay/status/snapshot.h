@@ -42,9 +42,6 @@ typedef struct snapshot {
 snapshot *snapshot_take(const config *settings, const board *table, pq **queue);
 void snapshot_free(snapshot *look);
 
-/* The fraction of the queue's bytes or slots that is in use, whichever is more. */
-double snapshot_fill(const snapshot *look);
-
 /* A worker's row by the label of its line, and the link that it runs; or NULL. */
 const board_entry *snapshot_worker(const snapshot *look, const char *label);
 const board_entry *snapshot_link_of(const snapshot *look, const board_entry *worker);
