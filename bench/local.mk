@@ -1,2 +1,3 @@
 EXTRA_DIST += %D%/common.py
 EXTRA_DIST += %D%/rules.py
+EXTRA_DIST += %D%/folders.py %D%/tree.py

@@ -14,3 +14,6 @@ test_fuzz_text_fuzz_LDADD = $(FUZZ_LDADD)
 
 FUZZERS += test/fuzz/rules_fuzz
 test_fuzz_rules_fuzz_LDADD = $(FUZZ_LDADD)
+
+FUZZERS += test/fuzz/config_fuzz
+test_fuzz_config_fuzz_LDADD = $(FUZZ_LDADD)

@@ -7,8 +7,10 @@ from harness import Site
 
 
 @pytest.fixture
-def site():
-    made = Site(Path(tempfile.mkdtemp(prefix="pqrelay-test-")))
+def site(request):
+    """As an indirect parameter, it takes the folder to work in."""
+    base = getattr(request, "param", None)
+    made = Site(Path(tempfile.mkdtemp(prefix="pqrelay-test-", dir=base)))
     try:
         yield made
     finally:

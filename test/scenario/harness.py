@@ -39,6 +39,12 @@ def tree(folder):
     return found
 
 
+def worker_of(relay, kind):
+    """The status of a relay's one worker of this kind, such as "watch"."""
+    (worker,) = (w for w in relay.status()["workers"] if w["name"].split()[0] == kind)
+    return worker
+
+
 def assert_no_sanitizer_report(text):
     assert not any(report in text for report in (*SANITIZER_REPORTS, "runtime error:")), text
 

@@ -35,7 +35,7 @@ static outcome judge(const hold *holds, size_t count, const pq_info *info, uint6
 {
     bool proven = false, lost = false, all_passed = true;
     for (const hold *one = holds; one < holds + count; one++) {
-        bool passed = one->state->position.seq >= seq;
+        bool passed = seq <= one->state->position.seq || seq <= one->state->lost_through;
         all_passed &= passed;
         if (one->known && !selector_matches(one->selection, info))
             continue;

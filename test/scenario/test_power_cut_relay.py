@@ -1,0 +1,82 @@
+"""A centre loses power: its disk is a loop-mounted ext4, whose image is copied as it stands."""
+
+import contextlib
+import os
+import random
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import tree, until
+
+
+@contextlib.contextmanager
+def mounted(image, folder):
+    # A long commit interval, so that nothing reaches the image unless it is synced.
+    command = ["mount", "-o", "loop,commit=600,noauto_da_alloc,noinit_itable", image, folder]
+    if subprocess.run(command, capture_output=True).returncode:
+        pytest.skip("cannot mount an image: this needs root and loop devices")
+    try:
+        yield
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+def freeze(relay):
+    """Stops every thread, so that no write is in flight."""
+    pids = [relay.process.pid] + [worker["pid"] for worker in relay.status()["workers"]]
+    relay.signal(signal.SIGSTOP)
+    threads = [path for pid in pids for path in Path(f"/proc/{pid}/task").glob("*/stat")]
+    until(lambda: all(path.read_text().rpartition(") ")[2][0] == "T" for path in threads))
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="mounting needs root")
+def test_what_was_acknowledged_or_filed_survives_power_cuts(site):
+    port = site.port()
+    telescope = site.relay(
+        "telescope",
+        f"""LISTEN 127.0.0.1:{port}
+        WATCH a.b out settle=100ms
+        ALLOW ANY 127.0.0.1 hold-for=centre rate=20MB""",
+        queue="size=2M",
+    )
+    out, chance = telescope.folder / "out", random.Random(3)
+    for number in range(600):
+        path = out / f"{number % 7}/{number % 3}/{number}"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(chance.randbytes(chance.choice([10, 5_000, 150_000])))
+    sent = tree(out)
+    telescope.start()
+
+    # The archive has a disk of its own, so that syncing the queue does not sync it too.
+    centre = site.relay("centre")
+    disks = {name: centre.folder / name for name in ("spool", "archive")}
+    for name, folder in disks.items():
+        folder.mkdir()
+        site.run("-q", f"{name}.img", "80M", program="mkfs.ext4")
+    centre.queue = disks["spool"] / "queue"
+    centre.config.write_text(
+        f"NAME centre\nQUEUE {centre.queue} size=4M\n"
+        f'REQUEST ANY ".*" 127.0.0.1:{port}\nSTORE ANY ".*" archive\n'
+    )
+
+    for share in (100, 200, 300, 400, 500, None):
+        with contextlib.ExitStack() as stack:
+            for name, folder in disks.items():
+                stack.enter_context(mounted(site.folder / f"{name}.img", folder))
+            filed = tree(disks["archive"]).items()
+            assert all(sent[name] == digest for name, digest in filed if name in sent)
+            centre.start()
+            stack.callback(centre.kill)
+            if not share:
+                until(lambda: tree(disks["archive"]) == sent, "the archive to match")
+                site.run("verify", "-q", centre.queue)
+                assert centre.gaps() == []
+                return
+            until(lambda share=share: telescope.stat()["inserted"] >= share)
+            freeze(centre)
+            for name in disks:
+                site.run("--sparse=always", f"{name}.img", f"{name}.cut", program="cp")
+        for name in disks:
+            (site.folder / f"{name}.cut").rename(site.folder / f"{name}.img")
