@@ -1,3 +1,4 @@
 EXTRA_DIST += %D%/common.py
 EXTRA_DIST += %D%/rules.py
 EXTRA_DIST += %D%/folders.py %D%/tree.py
+EXTRA_DIST += %D%/link.py %D%/path.py

@@ -2,3 +2,11 @@ UNIT_TESTS += test/unit/simulation/simulation_test
 test_unit_simulation_simulation_test_SOURCES = test/unit/simulation/simulation_test.c \
 	test/unit/simulation/world.h test/unit/simulation/ends.c test/unit/simulation/network.c
 test_unit_simulation_simulation_test_LDADD = $(TEST_LDADD)
+UNIT_TESTS += test/unit/pace_test
+test_unit_pace_test_LDADD = $(TEST_LDADD)
+UNIT_TESTS += test/unit/wire_test
+test_unit_wire_test_LDADD = $(TEST_LDADD)
+EXTRA_DIST += test/recorded/wire-1.txt
+
+SCENARIOS += test/scenario/test_access.py test/scenario/test_link.py
+SCENARIOS += test/scenario/test_outages.py test/scenario/test_remote.py

@@ -101,6 +101,15 @@ pq_position pq_cursor_live(const pq_cursor *cursor, uint64_t *note)
     return mark.position;
 }
 
+bool pq_cursor_holds(pq_cursor *cursor, uint64_t seq)
+{
+    if (queue_lock(cursor->queue, NULL) != PQ_OK)
+        return true;
+    bool holds = cursor_holds(cursor->stored) && seq > hold_start(cursor->stored);
+    queue_unlock(cursor->queue);
+    return holds;
+}
+
 pq_status pq_cursor_select(pq_cursor *cursor, const selector *selection, pq_error *error)
 {
     const char *text = selector_text(selection);

@@ -61,6 +61,9 @@ pq_status pq_cursor_move_behind(pq_cursor *cursor, const pq_position *position, 
  * move, and 0. `note` may be NULL. */
 pq_position pq_cursor_live(const pq_cursor *cursor, uint64_t *note);
 
+/* Whether its hold covers this product: it has been neither passed nor released. */
+bool pq_cursor_holds(pq_cursor *cursor, uint64_t seq);
+
 /* The next two keep pq_cursor_state.proven_after true. Say what the reader selects whenever it
  * starts; say that it lost something at or before `seq` (a gap, a skip) before moving past that. */
 pq_status pq_cursor_select(pq_cursor *cursor, const selector *selection, pq_error *error);

@@ -17,3 +17,5 @@ test_fuzz_rules_fuzz_LDADD = $(FUZZ_LDADD)
 
 FUZZERS += test/fuzz/config_fuzz
 test_fuzz_config_fuzz_LDADD = $(FUZZ_LDADD)
+FUZZERS += test/fuzz/wire_fuzz
+test_fuzz_wire_fuzz_LDADD = $(FUZZ_LDADD)

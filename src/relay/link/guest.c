@@ -145,7 +145,7 @@ static pq_status open_subscription(greeting *self, usw_session **session)
                           .selection = one->selection,
                           .feeds = one->feeds,
                           .cursor = one->cursor,
-                          .held = held,
+
                           .relay = one->relay,
                           .receiver = one->name,
                           .who = one->one_off ? NULL : one->who,

@@ -211,8 +211,7 @@ static void put_back(outlet *self)
 
 static bool is_held(const outlet *self)
 {
-    return self->setup.held && self->setup.cursor &&
-           pq_cursor_position(self->setup.cursor).seq < self->product.seq;
+    return self->setup.cursor && pq_cursor_holds(self->setup.cursor, self->product.seq);
 }
 
 static bool forfeit(usw_source *source, pq_gap_reason reason)

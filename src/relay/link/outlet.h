@@ -9,10 +9,9 @@
 typedef struct outlet_setup {
     pq *queue;
     const selector *selection;
-    const char *feeds;     /* those of the selection, as written; may be NULL */
-    const grant *accepted; /* what is selected but not in here is lost; NULL: no limit */
-    pq_cursor *cursor;     /* the receiver's, open; may be NULL */
-    bool held;
+    const char *feeds;            /* those of the selection, as written; may be NULL */
+    const grant *accepted;        /* what is selected but not in here is lost; NULL: no limit */
+    pq_cursor *cursor;            /* the receiver's, open; may be NULL */
     const char *relay, *receiver; /* their names */
     const char *who;              /* for the gap log; NULL: its gaps are not logged */
     int64_t until;                /* an insertion time at which to end; 0: none */

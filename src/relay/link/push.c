@@ -40,7 +40,7 @@ static pq_status open_outlet(push *self, const grant *accepted, outlet **from, p
                           .feeds = self->feeds,
                           .accepted = accepted,
                           .cursor = link->cursor,
-                          .held = link->self->line->hold.held,
+
                           .relay = self->relay,
                           .receiver = link->peer_name,
                           .who = self->label};

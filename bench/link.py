@@ -1,0 +1,189 @@
+"""Queue to queue on loopback, with the queues in memory, beside iperf3."""
+
+import json
+import statistics
+import subprocess
+import time
+from collections.abc import Callable
+from datetime import datetime
+
+import common
+from common import MB, PQRELAY, Lab, Relay, Table, iperf3, pqrelay, until
+
+SIZES = [100, 4096, 66_240, 662_400, 6_624_000, 66_240_000]
+ENTRY = 200  # bytes of a description, at most
+
+
+def seconds(text: str) -> float:
+    return datetime.fromisoformat(text.replace("Z", "+00:00")).timestamp()
+
+
+def room_for(count: int, size: int) -> str:
+    return f"size={int(count * (size + ENTRY) * 1.1) + 16 * MB} slots={count * 5 // 4 + 1000}"
+
+
+def fill(relay: Relay, count: int, size: int, source: str = "/dev/zero") -> None:
+    head = relay.lab.spawn("head", "-c", count * size, source, stdout=subprocess.PIPE)
+    insert = [PQRELAY, "insert", "-q", relay.queue, "-p", "p", "--chunk", str(size), "-"]
+    subprocess.run(insert, stdin=head.stdout, stdout=subprocess.DEVNULL, check=True)
+
+
+def upstream(lab: Lab, queue: str, lines: str = "", allow: str = "") -> tuple[Relay, str]:
+    """A running relay, and the line that subscribes to it."""
+    at = f"127.0.0.1:{common.free_port()}"
+    relay = lab.relay("a", f"LISTEN {at}\nALLOW ANY 127.0.0.1 {allow}\n{lines}", queue)
+    return relay.start(), f'REQUEST ANY ".*" {at}'
+
+
+def catch_up(
+    subscribers: list[Relay], request: str, count: int, meanwhile: Callable[[], None] = lambda: None
+) -> float:
+    """Seconds from being told to connect until the last of them has the last product."""
+    start = time.time()
+    for relay in subscribers:
+        relay.reload(request)
+    for relay in subscribers:
+        while relay.stat()["inserted"] < count:
+            if time.time() > start + 300:
+                raise TimeoutError(relay.log.read_text())
+            time.sleep(0.2)
+            meanwhile()
+    return max(seconds(relay.stat()["newest_time"]) for relay in subscribers) - start
+
+
+def one_link(count: int, size: int, options: str = "", curve: bool = False) -> tuple[float, int]:
+    """The median of three catch-ups in seconds, and the memory that both relays then use."""
+    with Lab() as lab:
+        key = f" key={pqrelay('keygen', lab.folder / 'key').strip()}" if curve else ""
+        a, request = upstream(lab, room_for(count, size), f"KEY {lab.folder}/key" if curve else "")
+        fill(a, count, size, "/dev/urandom" if "compress" in options else "/dev/zero")
+        times = []
+        for _ in range(3):
+            b = lab.relay("b", "", room_for(count, size)).start()
+            times.append(catch_up([b], f"{request} {options}{key}", count))
+            memory = a.memory() + b.memory()
+            b.remove()
+        return statistics.median(times), memory
+
+
+def by_size(quick: bool) -> Table:
+    table = Table(
+        "Catch-up, queue to queue",
+        ["Size, B", "Products", "Products/s", "MB/s", "iperf3, MB/s", "Ratio", "Memory, MB"],
+        note="Medians of three, connecting included. Memory is both relays', less the queues.",
+    )
+    for size in SIZES:
+        count = min((500 if quick else 1200) * MB // size, 500_000 if quick else 1_500_000)
+        elapsed, memory = one_link(count, size)
+        rate, peer = count * size / elapsed, iperf3(1 if quick else 2)
+        table.add(size, count, count / elapsed, rate / MB, peer / MB, rate / peer, memory / MB)
+    return table
+
+
+def by_option(quick: bool) -> Table:
+    table = Table("What options cost, at 662,400 B", ["Link", "MB/s", "Ratio to plain"])
+    size, count = 662_400, 300 if quick else 900
+    plain = 0.0
+    for name, options, curve in [
+        ("plain", "", False),
+        ("compress=zstd, on noise", "compress=zstd", False),
+        ("CURVE", "", True),
+    ]:
+        rate = count * size / one_link(count, size, options, curve)[0]
+        plain = plain or rate
+        table.add(name, rate / MB, rate / plain)
+    return table
+
+
+def fan_out(quick: bool) -> Table:
+    table = Table(
+        "Many subscribers, at 66,240 B",
+        ["Subscribers", "MB/s in all", "iperf3, MB/s", "Ratio", "Upstream's memory, MB"],
+    )
+    size = 66_240
+    for many, count, queue in (17, 2000 if quick else 6000, "8M"), (200, 400, "2M"):
+        with Lab() as lab:
+            a, request = upstream(lab, room_for(count, size))
+            fill(a, count, size)
+            crowd = [lab.relay(f"b{n}", "", f"size={queue}").start() for n in range(many)]
+            seen = []
+            elapsed = catch_up(crowd, request, count, lambda a=a, to=seen: to.append(a.memory()))
+            rate, memory = many * count * size / elapsed, max(seen)
+        peer = iperf3(1 if quick else 2)
+        table.add(many, rate / MB, peer / MB, rate / peer, memory / MB)
+    return table
+
+
+def delays(a: Relay, b: Relay) -> list[float]:
+    """Seconds from one queue to the other, for the products that both still have, in order."""
+    here, there = (
+        {
+            product["id"]: seconds(product["inserted"])
+            for product in map(
+                json.loads, pqrelay("list", "-q", relay.queue, "--json").splitlines()
+            )
+        }
+        for relay in (a, b)
+    )
+    return [there[name] - here[name] for name in there if name in here]
+
+
+def latency(quick: bool) -> Table:
+    table = Table(
+        "Delay to the next queue, at 100 B",
+        ["Products/s", "Median, ms", "99th percentile, ms", "Idle CPU, %"],
+        note="Idle CPU is that of both relays afterwards, while connected.",
+    )
+    for per_second in 20, 100, 1000:
+        count = per_second * (1 if quick else 3)
+        with Lab() as lab:
+            a, request = upstream(lab, "size=16M")
+            b = lab.relay("b", request, "size=16M").start()
+            until(lambda b=b: "connected" in b.log.read_text(), "the link")
+            words = ["insert", "-q", a.queue, "-p", "p", "--chunk", 100, "-"]
+            source = lab.spawn(PQRELAY, *words, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
+            for _ in range(count):
+                source.stdin.write(bytes(100))
+                source.stdin.flush()
+                time.sleep(1 / per_second)
+            source.communicate()
+            until(lambda b=b, count=count: b.stat()["inserted"] == count, "the products")
+            taken = sorted(delays(a, b))
+            time.sleep(1)
+            before = a.cpu_seconds() + b.cpu_seconds()
+            time.sleep(2)
+            idle = (a.cpu_seconds() + b.cpu_seconds() - before) / 2
+        table.add(per_second, taken[count // 2] * 1e3, taken[count * 99 // 100] * 1e3, idle * 100)
+    return table
+
+
+def rates(quick: bool) -> Table:
+    table = Table(
+        "rate= on an ALLOW line", ["Limit, MB/s", "Subscribers", "In all", "Least", "Most"]
+    )
+    for limit, many in (1, 1), (60, 1), (60, 3):
+        with Lab() as lab:
+            count, size = limit * 400, 20_000
+            a, request = upstream(lab, room_for(count, size), allow=f"rate={limit}MB")
+            fill(a, count, size)
+            crowd = [lab.relay(f"b{n}", request, "size=32M").start() for n in range(many)]
+            time.sleep(0.5)
+            got = [speed / MB for speed in speeds(crowd, 2 if quick else 5)]
+        table.add(limit, many, sum(got), min(got), max(got))
+    return table
+
+
+def speeds(relays: list[Relay], duration: float) -> list[float]:
+    """Bytes a second that go into each queue over the next `duration`."""
+    before = [(relay.stat()["inserted_bytes"], time.monotonic()) for relay in relays]
+    time.sleep(duration)
+    after = [(relay.stat()["inserted_bytes"], time.monotonic()) for relay in relays]
+    return [(y[0] - x[0]) / (y[1] - x[1]) for x, y in zip(before, after, strict=True)]
+
+
+def measure(quick: bool) -> list[Table]:
+    return [part(quick) for part in (by_size, fan_out, latency, by_option, rates)]
+
+
+if __name__ == "__main__":
+    common.main(measure)

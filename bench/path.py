@@ -1,0 +1,144 @@
+"""A long path between two network namespaces, shaped by netem or any other emulator. Needs root.
+
+    bench/path.py [--quick] [--cubic] [--only speed|stream|split] SENDER RECEIVER
+
+Through measure(), the namespaces come from $PQRELAY_BENCH_PATH, as "SENDER RECEIVER".
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import time
+
+import common
+from common import MB, PQRELAY, Host, Lab, Relay, Table, iperf3, until
+from link import delays, fill, room_for, speeds
+
+RAMP = 4  # seconds that a sender gets to fill the path
+STREAM_RATE, CHUNK = 64 * MB, 1 * MB
+
+
+def host_in(namespace: str) -> Host:
+    links = json.loads(
+        Host(namespace=namespace).run("ip", "-4", "-j", "addr", "show", "scope", "global")
+    )
+    return Host(next(a["local"] for x in links for a in x["addr_info"] if a), namespace)
+
+
+def use_cubic(here: Host, there: Host) -> None:
+    """A route's choice outranks a socket's. It stays for the life of the namespace."""
+    route = json.loads(here.run("ip", "-j", "route", "get", there.address))[0]
+    way = ["via", route["gateway"]] if "gateway" in route else []
+    way += ["dev", route["dev"], "congctl", "lock", "cubic"]
+    here.run("ip", "route", "replace", there.address, *way)
+
+
+def serving(here: Host, there: Host) -> tuple[str, str]:
+    """The lines that serve `there` from `here`, and the line that subscribes."""
+    at = f"{here.address}:{common.free_port()}"
+    return f"LISTEN {at}\nALLOW ANY {there.address}\n", f'REQUEST ANY ".*" {at}\n'
+
+
+def backlog_rate(
+    sender: Host, receiver: Host, size: int, most: float, window: int
+) -> tuple[float, int]:
+    """Bytes a second after the ramp, with default settings; and the streams that it took."""
+    count = int(most * (RAMP + window)) // size
+    serve, request = serving(sender, receiver)
+    with Lab() as lab:
+        a = lab.relay("a", serve, room_for(count, size), sender).start()
+        fill(a, count, size)
+        b = lab.relay("b", "", host=receiver).start()
+        b.reload(request)
+        time.sleep(RAMP)
+        [rate] = speeds([b], window)
+        if b.stat()["inserted"] == count:
+            raise RuntimeError("the backlog ran out before the measurement ended")
+        return rate, b.status()["links"][0]["streams"]
+
+
+def speed(sender: Host, receiver: Host, quick: bool) -> Table:
+    window = 3 if quick else 5
+    table = Table(
+        "A backlog over the path",
+        ["Size, B", "Mbit/s", "Streams", "iperf3, Mbit/s", "Its streams", "Ratio"],
+        note=f"Both over {window} s, from {RAMP} s after the start. iperf3 is at its best of 4, 8 "
+        "and 16 streams.",
+    )
+    peer, streams = max((iperf3(window, n, RAMP, sender, receiver), n) for n in (4, 8, 16))
+    for size in 662_400, 66_240:
+        rate, used = backlog_rate(sender, receiver, size, max(peer * 1.3, 130 * MB), window)
+        table.add(size, rate * 8 / MB, used, peer * 8 / MB, streams, rate / peer)
+    return table
+
+
+def pour(relay: Relay, count: int) -> None:
+    """Inserts chunks at a steady rate, as a sampler would."""
+    words = ["insert", "-q", relay.queue, "-p", "scan", "--chunk", CHUNK, "-"]
+    source = relay.lab.spawn(PQRELAY, *words, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
+    chunk, start = os.urandom(CHUNK), time.monotonic()
+    for number in range(count):
+        time.sleep(max(start + number * CHUNK / STREAM_RATE - time.monotonic(), 0))
+        source.stdin.write(chunk)
+    source.communicate()
+
+
+def stream(sender: Host, receiver: Host, quick: bool, split: bool = False) -> Table:
+    """Split, the path stands for each half: the stream goes to a relay at the far end, and back."""
+    duration = 15 if quick else 60
+    count = duration * STREAM_RATE // CHUNK
+    serve, request = serving(sender, receiver)
+    serve_back, request_back = serving(receiver, sender)
+    with Lab() as lab:
+        a = lab.relay("a", serve, room_for(count, CHUNK), sender).start()
+        if split:
+            lab.relay("middle", request + serve_back, "size=1G", receiver).start()
+        ending = (request_back, sender) if split else (request, receiver)
+        b = lab.relay("b", ending[0], room_for(count, CHUNK), ending[1]).start()
+        until(lambda: "connected" in b.log.read_text(), "the link")
+        pour(a, count)
+        until(lambda: b.stat()["inserted"] == count, "the stream's end", pause=0.2)
+        taken = delays(a, b)
+    way = "there and back, through a relay" if split else "over the path"
+    table = Table(
+        f"A steady {STREAM_RATE * 8 // MB} Mbit/s {way}",
+        ["Seconds", "Median delay, ms", "Longest, ms"],
+    )
+    for part in range(3):
+        some = taken[part * count // 3 : (part + 1) * count // 3]
+        span = f"{part * duration // 3} to {(part + 1) * duration // 3}"
+        table.add(span, statistics.median(some) * 1e3, max(some) * 1e3)
+    return table
+
+
+def split(sender: Host, receiver: Host, quick: bool) -> Table:
+    return stream(sender, receiver, quick, split=True)
+
+
+PARTS = {part.__name__: part for part in (speed, stream, split)}
+
+
+def measure(quick: bool) -> list[Table]:
+    hosts = [host_in(name) for name in os.environ.get("PQRELAY_BENCH_PATH", "").split()]
+    return [part(*hosts, quick) for part in PARTS.values()] if hosts else []
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--quick", action="store_true", help="shorter runs, rougher figures")
+    parser.add_argument("--cubic", action="store_true", help="set cubic on both routes first")
+    parser.add_argument("--only", choices=PARTS)
+    parser.add_argument("sender", type=host_in, help="a network namespace")
+    parser.add_argument("receiver", type=host_in, help="another")
+    args = parser.parse_args()
+    if args.cubic:
+        use_cubic(args.sender, args.receiver)
+        use_cubic(args.receiver, args.sender)
+    for name in [args.only] if args.only else PARTS:
+        print(PARTS[name](args.sender, args.receiver, args.quick), flush=True)
+
+
+if __name__ == "__main__":
+    main()
