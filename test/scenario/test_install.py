@@ -32,7 +32,7 @@ def test_example_configs_pass_the_check_with_every_suggestion_on(site, name):
     text = re.sub(r"(?<=[ =])/(?=var|data|archive)", "", text)
     for folder in ("var/lib/pqrelay", "data/out", "archive/decoded"):
         (site.folder / folder).mkdir(parents=True)
-    (site.folder / "pqact.conf").write_text("ANY\t(.*)\tFILE\tall/\\1\n")
+    (site.folder / "pqact.conf").write_text("ANY\t.*\tFILE\tall\n")
     site.run("keygen", "hub.key")
     for variant in (text, re.sub(r"^#(?=[A-Z])", "", text, flags=re.MULTILINE)):
         (site.folder / "example.conf").write_text(variant)
