@@ -10,6 +10,7 @@
 #define CONTENDED (UINT32_C(1) << 31)
 #define NOTICE_AFTER (2 * SECOND)
 #define NOTICE_EVERY (5 * SECOND)
+#define SPINS 10000
 #define LIVENESS_EVERY (20 * MILLISECOND)
 
 void stops_defer(sigset_t *before)
@@ -54,6 +55,15 @@ static bool grab(pq *queue, uint32_t expected, uint32_t flags)
     return false;
 }
 
+/* Most turns are shorter than a sleep and a wake-up. */
+static bool spin(pq *queue)
+{
+    for (int tries = 0; tries < SPINS; tries++)
+        if (!atomic_load_explicit(&queue->shared->lock, memory_order_relaxed))
+            return grab(queue, 0, 0);
+    return false;
+}
+
 static pq_status contend(pq *queue, pq_error *error)
 {
     _Atomic uint32_t *lock = &queue->shared->lock;
@@ -61,7 +71,7 @@ static pq_status contend(pq *queue, pq_error *error)
     for (;;) {
         uint32_t word = *lock;
         token holder = word & ~CONTENDED;
-        if (!holder) {
+        if (!holder || holder == queue->self || !token_lives(queue, holder)) {
             if (grab(queue, word, CONTENDED))
                 return PQ_OK;
             continue;
@@ -69,9 +79,6 @@ static pq_status contend(pq *queue, pq_error *error)
         if (!atomic_compare_exchange_strong(lock, &word, word | CONTENDED) ||
             futex_sleep(lock, word | CONTENDED, LIVENESS_EVERY) == PQ_OK)
             continue;
-        bool abandoned = holder == queue->self || !token_lives(queue, holder);
-        if (abandoned && grab(queue, word | CONTENDED, CONTENDED))
-            return PQ_OK;
         pq_error reason;
         blame_holder(queue, seat_of(queue, holder)->pid, &reason);
         if (!patience_lasts(queue, &waiting, reason.message))
@@ -87,7 +94,7 @@ static bool needs_rebuild(const pq *queue)
 
 pq_status queue_lock(pq *queue, pq_error *error)
 {
-    pq_status status = grab(queue, 0, 0) ? PQ_OK : contend(queue, error);
+    pq_status status = spin(queue) ? PQ_OK : contend(queue, error);
     if (status != PQ_OK)
         return status;
     memset(&queue->turn, 0, sizeof queue->turn);

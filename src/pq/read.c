@@ -51,14 +51,15 @@ static void add_if_selected(const pq_reader *reader, const slot *entry, pq_gap_r
 /* A run of tombstones is one gap. PQ_AGAIN: it does not touch this reader. */
 static pq_status meet_loss(pq_reader *reader, const slot *first, pq_gap_reason reason, pq_gap *gap)
 {
+    uint64_t seq = first->seq;
     *gap = (pq_gap){0};
     add_if_selected(reader, first, reason, gap);
-    for (const slot *next; (next = reader_peek(reader)) && !slot_is_signed(next) &&
+    for (const slot *next; (next = reader_peek_further(reader)) && !slot_is_signed(next) &&
                            next->reason == reason && slot_is_sound(reader->queue, next);) {
         reader_pass(reader);
         add_if_selected(reader, next, reason, gap);
     }
-    gap_identify(gap, reader->queue->identity.id, first->seq);
+    gap_identify(gap, reader->queue->identity.id, seq);
     return gap->count ? PQ_GAP : PQ_AGAIN;
 }
 

@@ -176,6 +176,7 @@ static void copy_ahead(pq_reader *reader)
     reader->pinned_bytes = bytes;
 }
 
+/* With no `gap` to tell it in, an overrun is left for the next call. */
 static pq_status read_ahead(pq_reader *reader, pq_gap *gap, pq_error *error)
 {
     pq *queue = reader->queue;
@@ -186,9 +187,11 @@ static pq_status read_ahead(pq_reader *reader, pq_gap *gap, pq_error *error)
         reader->burials = queue->shared->burials;
         if (reader->position.seq < queue->marks->evicted.seq) {
             pq_position before = reader->position;
-            *gap = loss_by_eviction(queue, &before);
-            go_to(reader, order_position(queue, 0));
-            reader->before = before;
+            if (gap) {
+                *gap = loss_by_eviction(queue, &before);
+                go_to(reader, order_position(queue, 0));
+                reader->before = before;
+            }
             queue_unlock(queue);
             return PQ_GAP;
         }
@@ -207,6 +210,13 @@ static pq_status report_broken(pq *queue, pq_error *error)
         queue_unlock(queue);
     }
     return status;
+}
+
+const slot *reader_peek_further(pq_reader *reader)
+{
+    if (!reader_peek(reader))
+        read_ahead(reader, NULL, NULL);
+    return reader_peek(reader);
 }
 
 void reader_pass(pq_reader *reader)

@@ -36,5 +36,8 @@ static inline const slot *reader_peek(const pq_reader *reader)
     return reader->next < reader->count ? &reader->ahead[reader->next] : NULL;
 }
 
+/* The same, reading further ahead if need be. */
+const slot *reader_peek_further(pq_reader *reader);
+
 /* Moves past the entry that reader_peek() gave. */
 void reader_pass(pq_reader *reader);

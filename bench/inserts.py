@@ -1,0 +1,86 @@
+"""The queue by itself, on tmpfs: inserts into a full one, its index, and recovery."""
+
+import hashlib
+import json
+import struct
+import subprocess
+import time
+from pathlib import Path
+
+import common
+from common import BUILD, HERE, MB, PQRELAY, Lab, Table, pqrelay
+
+
+def create(queue: Path, size: int, slots: int, *flags: str) -> None:
+    pqrelay("create", "-q", queue, "-c", "-s", size, "-S", slots, *flags)
+
+
+def library(queue: Path, mode: str, count: int) -> list[float]:
+    return [float(word) for word in HERE.run(BUILD / "bench/queue_speed", queue, mode, count).split()]
+
+
+def write_ldm_stream(path: Path, count: int) -> None:
+    origin = b"ldm.example.org"
+    with path.open("wb") as stream:
+        for n in range(count):
+            name, content = b"SAUS70 KWBC %d" % n, b"%100d" % n
+            fields = (hashlib.md5(content).digest(), 100, 1_700_000_000, 0, 0xB, n, len(name))
+            header = struct.pack("=I16sIQIIII", 52 + len(name) + len(origin), *fields)
+            stream.write(header + name + struct.pack("=I", len(origin)) + origin + content)
+
+
+def stream_rate(queue: Path, stream: Path) -> float:
+    """Through a pipe, the command's start and its sync included."""
+    start = time.monotonic()
+    with subprocess.Popen(["cat", stream], stdout=subprocess.PIPE) as source:
+        command = [PQRELAY, "insert", "-q", queue, "--ldm-stream", "--json"]
+        counts = json.loads(subprocess.check_output(command, stdin=source.stdout))
+    return counts["inserted"] / (time.monotonic() - start)
+
+
+def index_bytes(queue: Path, slots: int) -> float:
+    sizes = []
+    for count in (slots, 2 * slots):
+        create(queue, 1 << 20, count, "--history", "1")
+        sizes.append(queue.stat().st_size)
+    return (sizes[1] - sizes[0]) / slots
+
+
+def small_products(lab: Lab, quick: bool) -> Table:
+    table = Table(
+        "Inserting 100 B products into a full queue",
+        ["Slots", "Batches /s", "--ldm-stream /s", "Singly /s", "Recovery s", "Index B a slot"],
+        note="SHA-256 and a final sync included; the history is full too.",
+    )
+    queue, stream, count = lab.folder / "queue", lab.folder / "stream", 1_000_000
+    write_ldm_stream(stream, count)
+    for slots in (20_000, 160_000) if quick else (20_000, 160_000, 1_600_000):
+        figures = {}
+        for mode in ("recover", "single", "batch"):
+            create(queue, slots * 300, slots)
+            figures[mode] = library(queue, mode, count)[0]
+        rates = figures["batch"], stream_rate(queue, stream), figures["single"]
+        table.add(slots, *rates, figures["recover"], index_bytes(queue, slots))
+    return table
+
+
+def spread_sizes(lab: Lab, quick: bool) -> Table:
+    table = Table(
+        "Inserting sizes spread log-uniformly from 100 B to 1 MB",
+        ["Queue MB", "MB/s", "Least fill %", "Evicted, mean", "Evicted, worst"],
+        note="Evicted: the bytes that one product of 0.5 to 1 MB evicts, over its own size.",
+    )
+    for size in (100,) if quick else (100, 500):
+        create(lab.folder / "queue", size * MB, 100_000)
+        rate, fill, mean, worst = library(lab.folder / "queue", "spread", 20_000)
+        table.add(size, rate / MB, 100 * fill, mean, worst)
+    return table
+
+
+def measure(quick: bool) -> list[Table]:
+    with Lab() as lab:
+        return [small_products(lab, quick), spread_sizes(lab, quick)]
+
+
+if __name__ == "__main__":
+    common.main(measure)
