@@ -16,7 +16,9 @@ def create(queue: Path, size: int, slots: int, *flags: str) -> None:
 
 
 def library(queue: Path, mode: str, count: int) -> list[float]:
-    return [float(word) for word in HERE.run(BUILD / "bench/queue_speed", queue, mode, count).split()]
+    return [
+        float(word) for word in HERE.run(BUILD / "bench/queue_speed", queue, mode, count).split()
+    ]
 
 
 def write_ldm_stream(path: Path, count: int) -> None:

@@ -1,8 +1,8 @@
 /* The queue's speed through its library, for bench/inserts.py. Each mode prints its figures.
  *
- *   queue_speed QUEUE batch|single COUNT   products of 100 B a second, into a queue that it fills first
- *   queue_speed QUEUE spread COUNT         bytes a second, least fill, and what large products evict
- *   queue_speed QUEUE recover COUNT        seconds to open it after a writer was killed
+ *   queue_speed QUEUE batch|single COUNT   products of 100 B a second, into a queue that it fills
+ * first queue_speed QUEUE spread COUNT         bytes a second, least fill, and what large products
+ * evict queue_speed QUEUE recover COUNT        seconds to open it after a writer was killed
  */
 #include "base/alloc.h"
 #include "base/bytes.h"
@@ -82,7 +82,8 @@ static void time_spread(pq *queue, uint64_t count)
     for (uint64_t number = 0, timed = 0; timed < count; number++) {
         char id[32];
         snprintf(id, sizeof id, "%" PRIu64, number);
-        pq_info info = {.id = id, .size = (uint64_t)(SMALL * pow((double)LARGEST / SMALL, drand48()))};
+        pq_info info = {.id = id,
+                        .size = (uint64_t)(SMALL * pow((double)LARGEST / SMALL, drand48()))};
         check(pq_insert(queue, &info, content, &error));
         pq_stats after = stats_of(queue);
         uint64_t evicted = after.evicted_bytes - before.evicted_bytes;

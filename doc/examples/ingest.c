@@ -30,7 +30,8 @@ static pq_status print(pq *queue, pq_error *error)
     while (status == PQ_OK || status == PQ_GAP) {
         status = pq_read(reader, &product, &gap, error);
         if (status == PQ_OK)
-            printf("%s: %.*s", product.info.id, (int)product.info.size, (const char *)product.content);
+            printf("%s: %.*s", product.info.id, (int)product.info.size,
+                   (const char *)product.content);
         if (status == PQ_GAP)
             puts("(some were lost here)");
     }

@@ -59,7 +59,9 @@ def test_bad_paths_are_each_reported_and_the_rest_go_in(site, node):
     (site.folder / "good").write_text("good")
     with (site.folder / "huge").open("wb") as huge:
         huge.truncate(5 << 30)
-    done = site.run("insert", "-q", node.queue, "fifo", "dangling", "huge", "gone", "good", status=1)
+    done = site.run(
+        "insert", "-q", node.queue, "fifo", "dangling", "huge", "gone", "good", status=1
+    )
     assert [line.split(":")[1].strip() for line in done.stderr.splitlines()] == [
         *("fifo", "dangling", "huge", "gone")
     ]
@@ -120,7 +122,9 @@ def test_an_ldm_stream_keeps_its_descriptions(node):
     large = random.Random(4).randbytes(9_000_000)
     small = [ldm_record(f"SAUS{n} KWBC", b"%d" % n) for n in range(3000)]
     too_big = ldm_record("too big", bytes(25 << 20))
-    stream = b"".join([*small, ldm_record("large", large), too_big, small[0], ldm_record("z", b"z")])
+    stream = b"".join(
+        [*small, ldm_record("large", large), too_big, small[0], ldm_record("z", b"z")]
+    )
     assert insert(node, "--ldm-stream", input=stream, status=1) == counts(3002, 1, 1)
     first = node.products("-p", "^SAUS0 ")[0]
     assert (first["feed"], first["origin"], first["number"]) == ("HDS", "ldm.example.org", 7)
@@ -144,7 +148,7 @@ def test_a_broken_ldm_stream_keeps_what_came_before(site, node, tail, message):
     "words",
     [
         [],
-        ["-f", "NEXRD2", "-"],
+        ["-f", "NEXRAT2", "-"],
         ["--digest", "crc", "-"],
         ["--chunk", "0"],
         ["--chunk", "1K", "file"],

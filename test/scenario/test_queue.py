@@ -85,7 +85,7 @@ def test_selection_by_feed_pattern_and_time(node):
     assert on(node, "cat", "--since", middle).out == "bc"
     assert on(node, "cat", "--until", middle).out == "ab"
     assert on(node, "cat", "--since", "1h", "--until", "30m").out == ""
-    assert "NEXRAD2" in on(node, "list", "-f", "NEXRD2", status=2).stderr
+    assert "NEXRAD2" in on(node, "list", "-f", "NEXRAT2", status=2).stderr
 
 
 def test_ids_stay_text(node):
