@@ -1,3 +1,4 @@
+#include "base/bytes.h"
 #include "base/clock.h"
 #include "cli/ldm/ldm.h"
 #include "pq/inspect.h"
@@ -15,12 +16,18 @@ static int64_t oldest_age(const pq_stats *stats)
     return stats->products ? seconds_since(stats->oldest_time) : 0;
 }
 
+/* The queue's own peak counts content only. */
+static uint64_t peak_bytes(const pq_stats *stats)
+{
+    return MAX(stats->peak_bytes, stats->used_bytes);
+}
+
 static void print_sizes(const pq_stats *stats)
 {
     bool stayed = stats->shortest_stay >= 0;
     printf("%d %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRId64
            " %" PRId64 " %" PRId64 " %" PRId64 " %" PRIu64 "\n",
-           stats->evicted > 0, stats->limits.size, stats->peak_bytes, stats->used_bytes,
+           stats->evicted > 0, stats->limits.size, peak_bytes(stats), stats->used_bytes,
            stats->limits.slots, stats->peak_products, stats->products, oldest_age(stats),
            stats->newest_time ? seconds_since(stats->newest_time) : -1,
            stayed ? stats->shortest_stay / SECOND : -1,
@@ -32,7 +39,7 @@ static void log_row(const pq_stats *stats, bool extended)
 {
     char peak[32] = "";
     if (extended)
-        snprintf(peak, sizeof peak, " %11" PRIu64, stats->peak_bytes);
+        snprintf(peak, sizeof peak, " %11" PRIu64, peak_bytes(stats));
     ldm_log(LDM_NOTE,
             "%6" PRIu64 " %5" PRIu64 " %7" PRIu64 " %11" PRIu64 " %9" PRIu64 " %8" PRIu64
             " %9" PRIu64 " %9" PRIu64 " %4" PRId64 "%s",

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/bytes.h"
+#include "relay/rules/bracket.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -96,45 +97,14 @@ static bool extend(clause *run, const clause *next)
     return unite(run, &joined);
 }
 
-/* Passes "[:alpha:]", "[.x.]" or "[=x=]". */
-static void read_named_class(scan *s, bool *has_blank)
-{
-    const char closer[] = {s->at[1], ']', '\0'};
-    const char *end = strstr(s->at + 2, closer);
-    *has_blank |= !strncmp(s->at, "[:space", 7) || !strncmp(s->at, "[:blank", 7) ||
-                  !strncmp(s->at, "[:print", 7);
-    s->at = end ? end + 2 : strchr(s->at, '\0');
-}
-
-static bool at_named_class(const char *at)
-{
-    return at[0] == '[' && at[1] && strchr(":.=", at[1]);
-}
-
 static void read_bracket(scan *s, part *p)
 {
-    bool negated = *s->at == '^', listed = !negated, members[256] = {false};
-    s->at += negated;
-    for (const char *first = s->at; *s->at && (*s->at != ']' || s->at == first);) {
-        if (at_named_class(s->at)) {
-            read_named_class(s, &members[' ']);
-            listed = false;
-            continue;
-        }
-        unsigned low = (uint8_t)*s->at++, high = low;
-        if (s->at[0] == '-' && s->at[1] && s->at[1] != ']' && !at_named_class(s->at + 1)) {
-            high = (uint8_t)s->at[1];
-            s->at += 2;
-        }
-        for (unsigned byte = low; byte <= high; byte++)
-            members[byte] = true;
-    }
-    s->at += *s->at == ']';
+    bracket set = bracket_read(&s->at);
     for (unsigned byte = 1; byte < 256 && p->strings.count <= CLASS_MAX; byte++)
-        if (members[byte])
+        if (set.members[byte])
             add_byte(p, (uint8_t)byte);
-    p->exact = listed && p->strings.count > 0 && p->strings.count <= CLASS_MAX;
-    p->openness = negated ? !members[' '] : members[' '] * BLANK_LIKELY;
+    p->exact = !set.negated && !set.named && p->strings.count > 0 && p->strings.count <= CLASS_MAX;
+    p->openness = set.negated ? !set.members[' '] : set.members[' '] * BLANK_LIKELY;
 }
 
 static void note_blanks(scan *s, unsigned group, const part *p)

@@ -1,24 +1,24 @@
 #include "relay/rules/outputs.h"
 
 #include "base/alloc.h"
+#include "base/checksum.h"
 #include "base/clock.h"
 
-#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+enum { BUCKETS = 2048 };
+
 struct outputs {
-    void *by_name; /* a tsearch() tree */
+    LIST_HEAD(bucket, output) by_name[BUCKETS];
     TAILQ_HEAD(, output) by_use;
     size_t count, most;
 };
 
-static int compare_names(const void *a, const void *b)
+static struct bucket *bucket_of(outputs *files, const char *path)
 {
-    const output *first = a, *second = b;
-    int order = (int)first->action - (int)second->action;
-    return order ? order : strcmp(first->path, second->path);
+    return &files->by_name[checksum_of(path, strlen(path)) % BUCKETS];
 }
 
 outputs *outputs_new(size_t most)
@@ -53,12 +53,13 @@ static output *note_use(outputs *files, output *file)
 
 output *outputs_find(outputs *files, rule_action action, const char *path)
 {
-    output **found =
-        tfind(&(output){.action = action, .path = path}, &files->by_name, compare_names);
-    if (!found)
+    output *file = LIST_FIRST(bucket_of(files, path));
+    while (file && (file->action != action || strcmp(file->path, path) != 0))
+        file = LIST_NEXT(file, by_name);
+    if (!file)
         return NULL;
-    TAILQ_REMOVE(&files->by_use, *found, by_use);
-    return note_use(files, *found);
+    TAILQ_REMOVE(&files->by_use, file, by_use);
+    return note_use(files, file);
 }
 
 output *outputs_add(outputs *files, rule_action action, const char *path, int fd)
@@ -68,14 +69,15 @@ output *outputs_add(outputs *files, rule_action action, const char *path, int fd
     size_t size = strlen(path) + 1;
     output *file = must_alloc(1, sizeof *file + size);
     *file = (output){.fd = fd, .action = action, .path = memcpy(file + 1, path, size)};
-    tsearch(file, &files->by_name, compare_names);
+    struct bucket *namesakes = bucket_of(files, path);
+    LIST_INSERT_HEAD(namesakes, file, by_name);
     files->count++;
     return note_use(files, file);
 }
 
 void outputs_close(outputs *files, output *file)
 {
-    tdelete(file, &files->by_name, compare_names);
+    LIST_REMOVE(file, by_name);
     TAILQ_REMOVE(&files->by_use, file, by_use);
     files->count--;
     close(file->fd);

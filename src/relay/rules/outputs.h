@@ -16,6 +16,7 @@ typedef struct output {
     rule_action action;
     const char *path;
     int64_t used;
+    LIST_ENTRY(output) by_name;
     TAILQ_ENTRY(output) by_use;
 } output;
 

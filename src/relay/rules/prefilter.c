@@ -17,8 +17,9 @@ typedef struct node {
     uint32_t child, sibling;
     uint32_t uses; /* clauses that name the literal ending here */
     uint8_t byte;
-    uint64_t seen; /* the last run that met it */
-    numbers wakes; /* patterns */
+    uint64_t bytes_below; /* a bit for each child's byte, modulo 64: most steps lead nowhere */
+    uint64_t seen;        /* the last run that met it */
+    numbers wakes;        /* patterns */
 } node;
 
 struct prefilter {
@@ -61,6 +62,8 @@ static uint32_t step(const prefilter *filter, uint32_t from, uint8_t byte)
 {
     if (from == 0)
         return filter->roots[byte];
+    if (!(filter->nodes[from].bytes_below >> byte % 64 & 1))
+        return 0;
     uint32_t to = filter->nodes[from].child;
     while (to && filter->nodes[to].byte != byte)
         to = filter->nodes[to].sibling;
@@ -77,6 +80,7 @@ static uint32_t insert(prefilter *filter, const literal *text)
             uint32_t *link = at ? &filter->nodes[at].child : &filter->roots[text->bytes[i]];
             filter->nodes[next].sibling = *link;
             *link = next;
+            filter->nodes[at].bytes_below |= UINT64_C(1) << text->bytes[i] % 64;
         }
         at = next;
     }

@@ -138,6 +138,7 @@ static bool compile(rule *entry, survey *surveyed, findings *found)
     }
     if (entry->otherwise)
         surveyed->count = 0;
+    entry->shortcut = straight_compile(text);
     entry->blank_groups = surveyed->blank_groups;
     entry->group_count = used > 1 ? entry->regex.re_nsub + 1 : used;
     entry->groups = must_alloc(entry->group_count + 1, sizeof *entry->groups);
@@ -178,11 +179,14 @@ void rule_free(rule *entry)
 {
     if (entry->groups)
         regfree(&entry->regex);
+    free(entry->shortcut);
     free(entry->groups);
     free(entry);
 }
 
 bool rule_matches(rule *entry, const char *id)
 {
+    if (entry->shortcut)
+        return straight_match(entry->shortcut, id, entry->group_count, entry->groups);
     return regexec(&entry->regex, id, entry->group_count, entry->groups, 0) == 0;
 }

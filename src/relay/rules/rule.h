@@ -4,6 +4,7 @@
 #include "base/feed.h"
 #include "relay/findings.h"
 #include "relay/rules/literals.h"
+#include "relay/rules/straight.h"
 
 #include <regex.h>
 
@@ -33,6 +34,7 @@ typedef struct rule {
     bool otherwise;                  /* the pattern is ^_ELSE_$ */
     uint64_t blank_groups;           /* as in a survey */
     regex_t regex;
+    straight *shortcut; /* stands in for the regex; or NULL */
     /* What the last id matched, as far as the arguments use it. */
     regmatch_t *groups;
     size_t group_count;
