@@ -8,3 +8,6 @@ UNIT_TESTS += test/unit/wmo_test
 test_unit_wmo_test_LDADD = $(TEST_LDADD)
 
 SCENARIOS += test/scenario/test_scour.py
+SCENARIOS += test/scenario/test_act.py
+SCENARIOS += test/scenario/test_ldm_names.py
+SCENARIOS += test/scenario/test_rules.py

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/io.h"
+#include "base/pattern_cost.h"
 #include "relay/rules/check.h"
 #include "relay/rules/plan.h"
 #include "relay/rules/record.h"
@@ -14,6 +15,32 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+/* regcomp() takes exponential time over some patterns, which a site's own file is trusted not to
+ * have. A pattern is the field before an action. */
+static bool has_costly_pattern(const uint8_t *data, size_t size)
+{
+    char *text = must_format("%.*s", (int)size, (const char *)data), *rest;
+    bool costly = false, last_was = false;
+    for (char *field = strtok_r(text, "\t\r\n", &rest); field;
+         field = strtok_r(NULL, "\t\r\n", &rest)) {
+        const char *word = field + strspn(field, " ");
+        for (rule_action action = ACTION_NOOP; action <= ACTION_DBFILE; action++)
+            costly |= last_was && !strncasecmp(word, action_name(action), 4);
+        last_was = pattern_objection(field) || (last_was && (!*word || *word == '#'));
+    }
+    free(text);
+    return costly;
+}
+
+static void compare_with_regexec(const rule *entry, const char *id)
+{
+    size_t count = entry->group_count;
+    regmatch_t *groups = must_alloc(count + 1, sizeof *groups);
+    assert(regexec(&entry->regex, id, count, groups, 0) == 0);
+    assert(memcmp(groups, entry->groups, count * sizeof *groups) == 0);
+    free(groups);
+}
 
 static void write_out(const rule *entry, const plan *made, const pq_product *product)
 {
@@ -33,6 +60,8 @@ static void try_rules(rule_table *table, const pq_product *product, bool ldm_wor
     rule *const *matches;
     for (size_t i = 0, count = table_match(table, &product->info, &matches); i < count; i++) {
         const char *arguments = matches[i]->arguments;
+        if (matches[i]->shortcut && !matches[i]->otherwise)
+            compare_with_regexec(matches[i], product->info.id);
         plan_match(&made, matches[i], &product->info, ldm_words);
         if (made.path && !made.refusal && !strchr(arguments, '.'))
             assert(!strstr(made.path, "/../") && strncmp(made.path, "../", 3) != 0);
@@ -46,7 +75,7 @@ static void try_rules(rule_table *table, const pq_product *product, bool ldm_wor
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     const uint8_t *rules = memchr(data, '\n', size);
-    if (!rules || rules - data > PQ_ID_MAX)
+    if (!rules || rules - data > PQ_ID_MAX || has_costly_pattern(data, size))
         return 0;
     char *id = must_format("%.*s", (int)(rules - data), (const char *)data);
     int fd = memfd_create("rules", 0);

@@ -1,6 +1,8 @@
-/* The prefilter never changes a result: seeded random patterns and ids, against regexec(). */
+/* Neither the prefilter nor the straight matcher ever changes a result: seeded random patterns and
+ * ids, against regexec(). */
 #include "base/bytes.h"
 #include "relay/rules/prefilter.h"
+#include "relay/rules/straight.h"
 
 #include <regex.h>
 #include <setjmp.h>
@@ -63,7 +65,7 @@ static void draw_pattern(char *text, regex_t *regex, unsigned *seed)
     do
         add_pattern(text, seed, 0);
     while ((strstr(text, "\\1") && strpbrk(text, "*+{")) ||
-           regcomp(regex, text, REG_EXTENDED | REG_NOSUB) != 0);
+           regcomp(regex, text, REG_EXTENDED) != 0);
 }
 
 static void try_id(trial *t, prefilter *filter, const char *id)
@@ -109,8 +111,43 @@ static void no_matching_pattern_is_left_out(void **state)
     assert_true(t.ruled_out > t.misses / 2);
 }
 
+/* Returns whether it matched. */
+static bool compare_straight(const char *text, const regex_t *regex, const straight *shortcut,
+                             const char *id)
+{
+    regmatch_t wanted[TEXT_MAX], got[TEXT_MAX];
+    size_t count = regex->re_nsub + 1;
+    bool matches = regexec(regex, id, count, wanted, 0) == 0;
+    if (matches != straight_match(shortcut, id, count, got) ||
+        (matches && memcmp(wanted, got, count * sizeof *got) != 0))
+        fail_msg("\"%s\" on \"%s\" is not as regexec() has it", text, id);
+    return matches;
+}
+
+static void straight_patterns_capture_what_regexec_does(void **state)
+{
+    (void)state;
+    size_t captured = 0;
+    for (unsigned round = 0, seed = 2; round < ROUNDS * PATTERNS * 4; round++) {
+        char text[TEXT_MAX], id[TEXT_MAX];
+        regex_t regex;
+        draw_pattern(text, &regex, &seed);
+        straight *shortcut = straight_compile(text);
+        for (size_t i = 0; shortcut && i < IDS / 4; i++) {
+            make_id(id, &seed);
+            captured += compare_straight(text, &regex, shortcut, id) && regex.re_nsub;
+        }
+        free(shortcut);
+        regfree(&regex);
+    }
+    assert_true(captured > 1000);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(no_matching_pattern_is_left_out)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(no_matching_pattern_is_left_out),
+        cmocka_unit_test(straight_patterns_capture_what_regexec_does),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
