@@ -10,9 +10,10 @@
 
 #include <unistd.h>
 
-static void announce(unsigned streams)
+static void announce(const link_peer *trial)
 {
-    fprintf(stderr, "measuring with %u stream%s...\n", streams, streams == 1 ? "" : "s");
+    fprintf(stderr, "measuring with %u stream%s%s...\n", trial->streams,
+            trial->streams == 1 ? "" : "s", trial->rate ? ", paced" : "");
 }
 
 static void print_trials(const json_t *trials)
@@ -21,9 +22,10 @@ static void print_trials(const json_t *trials)
         ">STREAMS\t>RATE\t>ROUND TRIP\t>RETRANSMITTED\t>REORDERED\t>SENDER CPU\t>RECEIVER CPU");
     for (size_t i = 0; i < json_array_size(trials); i++) {
         const json_t *trial = json_array_get(trials, i);
-        table_add(rows, "%.0f\t%.1f Mbit/s\t%.2f ms\t%.3f%%\t%.3f%%\t%.0f%%\t%.0f%%",
-                  field_number(trial, "streams"), field_number(trial, "bytes_per_second") * 8 / 1e6,
-                  field_number(trial, "rtt_ms"), 100 * field_number(trial, "retransmitted"),
+        table_add(rows, "%s%.0f\t%.1f Mbit/s\t%.2f ms\t%.3f%%\t%.3f%%\t%.0f%%\t%.0f%%",
+                  field_flag(trial, "paced") ? "paced, " : "", field_number(trial, "streams"),
+                  field_number(trial, "bytes_per_second") * 8 / 1e6, field_number(trial, "rtt_ms"),
+                  100 * field_number(trial, "retransmitted"),
                   100 * field_number(trial, "reordered"), 100 * field_number(trial, "sender_cpu"),
                   100 * field_number(trial, "receiver_cpu"));
     }
@@ -90,7 +92,7 @@ static const cli_option options[] = {
 const cli_command probe_command = {
     .name = "probe",
     .operands = "HOST[:PORT]",
-    .summary = "Measure the path to a relay, and say what limits it",
+    .summary = "measure the path to a relay, and say what limits it",
     .details = "Moves generated data, memory to memory, with one stream and with many. The relay\n"
                "must have an ALLOW or ACCEPT line for this host. No queue is touched.",
     .example = "pqrelay probe telescope.example.org",

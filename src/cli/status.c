@@ -108,7 +108,7 @@ static const cli_option options[] = {
 const cli_command status_command = {
     .name = "status",
     .operands = "[CONFIG]",
-    .summary = "Show whether data is flowing, and why not",
+    .summary = "show whether data is flowing, and why not",
     .details = "The first line says how the relay is, or what is wrong and the remedy. The queue,\n"
                "links, holds and workers follow. Exits 1 if the relay is not running.",
     .example = "pqrelay status hub.conf --watch",

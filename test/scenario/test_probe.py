@@ -8,7 +8,7 @@ def test_a_probe_measures_one_stream_and_many_and_leaves_no_trace(site):
     a, _ = pair(site, allow="")
     a.start()
     (result,) = site.json_lines("probe", a.address, "--json", "--time", "900ms")
-    assert [trial["streams"] for trial in result["trials"]] == [1, 4, 16]
+    assert [trial["streams"] for trial in result["trials"]] == [1, 4, 16, 1]
     assert result["bytes_per_second"] >= result["single_bytes_per_second"] > 0
     assert result["ok"] and result["direction"] == "in" and result["remedy"]
     assert a.stat()["inserted"] == 0

@@ -64,13 +64,19 @@ def test_a_flowing_link_shows_at_both_ends(site):
 
     until(shows_a_rate)
 
+    until(lambda: a.status()["holds"][0]["bytes"] == 0)
+    b.kill()
+    until(lambda: a.status()["links"][0]["state"] == "down")
+    a.insert("missed", bytes(500))
+    assert a.status()["links"][0]["lag_bytes"] == 500
+
 
 def test_a_link_that_is_down_comes_first_and_fails_the_health_check(site):
     a, b = pair(site)
     b.start()
     until(lambda: any(link["last_error"] for link in b.status()["links"]))
     line = first_line(site, b)
-    assert line.startswith(f"request {a.address} has been down") and "ALLOW" in line
+    assert line.startswith(f"request {a.address} has been down") and line.count("; check") == 1
     answer = b.web.get("/healthz")
     assert answer.status == 503 and f"request {a.address}" in answer.text
     a.start()

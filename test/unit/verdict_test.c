@@ -12,9 +12,9 @@
 
 #define MBIT 125000.0
 
-/* One stream, and four, on a clean 100 ms path. */
+/* One stream, four, and a paced one, on a clean 100 ms path. */
 typedef struct path {
-    link_probe_result trials[2];
+    link_probe_result trials[3];
 } path;
 
 static path path_of(double one_mbit, double four_mbit)
@@ -30,6 +30,7 @@ static path path_of(double one_mbit, double four_mbit)
     return (path){{
         {.steady_rate = one_mbit * MBIT, .streams = 1, .paths = {clean}},
         {.steady_rate = four_mbit * MBIT, .streams = 4, .paths = {clean, clean, clean, clean}},
+        {.steady_rate = one_mbit * MBIT / 2, .streams = 1, .paths = {clean}},
     }};
 }
 
@@ -54,19 +55,31 @@ static void small_buffers_get_sizes_that_fit_the_path(void **state)
     expect(&tried, "buffers", "net.ipv4.tcp_rmem=\\\"4096 131072 67108864\\\"");
 }
 
-static void loss_is_told_from_reordering_and_from_a_shaper(void **state)
+static void loss_is_told_from_reordering_and_from_a_policer(void **state)
 {
     (void)state;
     path tried = path_of(60, 230);
-    usw_path *one = tried.trials[0].paths;
-    one->segments_retransmitted = 20;
+    usw_path *one = tried.trials[0].paths, *paced = tried.trials[2].paths;
+    one->segments_retransmitted = paced->segments_retransmitted = 20;
     expect(&tried, "loss", "tcp_allowed_congestion_control");
-    one->spurious_retransmissions = 20;
+    one->spurious_retransmissions = paced->spurious_retransmissions = 20;
     one->reorderings = 200;
     expect(&tried, "flow_cap", "reorders");
     one->spurious_retransmissions = 0;
-    one->rtt_us = 300 * MILLISECOND;
     expect(&tried, "flow_cap", "shaper");
+    paced->segments_sent = 500; /* too few to show that the path is clean */
+    expect(&tried, "loss", "loss is 0.1%");
+}
+
+static void a_packet_that_overtakes_does_not_shorten_the_round_trip(void **state)
+{
+    (void)state;
+    path tried = path_of(60, 230);
+    tried.trials[0].paths[0].reorderings = 200;
+    tried.trials[0].paths[0].min_rtt_us = 50 * MILLISECOND;
+    json_t *verdict = verdict_of(tried.trials, COUNT_OF(tried.trials));
+    assert_int_equal(field_number(verdict, "rtt_ms"), 101);
+    json_decref(verdict);
 }
 
 static void a_limit_that_streams_share_is_the_link_or_cpu_or_rate(void **state)
@@ -85,7 +98,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(small_buffers_get_sizes_that_fit_the_path),
-        cmocka_unit_test(loss_is_told_from_reordering_and_from_a_shaper),
+        cmocka_unit_test(loss_is_told_from_reordering_and_from_a_policer),
+        cmocka_unit_test(a_packet_that_overtakes_does_not_shorten_the_round_trip),
         cmocka_unit_test(a_limit_that_streams_share_is_the_link_or_cpu_or_rate),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

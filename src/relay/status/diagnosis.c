@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "base/bytes.h"
 #include "base/gap.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "relay/status/json.h"
 
@@ -44,9 +45,27 @@ static shown since(const verdicts *found, int64_t time)
     return show_duration(MAX(found->look->now - time, SECOND) / SECOND * SECOND);
 }
 
-static const char *cause_of(const board_entry *entry)
+typedef struct cause {
+    char text[BOARD_ERROR_SIZE];
+} cause;
+
+/* An error reads "cause", or "cause; remedy". */
+static cause cause_of(const board_entry *entry)
 {
-    return entry->last_error[0] ? entry->last_error : "no cause is known yet";
+    cause out;
+    text_copy(out.text, sizeof out.text,
+              *entry->last_error ? entry->last_error : "no cause is known yet");
+    char *end = strstr(out.text, "; ");
+    if (end)
+        *end = '\0';
+    return out;
+}
+
+/* The error's own remedy, or else a general one. The caller frees it. */
+static char *remedy_of(const board_entry *entry, const char *general)
+{
+    const char *end = strstr(entry->last_error, "; ");
+    return must_copy(end ? end + 2 : general);
 }
 
 static void check_queue(verdicts *found)
@@ -94,18 +113,21 @@ static void check_worker(verdicts *found, const board_entry *worker)
     bool recent = worker->last_error[0] && found->look->now - worker->error_time < RECENT_ERROR;
     if (worker->failing)
         report(found, FAULT, "worker_failing", name,
-               must_copy("mend the cause, which the log has in full; it is restarted by itself"),
+               remedy_of(worker,
+                         "mend the cause, which the log has in full; it is restarted by itself"),
                "%s keeps failing (%s restarts): %s", name, show_count(worker->restarts).text,
-               cause_of(worker));
+               cause_of(worker).text);
     else if (waits_for_hold(found->look, worker))
         return;
     else if (worker->state == BOARD_BLOCKED && !told)
         report(found, FAULT, "worker_blocked", name,
-               must_copy("mend that, and it goes on by itself"), "%s has been blocked for %s: %s",
-               name, since(found, worker->state_since).text, cause_of(worker));
+               remedy_of(worker, "mend that, and it goes on by itself"),
+               "%s has been blocked for %s: %s", name, since(found, worker->state_since).text,
+               cause_of(worker).text);
     else if (recent && !told)
-        report(found, WARNING, "worker_error", name, must_copy("see the log for more"),
-               "%s, %s ago: %s", name, since(found, worker->error_time).text, worker->last_error);
+        report(found, WARNING, "worker_error", name, remedy_of(worker, "see the log for more"),
+               "%s, %s ago: %s", name, since(found, worker->error_time).text,
+               cause_of(worker).text);
 }
 
 static char *hold_remedy(const snapshot *look, const hold_view *hold)
@@ -174,14 +196,12 @@ static void check_link(verdicts *found, const board_entry *link)
     shown span = since(found, link->state_since);
     if (link->state == BOARD_BLOCKED)
         report(found, link->configured ? FAULT : WARNING, "link_blocked", title,
-               must_copy("mend that, and it goes on by itself"), "%s has been blocked for %s: %s",
-               title, span.text, cause_of(link));
+               remedy_of(link, "mend that, and it goes on by itself"),
+               "%s has been blocked for %s: %s", title, span.text, cause_of(link).text);
     else if (link->state == BOARD_DOWN && link->configured)
         report(found, FAULT, "link_down", title,
-               must_format("check that the relay at %s is running, can be reached, and has an %s "
-                           "line for this host",
-                           link->peer, link->kind == BOARD_LINK_IN ? "ALLOW" : "ACCEPT"),
-               "%s has been down for %s: %s", title, span.text, cause_of(link));
+               remedy_of(link, "check that the relay there is running and admits this host"),
+               "%s has been down for %s: %s", title, span.text, cause_of(link).text);
     else if (link->state == BOARD_UP && link->lag_us > (uint64_t)FAR_BEHIND)
         report(found, WARNING, "link_behind", title,
                must_copy("if it is not catching up, measure the path with pqrelay probe"),

@@ -99,6 +99,7 @@ static const metric probe_metrics[] = {
     METRIC("bytes_per_second", GAUGE, "Rate with the best number of streams"),
     METRIC("streams", GAUGE, "The best number of streams"),
     METRIC("retransmitted", GAUGE, "Share of segments sent again", .name = "retransmitted_ratio"),
+    METRIC("lost", GAUGE, "Share of segments lost at a gentle rate", .name = "lost_ratio"),
     METRIC("reordered", GAUGE, "Share of segments seen out of order", .name = "reordered_ratio"),
     METRIC("limit", CHOICE, "1 for what limits one stream",
            .choices = "buffers loss flow_cap link cpu rate "),

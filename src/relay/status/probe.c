@@ -1,7 +1,6 @@
 /* See probe.h. */
 #include "relay/status/probe.h"
 
-#include "base/bytes.h"
 #include "relay/status/json.h"
 #include "relay/status/report.h"
 #include "relay/status/verdict.h"
@@ -9,19 +8,21 @@
 /* A probe should not keep its user waiting as long as a link would. */
 #define SILENCE (10 * SECOND)
 
-enum { TRIALS = 3 };
+enum { TRIALS_MAX = 4 };
 
 static pq_status measure(const probe_plan *plan, json_t *result, pq_error *error)
 {
     link_peer peer = plan->peer;
     peer.timeout = peer.timeout ? peer.timeout : SILENCE;
-    const unsigned streams[TRIALS] = {1, peer.streams ? peer.streams : 4, 16};
-    size_t count = peer.streams ? 2 : TRIALS;
-    link_probe_result trials[TRIALS];
+    const unsigned streams[TRIALS_MAX] = {1, peer.streams ? peer.streams : 4, 16};
+    size_t count = peer.streams ? TRIALS_MAX - 1 : TRIALS_MAX;
+    link_probe_result trials[TRIALS_MAX] = {0};
     for (size_t i = 0; i < count; i++) {
-        peer.streams = streams[i];
+        bool paced = i == count - 1;
+        peer.streams = paced ? 1 : streams[i];
+        peer.rate = paced ? verdict_pace(trials, i) : 0;
         if (plan->starting)
-            plan->starting(peer.streams);
+            plan->starting(&peer);
         pq_status status = link_probe(&peer, plan->time / (int64_t)count, &trials[i], error);
         if (status != PQ_OK)
             return status;

@@ -1,4 +1,4 @@
-/* Measures the path to a relay: a trial with one stream, then trials with more. */
+/* Measures the path to a relay: a trial with one stream, trials with more, and a paced one. */
 #pragma once
 
 #include "base/clock.h"
@@ -13,7 +13,7 @@
 typedef struct probe_plan {
     link_peer peer; /* its streams: the number for "many", or 0 to try 4 and 16 */
     int64_t time;   /* of all the trials together */
-    void (*starting)(unsigned streams); /* may be NULL */
+    void (*starting)(const link_peer *trial); /* may be NULL */
 } probe_plan;
 
 /* *result is what `probe --json` prints, a new reference, whatever the outcome. */

@@ -173,6 +173,18 @@ static void view_hold(const snapshot *look, hold_view *hold)
     foresee(look, hold);
 }
 
+/* A link that is down stops reporting, but its hold still knows how far behind it is. */
+static void carry_lag(snapshot *look, const hold_view *hold)
+{
+    const board_entry *reader = hold->reader;
+    if (!reader || reader->kind != BOARD_LINK_OUT || reader->state != BOARD_DOWN)
+        return;
+    board_entry *link = &look->entries[reader - look->entries];
+    link->lag_products = hold->cursor.lag.products;
+    link->lag_bytes = hold->cursor.lag.bytes;
+    link->lag_us = (uint64_t)hold->age;
+}
+
 static pq_status read_holds(snapshot *look, pq *queue, pq_error *error)
 {
     pq_cursor_state *cursors;
@@ -187,6 +199,7 @@ static pq_status read_holds(snapshot *look, pq *queue, pq_error *error)
         hold_view *hold = &look->holds[look->hold_count++];
         hold->cursor = cursors[i];
         view_hold(look, hold);
+        carry_lag(look, hold);
     }
     free(cursors);
     return PQ_OK;

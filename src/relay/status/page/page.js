@@ -42,7 +42,7 @@ const workerState = (worker) => (worker.failing ? "failing" : worker.state);
 
 function linkNeighbour(link, ago) {
   const role = link.configured ? { in: "upstream", out: "pushed to" } : { in: "sender", out: "subscriber" };
-  const doing = link.state === "down" ? `since ${ago(link.since)}` : rate(link.bytes_per_second);
+  const doing = link.state === "down" ? `went down ${ago(link.since)}` : rate(link.bytes_per_second);
   const lag = link.state !== "down" && link.lag_seconds >= 1 && `${duration(link.lag_seconds)} behind`;
   return { title: linkTitle(link), state: linkState(link), detail: join(role[link.direction], link.held && "held", doing, lag) };
 }
@@ -160,7 +160,7 @@ function drawTables(status, ago) {
     ["One stream", "number", ifRan((probe) => bitRate(probe.single_bytes_per_second))],
     ["Best", "number", ifRan((probe) => [bitRate(probe.bytes_per_second), note(`${probe.streams} × TCP`)])],
     ["Round trip", "number", ifRan((probe) => duration(probe.rtt_ms / 1000))],
-    ["Resent", "number", ifRan((probe) => percent(probe.retransmitted))],
+    ["Loss", "number", ifRan((probe) => percent(probe.lost))],
     ["When", "number", (probe) => ago(probe.time)],
   ]);
   draw("workers", status.workers, "", [
