@@ -15,6 +15,7 @@ typedef struct usw_product {
     const void *content; /* NULL in a notice, in a product that comes in pieces, or to be read() */
     uint64_t seq;        /* in the sender's queue; known to a receiver only in a notice */
     int64_t inserted;    /* likewise */
+    const void *record;  /* where it lies as the wire would have it, if it does */
     bool duplicate;      /* set by a sink */
 } usw_product;
 
@@ -51,8 +52,10 @@ struct usw_source {
     pq_status (*acknowledge)(usw_source *source, const pq_position *position, pq_error *error);
     /* Copies from the product in hand, if it has no `content`. */
     pq_status (*read)(usw_source *source, uint64_t offset, void *to, size_t size, pq_error *error);
-    /* This much of `content` is about to be sent. True if it may be lent rather than copied. */
-    bool (*prepare)(usw_source *source, uint64_t offset, size_t size);
+    /* These bytes are about to be sent. */
+    void (*prefetch)(const void *bytes, size_t size);
+    /* Whether the product in hand may be lent rather than copied. */
+    bool (*may_lend)(usw_source *source);
     /* Content is on loan from the product `seq` onwards; 0: none is. */
     void (*keep)(usw_source *source, uint64_t seq);
     /* Turns the product in hand into a gap. False: it is too big but held, and stays in hand. */

@@ -34,16 +34,16 @@ static pq_position position(usw_source *source)
     return ((usw_filler *)source)->position;
 }
 
-static bool prepare(usw_source *source, uint64_t offset, size_t size)
+static bool may_lend(usw_source *source)
 {
-    (void)source, (void)offset, (void)size;
+    (void)source;
     return true;
 }
 
 void usw_filler_open(usw_filler *filler, int64_t until)
 {
     *filler = (usw_filler){
-        .source = {.peek = peek, .pass = pass, .position = position, .prepare = prepare},
+        .source = {.peek = peek, .pass = pass, .position = position, .may_lend = may_lend},
         .position.queue_id = "probe",
         .until = until};
     usw_product *product = &filler->source.product;

@@ -2,6 +2,7 @@
  * layout and says which fields each message has. */
 #pragma once
 
+#include "base/bytes.h"
 #include "base/description.h"
 #include "base/position.h"
 #include "usw/path.h"
@@ -45,9 +46,10 @@ enum {
     USW_CAREFUL = 16,    /* a checksum failed: verify each product before sending it */
     USW_COMPRESS = 32,   /* compress parcels where it gains */
     USW_FINITE = 64,     /* send only what is there now */
-    USW_PIECE = 128,     /* the body is part of one product, not records */
+    USW_PIECE = 128,     /* the body is part of one product */
     USW_CAUGHT_UP = 256, /* the sender had nothing more */
     USW_LAST = 512,      /* and never will in this session */
+    USW_GAP = 1024,      /* the body is a gap */
 };
 
 /* Why a session ended. */
@@ -62,8 +64,15 @@ typedef enum usw_cause {
     USW_FAILED, /* an end's own queue or disk */
 } usw_cause;
 
-/* The first byte of a record in a parcel's body. */
-typedef enum usw_record { USW_RECORD_PRODUCT = 1, USW_RECORD_NOTICE, USW_RECORD_GAP } usw_record;
+/* Otherwise a body is records: notices under USW_DESCRIBE, else whole products. A product's record
+ * has a lead and padding that mean nothing, so that a run of them can leave straight from a queue.
+ */
+enum { USW_RECORD_LEAD = 8, USW_RECORD_ALIGN = 8, USW_NOTICE_TAIL = 16 };
+
+static inline size_t usw_record_size(size_t description_size, uint64_t size)
+{
+    return round_up(USW_RECORD_LEAD + description_size + size, USW_RECORD_ALIGN);
+}
 
 typedef struct usw_blob {
     const void *bytes;

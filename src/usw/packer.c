@@ -9,12 +9,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Below this, copying into one parcel costs less than a message for each product. */
-#define LEND_MIN (256 * KIB)
+/* From this size a product has parcels of its own. Less than LEND_MIN is not worth a loan. */
+#define PIECES_MIN (256 * KIB)
+#define LEND_MIN (64 * KIB)
 #define CHECK_STEP (4 * MIB)
-
-enum { NOTICE_EXTRA = 16, GAP_RECORD = 1 + GAP_SIZE + 8 };
-enum { RECORD_OVERSHOOT = 1 + NOTICE_EXTRA + DESCRIPTION_MAX };
 
 static void block(usw_packer *packer, const pq_info *info)
 {
@@ -115,22 +113,40 @@ static void attach_buffer(usw_packer *packer, void *buffer, size_t size, usw_out
         parcel->body = usw_loan_buffer(packer->loans, must_resize(buffer, size, 1), size);
 }
 
+static bool may_lend(usw_source *source)
+{
+    return source->may_lend && source->may_lend(source);
+}
+
+static void keep(usw_packer *packer, uint64_t seq)
+{
+    if (packer->source->keep)
+        packer->source->keep(packer->source, seq);
+}
+
+static void attach_loan(usw_packer *packer, const void *bytes, size_t size, uint64_t seq,
+                        usw_output *parcel)
+{
+    if (packer->source->prefetch)
+        packer->source->prefetch(bytes, size);
+    if (!packer->session->ending.cause && !squeeze_into(packer, bytes, size, parcel))
+        parcel->body = usw_loan_content(packer->loans, bytes, size, seq);
+    keep(packer, packer->loans->oldest_seq);
+}
+
 static void attach_piece(usw_packer *packer, size_t size, usw_output *parcel)
 {
     usw_source *source = packer->source;
-    bool may_lend = source->prepare && source->prepare(source, packer->offset, size);
-    if (!may_lend || size < LEND_MIN / 4) {
-        void *buffer = must_resize(NULL, size + 1, 1);
-        copy_content(packer, packer->offset, buffer, size);
-        attach_buffer(packer, buffer, size, parcel);
+    const uint8_t *content = source->product.content;
+    if (size >= LEND_MIN && may_lend(source)) {
+        attach_loan(packer, content + packer->offset, size, source->product.seq, parcel);
         return;
     }
-    const void *bytes = (const uint8_t *)source->product.content + packer->offset;
-    if (squeeze_into(packer, bytes, size, parcel))
-        return;
-    parcel->body = usw_loan_content(packer->loans, bytes, size, source->product.seq);
-    if (source->keep)
-        source->keep(source, packer->loans->oldest_seq);
+    if (source->prefetch)
+        source->prefetch(content + packer->offset, size);
+    void *buffer = must_resize(NULL, size + 1, 1);
+    copy_content(packer, packer->offset, buffer, size);
+    attach_buffer(packer, buffer, size, parcel);
 }
 
 static bool is_partly_there(const usw_packer *packer, const pq_info *info)
@@ -166,72 +182,98 @@ static void pack_piece(usw_packer *packer, uint64_t number, size_t capacity, usw
 static size_t record_size(const usw_packer *packer)
 {
     const usw_product *product = &packer->source->product;
-    if (packer->found == USW_FOUND_GAP)
-        return GAP_RECORD;
-    return 1 + product->description_size + (packer->describe ? NOTICE_EXTRA : product->info.size);
+    return packer->describe ? product->description_size + USW_NOTICE_TAIL
+                            : usw_record_size(product->description_size, product->info.size);
 }
 
 static bool goes_in_pieces(const usw_packer *packer, size_t capacity)
 {
     const pq_info *info = &packer->source->product.info;
-    return packer->found == USW_FOUND_PRODUCT && !packer->describe && info->size &&
-           (packer->first_piece || info->size >= LEND_MIN || record_size(packer) > capacity ||
+    return !packer->describe && info->size &&
+           (packer->first_piece || info->size >= PIECES_MIN || record_size(packer) > capacity ||
             is_partly_there(packer, info));
 }
 
 static void write_record(usw_packer *packer, uint8_t *to)
 {
-    usw_figures *figures = &packer->session->figures;
     const usw_product *product = &packer->source->product;
-    if (packer->found == USW_FOUND_GAP) {
-        *to++ = USW_RECORD_GAP;
-        gap_encode(&packer->source->gap, to);
-        store64(to + GAP_SIZE, checksum_of(to, GAP_SIZE));
-        figures->gaps++;
-        figures->lost += packer->source->gap.count;
-        return;
-    }
-    *to++ = packer->describe ? USW_RECORD_NOTICE : USW_RECORD_PRODUCT;
-    to = mempcpy(to, product->description, product->description_size);
     if (packer->describe) {
+        to = mempcpy(to, product->description, product->description_size);
         store64(to, product->seq);
         store64(to + 8, (uint64_t)product->inserted);
         return;
     }
+    store64(to, 0);
+    store64(to + record_size(packer) - USW_RECORD_ALIGN, 0);
+    to = mempcpy(to + USW_RECORD_LEAD, product->description, product->description_size);
     copy_content(packer, 0, to, product->info.size);
-    figures->products++;
-    figures->bytes += product->info.size;
 }
 
-static bool is_ready(const usw_packer *packer)
+/* Counts the record in hand into *used, and moves on. True if the next can follow it. */
+static bool pass_record(usw_packer *packer, size_t *used, size_t capacity)
 {
-    return (packer->found == USW_FOUND_PRODUCT || packer->found == USW_FOUND_GAP) &&
-           !packer->session->ending.cause;
+    *used += record_size(packer);
+    if (!packer->describe) {
+        packer->session->figures.products++;
+        packer->session->figures.bytes += packer->source->product.info.size;
+    }
+    packer->source->pass(packer->source);
+    return look(packer) == USW_FOUND_PRODUCT && !packer->session->ending.cause &&
+           !goes_in_pieces(packer, capacity) && *used + record_size(packer) <= capacity;
 }
 
+/* Records that lie one after another at the source are lent as they are, if there are enough. */
 static void pack_records(usw_packer *packer, size_t capacity, usw_output *parcel)
 {
-    /* The first record goes in even if the parcel is meant to be smaller than a description. */
-    uint8_t *buffer = must_resize(NULL, MAX(capacity, RECORD_OVERSHOOT), 1);
+    usw_source *source = packer->source;
+    const uint8_t *run = !packer->describe && may_lend(source) ? source->product.record : NULL;
+    uint64_t first = source->product.seq;
     size_t used = 0;
-    do {
+    bool more = true;
+    if (run && !packer->loans->oldest_seq)
+        keep(packer, first);
+    while (run && more && source->product.record == run + used && may_lend(source))
+        more = pass_record(packer, &used, capacity);
+    if (used >= (more ? MAX(capacity / 4, LEND_MIN) : LEND_MIN)) {
+        attach_loan(packer, run, used, first, parcel);
+        return;
+    }
+
+    /* The first record goes in even if the parcel is meant to be smaller than a description. */
+    uint8_t *buffer = must_resize(NULL, more ? MAX(capacity, record_size(packer)) : used, 1);
+    if (run) {
+        memcpy(buffer, run, used);
+        keep(packer, packer->loans->oldest_seq);
+    }
+    while (more) {
         write_record(packer, buffer + used);
-        used += record_size(packer);
-        packer->source->pass(packer->source);
-        look(packer);
-    } while (is_ready(packer) && !goes_in_pieces(packer, capacity) &&
-             used + record_size(packer) <= capacity);
+        more = pass_record(packer, &used, capacity);
+    }
     attach_buffer(packer, buffer, used, parcel);
+}
+
+static void pack_gap(usw_packer *packer, usw_output *parcel)
+{
+    usw_source *source = packer->source;
+    uint8_t *buffer = must_resize(NULL, GAP_SIZE, 1);
+    gap_encode(&source->gap, buffer);
+    parcel->message.options |= USW_GAP;
+    parcel->body = usw_loan_buffer(packer->loans, buffer, GAP_SIZE);
+    packer->session->figures.gaps++;
+    packer->session->figures.lost += source->gap.count;
+    source->pass(source);
 }
 
 bool usw_pack(usw_packer *packer, uint64_t number, size_t capacity, usw_output *parcel)
 {
     packer->session->figures.blocked = false;
     packer->session->figures.trouble[0] = '\0';
-    look(packer);
-    if (!is_ready(packer))
+    usw_found found = look(packer);
+    if (found != USW_FOUND_PRODUCT && found != USW_FOUND_GAP)
         return false;
-    if (goes_in_pieces(packer, capacity))
+    if (found == USW_FOUND_GAP)
+        pack_gap(packer, parcel);
+    else if (goes_in_pieces(packer, capacity))
         pack_piece(packer, number, capacity, parcel);
     else
         pack_records(packer, capacity, parcel);

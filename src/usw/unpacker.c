@@ -92,55 +92,56 @@ static usw_unpacked describe(usw_unpacker *self, const uint8_t *from, size_t ava
     return USW_UNPACKED;
 }
 
-/* Adds to the batch a product whose content is all at self->at. */
-static usw_unpacked add_whole(usw_unpacker *self, usw_product *product)
+static usw_unpacked add_whole(usw_unpacker *self, usw_product *product, const void *content)
 {
-    if (product->info.size > (size_t)(self->end - self->at))
-        return malformed(self, "a product that is cut short");
-    if (checksum_of(self->at, product->info.size) != product->info.checksum)
+    if (checksum_of(content, product->info.size) != product->info.checksum)
         return bad_checksum(self, "a product");
-    product->content = self->at;
-    self->at += product->info.size;
+    product->content = content;
     self->batched++;
     return USW_UNPACKED;
 }
 
-static usw_unpacked read_record(usw_unpacker *self)
+static usw_unpacked read_product(usw_unpacker *self, usw_product *product)
 {
-    if (*self->at++ != (self->describe ? USW_RECORD_NOTICE : USW_RECORD_PRODUCT))
-        return malformed(self, "a kind of record that was not asked for");
-    usw_product *product = &self->batch[self->batched];
+    const uint8_t *start = self->at;
+    size_t left = (size_t)(self->end - start);
+    if (left < USW_RECORD_LEAD)
+        return malformed(self, "a product that is cut short");
+    if (describe(self, start + USW_RECORD_LEAD, left - USW_RECORD_LEAD, product) != USW_UNPACKED)
+        return USW_ENDED;
+    size_t size = usw_record_size(product->description_size, product->info.size);
+    if (size > left)
+        return malformed(self, "a product that is cut short");
+    self->at += size;
+    return add_whole(self, product, start + USW_RECORD_LEAD + product->description_size);
+}
+
+static usw_unpacked read_notice(usw_unpacker *self, usw_product *product)
+{
     if (describe(self, self->at, (size_t)(self->end - self->at), product) != USW_UNPACKED)
         return USW_ENDED;
     self->at += product->description_size;
-    if (!self->describe)
-        return add_whole(self, product);
-    if (self->end - self->at < 16)
+    if (self->end - self->at < USW_NOTICE_TAIL)
         return malformed(self, "a notice that is cut short");
     product->seq = load64(self->at);
     product->inserted = (int64_t)load64(self->at + 8);
-    self->at += 16;
+    self->at += USW_NOTICE_TAIL;
     self->batched++;
     return USW_UNPACKED;
 }
 
-static usw_unpacked read_gap(usw_unpacker *self)
+static usw_unpacked unpack_gap(usw_unpacker *self)
 {
-    const uint8_t *encoded = self->at + 1;
     pq_gap gap;
-    if (self->end - encoded < GAP_SIZE + 8)
-        return malformed(self, "a gap that is cut short");
-    if (load64(encoded + GAP_SIZE) != checksum_of(encoded, GAP_SIZE))
+    if (self->end - self->at != GAP_SIZE)
+        return malformed(self, "a gap of the wrong size");
+    if (!gap_decode(self->at, &gap))
         return bad_checksum(self, "a gap");
-    if (!gap_decode(encoded, &gap))
-        return malformed(self, "a malformed gap");
     pq_status status = self->sink->gap ? self->sink->gap(self->sink, &gap, &self->error) : PQ_OK;
     if (status == PQ_OK) {
         self->session->figures.gaps++;
         self->session->figures.lost += gap.count;
     }
-    if (status == PQ_OK || status == PQ_DUPLICATE)
-        self->at = encoded + GAP_SIZE + 8;
     return outcome(self, status);
 }
 
@@ -149,13 +150,10 @@ static usw_unpacked unpack_records(usw_unpacker *self, int64_t now)
     usw_unpacked result;
     while ((result = hand_over(self, now)) == USW_UNPACKED && self->at != self->end) {
         self->batched = self->taken = 0;
-        if (*self->at == USW_RECORD_GAP)
-            result = read_gap(self);
-        while (result == USW_UNPACKED && self->at != self->end && *self->at != USW_RECORD_GAP &&
-               self->batched < USW_BATCH)
-            result = read_record(self);
-        if (result != USW_UNPACKED)
-            break;
+        while (self->at != self->end && self->batched < USW_BATCH)
+            if ((self->describe ? read_notice : read_product)(self, &self->batch[self->batched]) !=
+                USW_UNPACKED)
+                return USW_ENDED;
     }
     return result;
 }
@@ -227,7 +225,8 @@ static usw_unpacked unpack_piece(usw_unpacker *self, const usw_parcel *parcel, i
     if (result != USW_UNPACKED)
         return result;
     if (!parcel->offset && product->info.size == (size_t)(self->end - self->at))
-        return add_whole(self, product) == USW_UNPACKED ? hand_over(self, now) : USW_ENDED;
+        return add_whole(self, product, self->at) == USW_UNPACKED ? hand_over(self, now)
+                                                                  : USW_ENDED;
     result = begin_large(self, parcel, product, now);
     return result == USW_UNPACKED ? write_piece(self, parcel) : result;
 }
@@ -242,7 +241,7 @@ static bool open_parcel(usw_unpacker *self, const usw_parcel *parcel)
     self->at = body.bytes;
     self->end = self->at + body.size;
     self->batched = self->taken = 0;
-    if (!(parcel->options & USW_PIECE) || parcel->description_size)
+    if ((parcel->options & (USW_PIECE | USW_GAP)) != USW_PIECE || parcel->description_size)
         abandon_large(self);
     return self->opened = true;
 }
@@ -251,8 +250,9 @@ usw_unpacked usw_unpack(usw_unpacker *unpacker, const usw_parcel *parcel, int64_
 {
     if (!unpacker->opened && !open_parcel(unpacker, parcel))
         return bad_checksum(unpacker, "a compressed parcel");
-    usw_unpacked result = parcel->options & USW_PIECE ? unpack_piece(unpacker, parcel, now)
-                                                      : unpack_records(unpacker, now);
+    usw_unpacked result = parcel->options & USW_GAP     ? unpack_gap(unpacker)
+                          : parcel->options & USW_PIECE ? unpack_piece(unpacker, parcel, now)
+                                                        : unpack_records(unpacker, now);
     if (result != USW_UNPACKED)
         return result;
     unpacker->opened = false;

@@ -71,7 +71,8 @@ def describe(product_id, content, feed="test.data", hops=0):
 
 
 def record(product_id, content, **described):
-    return b"\1" + describe(product_id, content, **described) + content
+    whole = bytes(8) + describe(product_id, content, **described) + content
+    return whole + bytes(-len(whole) % 8)
 
 
 class Peer:

@@ -18,6 +18,7 @@ enum {
     BEAT,
     FIRST_PIECE,
     RECORDS,
+    GAP,
     LAST_PIECE,
     SQUEEZED,
     ACK,
@@ -151,9 +152,10 @@ static void the_recorded_session_delivers_its_products_in_order(void **state)
         usw_session_next(session, SECOND, &(usw_output){0});
     }
     fclose(sink.story);
-    assert_string_equal(story, "test.data small 8:contents|gap 1 of 1204 at telescope in test.*|"
-                               "test.data empty 0:|pieces from 0:first half, second half|"
-                               "test.data squeezed 400:lalalala|");
+    assert_string_equal(
+        story, "test.data small 8:contents|test.data empty 0:|"
+               "gap 1 of 1204 at telescope in test.*|pieces from 0:first half, second half|"
+               "test.data squeezed 400:lalalala|");
     assert_true(session->figures.rtt == 100 * MILLISECOND && session->figures.lag.bytes == 431);
     assert_int_equal(session->ending.cause, USW_CLOSED);
     assert_string_equal(session->ending.text, "the relay is stopping");

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "pq/gaplog.h"
 #include "pq/inspect.h"
+#include "pq/layout.h"
 #include "pq/reader.h"
 #include "relay/log.h"
 
@@ -84,6 +85,20 @@ static usw_found pass_refused(outlet *self)
     return USW_FOUND_NOT_YET;
 }
 
+_Static_assert((int)RECORD_BINDING == USW_RECORD_LEAD && (int)RECORD_ALIGN == USW_RECORD_ALIGN,
+               "the queue's records are the wire's");
+
+/* NULL if its padding still holds bytes of some older product, which are not this peer's. */
+static const void *record_of(const pq_product *product)
+{
+    const uint8_t *record = (const uint8_t *)product->description - USW_RECORD_LEAD;
+    const uint8_t *end = record + usw_record_size(product->description_size, product->info.size);
+    for (const uint8_t *at = (const uint8_t *)product->content + product->info.size; at < end; at++)
+        if (*at)
+            return NULL;
+    return record;
+}
+
 static usw_found take_product(outlet *self)
 {
     const pq_product *read = &self->product;
@@ -95,6 +110,7 @@ static usw_found take_product(outlet *self)
                                          .description = read->description,
                                          .description_size = read->description_size,
                                          .content = read->content,
+                                         .record = record_of(read),
                                          .seq = read->seq,
                                          .inserted = read->inserted};
     return USW_FOUND_PRODUCT;
@@ -177,10 +193,9 @@ static pq_status acknowledge(usw_source *source, const pq_position *position, pq
     return status;
 }
 
-static bool prepare(usw_source *source, uint64_t offset, size_t size)
+static bool may_lend(usw_source *source)
 {
-    outlet *self = (outlet *)source;
-    pq_prefetch((const uint8_t *)self->product.content + offset, size);
+    const outlet *self = (outlet *)source;
     return !self->in_the_way_since && pq_reader_may_keep(self->reader);
 }
 
@@ -295,7 +310,8 @@ pq_status outlet_open(const outlet_setup *setup, const pq_position *from, int64_
                                 .pass = pass,
                                 .position = position,
                                 .acknowledge = acknowledge,
-                                .prepare = prepare,
+                                .prefetch = pq_prefetch,
+                                .may_lend = may_lend,
                                 .keep = keep,
                                 .forfeit = forfeit,
                                 .seek = seek,

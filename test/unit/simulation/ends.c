@@ -28,39 +28,44 @@ static uint64_t pick_size(dice *luck)
 {
     if (chance(luck, 25))
         return LARGEST - roll(luck, 40000);
-    return chance(luck, 50) ? 0 : roll(luck, chance(luck, 100) ? 50000 : 2000);
+    return chance(luck, 50) ? 0 : roll(luck, chance(luck, 150) ? 60000 : 2000);
+}
+
+/* Writes a product's record at `record`, and returns the end of that. */
+static uint8_t *compose(usw_product *product, uint64_t seq, dice *luck, uint8_t *record)
+{
+    pq_info info = {.id = "product",
+                    .feed = "",
+                    .origin = "",
+                    .attributes = "",
+                    .feed_mask = FEED_EXP,
+                    .size = pick_size(luck),
+                    .number = seq,
+                    .signature = {(uint8_t)seq}};
+    uint8_t *description = record + USW_RECORD_LEAD,
+            *content = description + description_size(&info);
+    for (size_t i = 0; i < info.size; i++)
+        content[i] = (uint8_t)roll(luck, 16);
+    info.checksum = checksum_of(content, info.size);
+    *product = (usw_product){.info = info,
+                             .description = description,
+                             .description_size = description_encode(&info, description),
+                             .content = content,
+                             .seq = seq,
+                             .record = record};
+    return record + usw_record_size(product->description_size, info.size);
 }
 
 const usw_product *catalogue(uint64_t edition, uint64_t seq)
 {
-    static uint8_t noise[LARGEST + PRODUCTS];
-    static struct {
-        usw_product product;
-        uint8_t description[DESCRIPTION_MIN + 8];
-    } pages[EDITIONS][PRODUCTS + 1];
-    static dice luck;
-    if (!luck.state)
-        for (size_t i = 0; i < sizeof noise; i++)
-            noise[i] = (uint8_t)roll(&luck, 16);
-
-    usw_product *product = &pages[edition % EDITIONS][seq].product;
-    if (product->seq)
-        return product;
-    uint64_t size = pick_size(&(dice){edition % EDITIONS << 32 | seq << 8});
-    *product = (usw_product){.info = {.id = "product",
-                                      .feed = "",
-                                      .origin = "",
-                                      .attributes = "",
-                                      .feed_mask = FEED_EXP,
-                                      .size = size,
-                                      .number = seq,
-                                      .checksum = checksum_of(noise + seq, size),
-                                      .signature = {(uint8_t)seq}},
-                             .description = pages[edition % EDITIONS][seq].description,
-                             .content = noise + seq,
-                             .seq = seq};
-    product->description_size = description_encode(&product->info, (void *)product->description);
-    return product;
+    static uint8_t shelves[EDITIONS][PRODUCTS * LARGEST / 4];
+    static usw_product products[EDITIONS][PRODUCTS + 1];
+    edition %= EDITIONS;
+    dice luck = {edition << 32};
+    uint8_t *at = shelves[edition];
+    for (uint64_t next = 1; !products[edition][PRODUCTS].seq; next++)
+        at = compose(&products[edition][next], next, &luck, at + (chance(&luck, 50) ? 8 : 0));
+    return &products[edition][seq];
 }
 
 bool store_has_all(const struct holdings *holdings, uint64_t through)
@@ -268,10 +273,9 @@ static pq_status acknowledge(usw_source *source, const pq_position *position, pq
     return PQ_OK;
 }
 
-static bool prepare(usw_source *source, uint64_t offset, size_t size)
+static bool may_lend(usw_source *source)
 {
-    assert_true(offset + size <= source->product.info.size);
-    return true;
+    return !chance(((upstream *)source)->receiver->luck, 20);
 }
 
 static void keep(usw_source *source, uint64_t seq)
@@ -297,7 +301,7 @@ void upstream_open(upstream *self, const store *receiver, uint8_t id)
                                   .pass = pass,
                                   .position = position,
                                   .acknowledge = acknowledge,
-                                  .prepare = prepare,
+                                  .may_lend = may_lend,
                                   .keep = keep,
                                   .seek = seek},
                        .receiver = receiver,

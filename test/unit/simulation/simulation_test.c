@@ -204,7 +204,8 @@ static uint64_t catalogue_bytes(uint64_t edition)
 {
     uint64_t bytes = 0;
     for (uint64_t seq = 1; seq <= PRODUCTS; seq++)
-        bytes += 1 + catalogue(edition, seq)->description_size + catalogue(edition, seq)->info.size;
+        bytes += usw_record_size(catalogue(edition, seq)->description_size,
+                                 catalogue(edition, seq)->info.size);
     return bytes;
 }
 
