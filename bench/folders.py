@@ -9,6 +9,7 @@ the peers are made to sync too, once, at the end. Every copy is compared with it
 """
 
 import argparse
+import mmap
 import os
 import shlex
 import shutil
@@ -24,6 +25,11 @@ from common import DISK, HERE, MB, MEMORY, Host, Lab, Relay, Table, free_port, u
 SIZES = (66_240, 397_427, 662_400, 6_624_000, 66_240_000, 662_400_000, 6_624_000_000)
 LINK_SIZE = 662_400
 QUEUE_LEAST = 256 << 20
+
+
+def warm_memory(size: int) -> None:
+    """A virtual machine's first touch of a free page is slow. This spares every tool alike."""
+    mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
 
 
 @dataclass
@@ -59,6 +65,7 @@ class Work:
         with Lab(self.lab.folder) as lab:
             transfer = tool(self, lab)
             HERE.run("sync", "-f", lab.folder)
+            warm_memory(self.size * self.count * self.links)
             start = time.monotonic()
             transfer()
             seconds = time.monotonic() - start
