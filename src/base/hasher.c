@@ -126,6 +126,11 @@ void hasher_add(hasher *hashing, const void *bytes, size_t size)
     }
 }
 
+uint64_t hasher_checksum(const hasher *hashing)
+{
+    return checksum_value(hashing->sum);
+}
+
 void hasher_finish(hasher *hashing, pq_info *info)
 {
     info->checksum = checksum_value(hashing->sum);

@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "pq/arrival.h"
 #include "pq/commit.h"
+#include "pq/from_file.h"
 #include "pq/futex.h"
 #include "pq/hold.h"
 #include "pq/open_cursor.h"
@@ -14,7 +15,10 @@
 #include "pq/room.h"
 #include "pq/syncing.h"
 
+#include <errno.h>
 #include <stdlib.h>
+#include <sys/sendfile.h>
+#include <unistd.h>
 
 struct pq_draft {
     pq *queue;
@@ -230,6 +234,31 @@ pq_status pq_write(pq_draft *draft, const void *bytes, size_t size, pq_error *er
     draft->filled += size;
     note_progress(draft);
     return PQ_OK;
+}
+
+ssize_t pq_draft_copy(const pq_draft *draft, int fd, uint64_t at, size_t size)
+{
+    const pq *queue = draft->queue;
+    off_t from = (off_t)at, end = (off_t)MIN(at + size, draft->info.size);
+    if (lseek(queue->fd, record_content(queue, &draft->reserved) - queue->map + from, SEEK_SET) < 0)
+        return -1;
+    for (ssize_t count = 1; count && from < end;)
+        if ((count = sendfile(queue->fd, fd, &from, (size_t)(end - from))) < 0 && errno != EINTR)
+            return -1;
+    return from - (off_t)at;
+}
+
+void pq_draft_accept(pq_draft *draft, size_t size)
+{
+    const uint8_t *bytes = record_content(draft->queue, &draft->reserved) + draft->filled;
+    size = MIN(size, draft->info.size - draft->filled);
+    hasher_add(draft->hashing, bytes, size);
+    draft->filled += size;
+}
+
+uint64_t pq_draft_checksum(const pq_draft *draft)
+{
+    return hasher_checksum(draft->hashing);
 }
 
 static pq_status finish(pq_draft *draft, pq_error *error)

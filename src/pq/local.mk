@@ -61,3 +61,4 @@ libqueue_la_SOURCES = \
 	%D%/tiling.c %D%/tiling.h \
 	%D%/upkeep.h \
 	%D%/verify.c
+libqueue_la_SOURCES += %D%/from_file.h

@@ -107,7 +107,6 @@ static pq_status write_product(store *job, const pq_product *product, pq_error *
         }
         const char *from = (const char *)product->content + done;
         size = MIN(product->info.size - done, STRIDE);
-        pq_prefetch(from, size);
         status = filer_write(job->files, from, size, error);
     }
     return status == PQ_OK ? filer_end(job->files, error) : status;

@@ -2,21 +2,22 @@
 
 #include "base/alloc.h"
 #include "base/bytes.h"
-#include "base/checksum.h"
 #include "base/description.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "pq/from_file.h"
 #include "relay/log.h"
+#include "relay/watch/copy.h"
 #include "relay/watch/examine.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 enum { BATCH_FILES = 128 };
 #define BATCH_BYTES (8 * MIB)
-/* Small enough to stay in the cache. Files up to this size go in together; others in slices. */
+/* Files up to SMALL go in together, through a buffer that stays in the cache. */
+#define SMALL (128 * KIB)
 #define BUFFER_SIZE (512 * KIB)
 
 struct intake {
@@ -25,7 +26,6 @@ struct intake {
     pending_line turn;
     size_t limit; /* 1 while the queue is full */
     uint64_t newest;
-    checksum *sum;
     candidate batch[BATCH_FILES];
     /* The small files in the buffer. */
     size_t count, used;
@@ -41,15 +41,11 @@ intake *intake_new(source *from, scan *folders)
     work->from = from;
     work->folders = folders;
     work->limit = BATCH_FILES;
-    if (!(work->sum = checksum_new()))
-        abort();
     return work;
 }
 
 void intake_free(intake *work)
 {
-    if (work)
-        checksum_free(work->sum);
     free(work);
 }
 
@@ -104,13 +100,12 @@ static pq_status conclude(intake *work, const candidate *ready, pq_status status
     return PQ_OK;
 }
 
-/* False if it could not be read, or has changed; it then waits again. */
-static bool read_part(intake *work, const candidate *ready, char *to, size_t size, bool last)
+/* `reading` is as copy_file() gives it. Unless this is true, the file waits again. */
+static bool was_read_whole(intake *work, const candidate *ready, pq_status reading)
 {
-    ssize_t got = read_full(ready->fd, to, size);
-    if (got == (ssize_t)size && (!last || candidate_is_unchanged(ready)))
+    if (reading == PQ_OK && candidate_is_unchanged(ready))
         return true;
-    if (got < 0) {
+    if (reading == PQ_SYSTEM) {
         source_fault(work->from, ready->file->path, PENDING_FAULTY, errno, strerror(errno));
     } else {
         log_debug("%s changed while it was read", ready->file->path);
@@ -137,7 +132,8 @@ static pq_status insert_buffer(intake *work, pq_error *error)
 static void buffer_file(intake *work, candidate *ready)
 {
     size_t size = (size_t)ready->status.st_size, at = work->count;
-    if (!read_part(work, ready, work->buffer + work->used, size, true))
+    ssize_t count = read_full(ready->fd, work->buffer + work->used, size);
+    if (!was_read_whole(work, ready, count < 0 ? PQ_SYSTEM : (size_t)count < size ? PQ_END : PQ_OK))
         return;
     work->owners[at] = ready;
     work->items[at] = (pq_item){.info = describe(work->from, ready, &work->attributes[at]),
@@ -146,41 +142,25 @@ static void buffer_file(intake *work, candidate *ready)
     work->used += size;
 }
 
-/* PQ_AGAIN: the file waits again. */
-static pq_status fill(intake *work, const candidate *ready, pq_draft *draft, pq_error *error)
-{
-    checksum_reset(work->sum);
-    posix_fadvise(ready->fd, 0, 0, POSIX_FADV_SEQUENTIAL);
-    pq_status status = PQ_OK;
-    for (uint64_t left = (uint64_t)ready->status.st_size, size; left && status == PQ_OK;
-         left -= size) {
-        size = MIN(left, BUFFER_SIZE);
-        if (worker_check(work->from->self) == WORKER_STOP)
-            return error_set(error, PQ_INTERRUPTED, "stopped");
-        if (!read_part(work, ready, work->buffer, size, size == left))
-            return PQ_AGAIN;
-        checksum_add(work->sum, work->buffer, size);
-        status = pq_write(draft, work->buffer, size, error);
-    }
-    return status;
-}
-
 static pq_status insert_large(intake *work, const candidate *ready, pq_error *error)
 {
+    worker *self = work->from->self;
     file_attributes attributes;
     pq_info info = describe(work->from, ready, &attributes);
-    pq_draft *draft = NULL;
-    uint64_t seq = 0;
-    pq_status status = ledger_commit(work->from->book, error); /* `resend` must not wait for this */
-    if (status == PQ_OK)
-        status = pq_reserve(work->from->self->queue, &info, &draft, error);
-    if (status == PQ_OK && (status = fill(work, ready, draft, error)) != PQ_OK)
+    pq_draft *draft;
+    pq_status status = PQ_OK;
+    if (info.size > BATCH_BYTES) /* `resend` must not wait for this */
+        status = ledger_commit(work->from->book, error);
+    if (status != PQ_OK || (status = pq_reserve(self->queue, &info, &draft, error)) != PQ_OK)
+        return conclude(work, ready, status, 0, 0, error);
+    status = copy_file(self, ready->fd, draft, info.size);
+    if (status == PQ_INTERRUPTED || !was_read_whole(work, ready, status)) {
         pq_abort(draft);
-    else if (status == PQ_OK)
-        status = pq_commit(draft, &seq, error);
-    if (status == PQ_AGAIN)
-        return PQ_OK;
-    return conclude(work, ready, status, seq, checksum_value(work->sum), error);
+        return status == PQ_INTERRUPTED ? status : PQ_OK;
+    }
+    uint64_t seq, sum = pq_draft_checksum(draft);
+    status = pq_commit(draft, &seq, error);
+    return conclude(work, ready, status, seq, sum, error);
 }
 
 static pq_status insert_all(intake *work, size_t count, pq_error *error)
@@ -188,9 +168,11 @@ static pq_status insert_all(intake *work, size_t count, pq_error *error)
     pq_status status = PQ_OK;
     for (candidate *ready = work->batch; ready < work->batch + count && status == PQ_OK; ready++) {
         uint64_t size = (uint64_t)ready->status.st_size;
-        if (size > BUFFER_SIZE - work->used && (status = insert_buffer(work, error)) != PQ_OK)
+        bool large = size > SMALL;
+        if ((large || size > BUFFER_SIZE - work->used) &&
+            (status = insert_buffer(work, error)) != PQ_OK)
             break;
-        if (size > BUFFER_SIZE)
+        if (large)
             status = insert_large(work, ready, error);
         else
             buffer_file(work, ready);

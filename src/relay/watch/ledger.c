@@ -134,6 +134,7 @@ pq_status ledger_open(const char *path, bool create, ledger **opened, pq_error *
         return error_set(error, PQ_NOT_FOUND, "there is no ledger %s", path);
     ledger *book = must_alloc(1, sizeof *book);
     book->path = must_copy(path);
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0); /* spares each allocation a lock */
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
     if (went_well(book, sqlite3_open_v2(path, &book->db, flags, NULL)) && set_up(book)) {
         *opened = book;

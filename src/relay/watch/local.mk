@@ -1,3 +1,4 @@
+librelay_a_SOURCES += %D%/copy.c %D%/copy.h
 librelay_a_SOURCES += %D%/delivery.c %D%/delivery.h
 librelay_a_SOURCES += %D%/events.c %D%/events.h
 librelay_a_SOURCES += %D%/examine.c %D%/examine.h
