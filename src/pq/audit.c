@@ -67,8 +67,8 @@ static const char *audit_order(pq *queue)
 static const char *audit_hashes(pq *queue)
 {
     uint64_t steps = 0;
-    for (uint32_t *bucket = queue->buckets; bucket < queue->buckets + queue->limits.slots;
-         bucket++) {
+    for (uint32_t *bucket = queue->buckets;
+         bucket < queue->buckets + BUCKETS_PER_SLOT * queue->limits.slots; bucket++) {
         for (uint32_t number = *bucket; number; number = queue->chain[number]) {
             const slot *entry = slot_at(queue, number);
             if (++steps > queue->limits.slots || !slot_is_signed(entry) ||

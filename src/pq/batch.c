@@ -29,12 +29,8 @@ static void prefetch_lookups(const batch *run)
     for (const batch_item *item = run->next; item < run->end; item++) {
         if (item->status != PQ_AGAIN)
             continue;
-        uint32_t first = *signatures_bucket(queue, item->signature);
-        if (first - 1 < queue->limits.slots) {
-            __builtin_prefetch(&queue->slots[first - 1]);
-            __builtin_prefetch(&queue->chain[first]);
-        }
-        first = history ? *remembered_bucket(queue, item->signature) : 0;
+        signatures_prefetch_chain(queue, *signatures_bucket(queue, item->signature), true);
+        uint32_t first = history ? *remembered_bucket(queue, item->signature) : 0;
         if (first - 1 < queue->limits.history) {
             __builtin_prefetch(queue->history[first - 1]);
             __builtin_prefetch(&queue->history_chain[first - 1]);

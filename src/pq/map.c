@@ -31,7 +31,7 @@ static index_layout index_layout_of(const pq_limits *limits)
     index_layout at = {.end = round_up(sizeof(index_state), CACHE_LINE)};
     uint64_t extents = extent_capacity(limits);
     at.order = carve(&at, limits->slots, sizeof(order_entry));
-    at.buckets = carve(&at, limits->slots, sizeof(uint32_t));
+    at.buckets = carve(&at, BUCKETS_PER_SLOT * limits->slots, sizeof(uint32_t));
     at.chain = carve(&at, limits->slots + 1, sizeof(uint32_t));
     at.history_buckets = carve(&at, limits->history, sizeof(uint32_t));
     at.history_chain = carve(&at, limits->history, sizeof(uint32_t));

@@ -16,6 +16,8 @@
 void record_describe(const pq *queue, const slot *entry, const void *description, bool hop)
 {
     uint8_t *to = record_description(queue, entry);
+    if (queue->in_memory) /* there a read maps 16 pages, writable, where a write maps one */
+        (void)*(volatile const uint8_t *)(to + entry->description_size - 1 + MIN(entry->size, 256));
     store64(to - RECORD_BINDING, 0); /* takes the page fault now, rather than under the lock */
     memcpy(to, description, entry->description_size);
     /* The padding is sent too, when a run of records leaves straight from the map. */

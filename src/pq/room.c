@@ -46,11 +46,14 @@ static void count_eviction(pq *queue, const slot *entry)
 /* Evictions come in order, so the buckets that the next ones will touch can be fetched early. */
 static void prefetch_for_eviction(pq *queue, uint64_t tally)
 {
-    if (tally > queue->index->newest)
+    enum { AHEAD = 6 };
+    if (tally + 2 * AHEAD > queue->index->newest)
         return;
-    const uint8_t *signature = order_at(queue, tally)->signature;
+    const uint8_t *signature = order_at(queue, tally + 2 * AHEAD)->signature;
     __builtin_prefetch(signatures_bucket(queue, signature));
     __builtin_prefetch(remembered_bucket(queue, signature));
+    signature = order_at(queue, tally + AHEAD)->signature;
+    signatures_prefetch_chain(queue, *signatures_bucket(queue, signature), false);
 }
 
 /* Its extent is free already, unless it is pinned. */
@@ -58,7 +61,7 @@ static void evict_oldest(pq *queue)
 {
     file_marks *marks = queue->marks;
     slot *entry = order_at(queue, marks->evicted.tally + 1);
-    prefetch_for_eviction(queue, entry->tally + 8);
+    prefetch_for_eviction(queue, entry->tally);
     if (entry->state == SLOT_PRODUCT)
         count_eviction(queue, entry);
     if (slot_is_signed(entry)) {

@@ -5,6 +5,7 @@
 #include "pq/layout.h"
 
 enum { RUNTIME_VERSION = 1, SEATS = 1024, READERS = 1024, CACHE_LINE = 64 };
+enum { BUCKETS_PER_SLOT = 2 };
 
 /* Names one handle for as long as it lives: its seat, and which occupant of that seat it is. */
 typedef uint32_t token;

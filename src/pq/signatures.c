@@ -2,7 +2,7 @@
 
 void signatures_clear(pq *queue)
 {
-    memset(queue->buckets, 0, queue->limits.slots * sizeof *queue->buckets);
+    memset(queue->buckets, 0, BUCKETS_PER_SLOT * queue->limits.slots * sizeof *queue->buckets);
 }
 
 /* False at the end of a chain, and where damage has bent it. */
