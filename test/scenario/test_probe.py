@@ -1,6 +1,7 @@
 """`probe` and PROBE against a real relay. verdict_test.c covers paths that loopback cannot give."""
 
 from harness import until
+from links import proxy_to, upstream
 from web import pair
 
 
@@ -19,6 +20,13 @@ def test_a_rate_limit_is_named(site):
     a.start()
     out = site.run("probe", a.address, "--time", "2s", "--streams", "2").out
     assert "rate= limits this host to 8 Mbit/s" in out
+
+
+def test_a_cap_on_each_connection_is_named(site):
+    proxy = proxy_to(site, upstream(site))
+    proxy.rate = 2_000_000
+    (result,) = site.json_lines("probe", proxy.at, "--json", "--time", "3s", "--streams", "4")
+    assert result["limit"] == "flow_cap", result
 
 
 def test_a_relay_that_does_not_admit_us_is_not_probed(site):

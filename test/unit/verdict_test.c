@@ -48,7 +48,6 @@ static void small_buffers_get_sizes_that_fit_the_path(void **state)
 {
     (void)state;
     path tried = path_of(280, 2000);
-    tried.trials[0].paths[0].send_buffer_us = 3 * SECOND;
     expect(&tried, "buffers", "net.ipv4.tcp_wmem=\\\"4096 16384 134217728\\\"");
     tried = path_of(20, 80);
     tried.trials[0].paths[0].receive_window_us = 3 * SECOND;

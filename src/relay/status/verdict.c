@@ -18,6 +18,7 @@
 #define BUSY_CORE 0.8       /* of one core, by the process at either end */
 #define LOSSY 1e-4          /* of segments; enough to hold back a long path */
 #define REORDERING 1e-3     /* of segments */
+#define WINDOW_LIMITED 0.25 /* of the time */
 #define SAME_HOST_RTT_US 30 /* no cable and switch are this quick */
 
 typedef struct figures {
@@ -83,17 +84,26 @@ static const char *host(const evidence *seen, bool sender)
     return seen->first->we_sent == sender ? "this host" : "the relay's host";
 }
 
-/* How much of its send buffer one stream kept in flight. The kernel charges its own overhead to the
- * buffer, so three quarters is all there is; recovery from loss ties up more. */
-static double buffer_use(const evidence *seen)
+static double in_flight(const evidence *seen)
 {
-    return seen->one.rate * seen->rtt_us / SECOND / MAX(seen->one.send_buffer, 1);
+    return seen->one.rate * seen->rtt_us / SECOND;
 }
 
+/* The kernel keeps the send buffer at twice what is in flight or more, until it reaches its limit.
+ * This shows even where TCP_INFO counts no time as limited by the buffer, as with cubic. */
+static bool fills_send_buffer(const evidence *seen)
+{
+    return in_flight(seen) > 0.55 * seen->one.send_buffer;
+}
+
+/* Recovery from loss ties up part of the send buffer. A window that is closed with next to nothing
+ * in flight is not too small: it is a slow proxy's. */
 static bool buffers_are_full(const evidence *seen)
 {
-    return seen->one.window_limited > 0.4 ||
-           (seen->one.send_buffer_limited > 0.1 && buffer_use(seen) > 0.25);
+    const figures *one = &seen->one;
+    return fills_send_buffer(seen) ||
+           (one->send_buffer_limited > 0.1 && in_flight(seen) > 0.25 * one->send_buffer) ||
+           (one->window_limited > WINDOW_LIMITED && in_flight(seen) > 8 * KIB);
 }
 
 /* The paced trial measures loss, unless it was too slow to meet any. Then loss is what held the
@@ -146,7 +156,7 @@ static void judge_each_flow(evidence *seen)
 {
     const figures *one = &seen->one;
     bool full = buffers_are_full(seen);
-    if (seen->loss > LOSSY && !(full && buffer_use(seen) > 0.6)) {
+    if (seen->loss > LOSSY && !fills_send_buffer(seen)) {
         conclude(seen, "loss", "packet loss limits each stream to %.0f Mbit/s: %.2g%% is lost",
                  mbit(one->rate), 100 * seen->loss);
     } else if (full) {
@@ -154,11 +164,12 @@ static void judge_each_flow(evidence *seen)
                  "socket buffers limit each stream to %.0f Mbit/s: the %s is too small for a "
                  "round trip of %s",
                  mbit(one->rate),
-                 one->window_limited > one->send_buffer_limited ? "receive window" : "send buffer",
+                 one->window_limited > WINDOW_LIMITED && !fills_send_buffer(seen) ? "receive window"
+                                                                                  : "send buffer",
                  show_duration((int64_t)seen->rtt_us).text);
     } else {
         conclude(seen, "flow_cap", "a cap on each flow limits it to %.0f Mbit/s", mbit(one->rate));
-        advise(seen, "# ask the network's operators about a shaper, a firewall or a bonded link");
+        advise(seen, "# ask the network's operators about a shaper, a proxy or a bonded link");
     }
     if (full)
         advise_buffers(seen);
@@ -171,7 +182,7 @@ static void judge(evidence *seen)
     const figures *one = &seen->one, *best = &seen->best;
     double allowed = (double)seen->first->rate_limit;
     bool streams_help = best->rate > WORTH_IT * one->rate;
-    bool same_host = seen->rtt_us < SAME_HOST_RTT_US && one->rtt_us < 2 * MILLISECOND;
+    bool same_host = seen->rtt_us < SAME_HOST_RTT_US && mbit(one->rate) > 500;
     if (allowed > 0 && best->rate > 0.75 * allowed) {
         conclude(seen, "rate", "the relay's rate= limits this host to %.0f Mbit/s", mbit(allowed));
         advise(seen, "# raise rate= on the line that admits this host, and reload the relay");
