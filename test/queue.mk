@@ -1,4 +1,6 @@
 SCENARIOS += test/scenario/test_insert.py test/scenario/test_queue.py test/scenario/test_library.py
+SCENARIOS += test/scenario/test_formats.py
+EXTRA_DIST += test/formats
 
 QUEUE_KIT = test/unit/queue_kit.c test/unit/queue_kit.h
 

@@ -48,7 +48,7 @@ typedef struct pq_options {
 } pq_options;
 
 /* Opens a queue, recovering it if need be. `options` may be NULL. PQ_NOT_FOUND: no such file. */
-pq_status pq_open(const char *path, const pq_options *options, pq **queue, pq_error *error);
+pq_status pq_open(const char *path, const pq_options *options, pq **opened, pq_error *error);
 
 /* Close the handle's readers and drafts first. Accepts NULL. */
 void pq_close(pq *queue);
@@ -75,7 +75,7 @@ pq_status pq_insert_batch(pq *queue, pq_item *items, size_t count, pq_error *err
 
 /* Claims room for one product of info->size bytes, to be filled piece by piece. Nothing is visible
  * until pq_commit(). If the process dies first, the room is reclaimed. *info is copied. */
-pq_status pq_reserve(pq *queue, const pq_info *info, pq_draft **draft, pq_error *error);
+pq_status pq_reserve(pq *queue, const pq_info *info, pq_draft **made, pq_error *error);
 
 /* Appends to a draft. After a failure, abort it. */
 pq_status pq_write(pq_draft *draft, const void *bytes, size_t size, pq_error *error);
@@ -100,7 +100,7 @@ typedef struct pq_product {
 /* Starts reading the products that match a feed expression and a POSIX extended pattern (NULL:
  * all) and were inserted at or after `since` (0: from the oldest; INT64_MAX: only new ones). */
 pq_status pq_reader_open(pq *queue, const char *feeds, const char *pattern, int64_t since,
-                         pq_reader **reader, pq_error *error);
+                         pq_reader **opened, pq_error *error);
 
 /* Accepts NULL. */
 void pq_reader_close(pq_reader *reader);

@@ -2,6 +2,7 @@
 
 #include "base/bytes.h"
 #include "base/checksum.h"
+#include "base/clock.h"
 #include "base/description.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -24,15 +25,15 @@ _Static_assert(sizeof(encoded_gap) == GAP_SIZE &&
 static const struct {
     const char *name, *fate;
 } reasons[] = {
-    {"unknown", "were lost at %s"},
-    [PQ_GAP_EVICTED] = {"evicted", "left the queue at %s before they were read"},
-    [PQ_GAP_DAMAGED] = {"damaged", "were found damaged at %s"},
-    [PQ_GAP_DELETED] = {"deleted", "were deleted at %s"},
-    [PQ_GAP_TOO_BIG] = {"too_big", "were too big for the queue at %s"},
-    [PQ_GAP_RELEASED] = {"released", "were released from a hold at %s"},
-    [PQ_GAP_REPLACED] = {"replaced", "may be missing: the queue at %s was replaced or restored"},
-    [PQ_GAP_HOPS] = {"hops", "had made too many hops at %s"},
-    [PQ_GAP_REFUSED] = {"refused", "were refused at %s"},
+    {"unknown", "%s lost at %s"},
+    [PQ_GAP_EVICTED] = {"evicted", "%s evicted from the queue at %s before being read"},
+    [PQ_GAP_DAMAGED] = {"damaged", "%s found damaged at %s"},
+    [PQ_GAP_DELETED] = {"deleted", "%s deleted at %s"},
+    [PQ_GAP_TOO_BIG] = {"too_big", "%s too big for the queue at %s"},
+    [PQ_GAP_RELEASED] = {"released", "%s released from a hold at %s"},
+    [PQ_GAP_REPLACED] = {"replaced", "%s perhaps lost: the queue at %s was replaced or restored"},
+    [PQ_GAP_HOPS] = {"hops", "%s dropped at %s, after too many hops"},
+    [PQ_GAP_REFUSED] = {"refused", "%s refused at %s"},
 };
 
 static uint64_t seal_of(const encoded_gap *coded)
@@ -90,17 +91,20 @@ const char *gap_reason_name(uint8_t reason)
 gap_text gap_show(const pq_gap *gap)
 {
     char count[48] = "", times[96] = "", fate[160];
+    bool one = gap->count == 1;
     if (gap->count)
         snprintf(count, sizeof count, "up to %s ", show_count(gap->count).text);
-    if (gap->from && gap->to)
+    if (gap->from && gap->from / SECOND == gap->to / SECOND)
+        snprintf(times, sizeof times, " of %s", show_time(gap->from).text);
+    else if (gap->from && gap->to)
         snprintf(times, sizeof times, " from %s to %s", show_time(gap->from).text,
                  show_time(gap->to).text);
     else if (gap->from || gap->to)
         snprintf(times, sizeof times, " %s %s", gap->from ? "after" : "until",
                  show_time(gap->from ? gap->from : gap->to).text);
-    snprintf(fate, sizeof fate, reasons[known(gap->reason)].fate,
+    snprintf(fate, sizeof fate, reasons[known(gap->reason)].fate, one ? "was" : "were",
              *gap->where ? gap->where : "this relay");
     gap_text out;
-    snprintf(out.text, sizeof out.text, "%sproducts%s %s", count, times, fate);
+    snprintf(out.text, sizeof out.text, "%sproduct%s%s %s", count, one ? "" : "s", times, fate);
     return out;
 }

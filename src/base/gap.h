@@ -22,5 +22,5 @@ typedef struct gap_text {
     char text[384];
 } gap_text;
 
-/* "up to 1,204 products from ... to ... left the queue of hub before they were read" */
+/* "up to 1,204 products from ... to ... were evicted from the queue at hub before being read" */
 gap_text gap_show(const pq_gap *gap);

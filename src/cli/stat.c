@@ -25,7 +25,8 @@ typedef struct figures {
 
 static void add_to(json_t *object, const char *key, uint64_t amount)
 {
-    json_integer_set(json_object_get(object, key), (json_int_t)(field_count(object, key) + amount));
+    json_integer_set(json_object_get(object, key),
+                     (json_int_t)field_count(object, key) + (json_int_t)amount);
 }
 
 static bool count_product(void *context, pq_reader *reader, const pq_product *product)

@@ -33,14 +33,14 @@ void pq_ignore_history(pq *queue, bool ignore);
  * `owner` (else NULL), the draft replaces that cursor's partial product, and outlives the process.
  */
 pq_status pq_arrive_start(pq *queue, pq_cursor *owner, const void *description, size_t size,
-                          pq_draft **draft, pq_error *error);
+                          pq_draft **made, pq_error *error);
 
 /* Frees an owned draft, but leaves its bytes with the cursor. They stay until they have been idle
  * for a minute and their room is needed, or the machine restarts. */
 void pq_draft_park(pq_draft *draft);
 
 /* Takes up a cursor's partial product. PQ_NOT_FOUND: there is none. */
-pq_status pq_draft_resume(pq_cursor *owner, pq_draft **draft, pq_error *error);
+pq_status pq_draft_resume(pq_cursor *owner, pq_draft **resumed, pq_error *error);
 
 /* How much of a cursor's partial product is there (0: it has none), without taking it up. */
 uint64_t pq_draft_peek(pq_cursor *owner, uint8_t *signature, uint64_t *content_checksum);

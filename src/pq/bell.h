@@ -10,7 +10,7 @@ typedef enum pq_bell_kind {
 
 typedef struct pq_bell pq_bell;
 
-pq_status pq_bell_open(pq *queue, pq_bell_kind kind, pq_bell **bell, pq_error *error);
+pq_status pq_bell_open(pq *queue, pq_bell_kind kind, pq_bell **opened, pq_error *error);
 void pq_bell_close(pq_bell *bell);
 
 int pq_bell_fd(const pq_bell *bell);

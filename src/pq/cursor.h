@@ -32,7 +32,7 @@ pq_status pq_cursor_declare(pq *queue, pq_cursor_kind kind, const char *name, co
                             int64_t since, pq_error *error);
 
 /* PQ_NOT_FOUND: never declared. PQ_BUSY: it is open, in this handle or another living one. */
-pq_status pq_cursor_open(pq *queue, pq_cursor_kind kind, const char *name, pq_cursor **cursor,
+pq_status pq_cursor_open(pq *queue, pq_cursor_kind kind, const char *name, pq_cursor **opened,
                          pq_error *error);
 void pq_cursor_close(pq_cursor *cursor);
 

@@ -116,18 +116,18 @@ static pq_status deliver(pq_draft *draft, pq_status status, pq_draft **to)
     return status;
 }
 
-pq_status pq_reserve(pq *queue, const pq_info *given, pq_draft **made, pq_error *error)
+pq_status pq_reserve(pq *queue, const pq_info *info, pq_draft **made, pq_error *error)
 {
-    pq_info info = *given;
+    pq_info full = *info;
     pq_draft *draft;
-    pq_status status = origin_complete(&queue->defaults, &info, clock_wall(), error);
+    pq_status status = origin_complete(&queue->defaults, &full, clock_wall(), error);
     if (status != PQ_OK ||
-        (status = room_check_size(queue, description_size(&info), info.size, error)) != PQ_OK ||
-        (status = draft_new(queue, description_size(&info), false, &draft, error)) != PQ_OK)
+        (status = room_check_size(queue, description_size(&full), full.size, error)) != PQ_OK ||
+        (status = draft_new(queue, description_size(&full), false, &draft, error)) != PQ_OK)
         return status;
-    description_encode(&info, draft->description);
+    description_encode(&full, draft->description);
     decode(draft);
-    draft->info.signing = info.signing;
+    draft->info.signing = full.signing;
     if ((status = hasher_new(&draft->hashing, error)) == PQ_OK &&
         (status = hasher_start(draft->hashing, &draft->info, error)) == PQ_OK)
         status = reserve(draft, error);

@@ -18,7 +18,7 @@ enum {
 };
 
 /* Starts at the oldest product. `selection` is borrowed, and may be NULL. */
-pq_status pq_reader_new(pq *queue, const selector *selection, unsigned flags, pq_reader **reader,
+pq_status pq_reader_new(pq *queue, const selector *selection, unsigned flags, pq_reader **made,
                         pq_error *error);
 
 /* Goes on after `position`; from the oldest if it is not set. What was evicted since is the first

@@ -42,8 +42,9 @@ void remembered_reindex(pq *queue)
 {
     enum { AHEAD = 16 };
     uint64_t size = queue->limits.history, count = remembered_count(queue);
-    if (count) /* while it is empty, no link is followed to an entry */
-        memset(queue->history_buckets, 0, size * sizeof *queue->history_buckets);
+    if (!count) /* while it is empty, no link is followed to an entry */
+        return;
+    memset(queue->history_buckets, 0, size * sizeof *queue->history_buckets);
     uint64_t place = (queue->marks->history_count - count) % size;
     for (; count > 0; count--) {
         if (place + AHEAD < size)

@@ -32,6 +32,7 @@ typedef struct shared_cursor {
 
 typedef enum index_health { INDEX_SOUND, INDEX_CHANGING, INDEX_BROKEN } index_health;
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): hot words get their own cache lines */
 typedef struct shared_state {
     uint32_t version, occupants;
     int32_t gate_pid;

@@ -113,7 +113,7 @@ static void a_gap_reads_back_and_any_change_is_seen_but_for_hops(void **state)
     assert_true(gap_decode(bytes, &read));
     assert_string_equal(gap_show(&read).text,
                         "up to 1,204 products from 1970-01-02T00:00:00Z to 1970-01-03T00:00:00Z "
-                        "left the queue at hub%s before they were read");
+                        "were evicted from the queue at hub%s before being read");
     for (size_t at = 0; at < GAP_SIZE; at++) {
         bytes[at] ^= 1;
         assert_int_equal(gap_decode(bytes, &read), at == DESCRIPTION_HOPS_AT);

@@ -102,7 +102,7 @@ static void cut_power(void)
         rig.breach = breach;
 }
 
-int fdatasync(int fd)
+int fdatasync(int fd) /* NOLINT(readability-inconsistent-declaration-parameter-name) */
 {
     if (rig.fails_with) {
         errno = rig.fails_with;
