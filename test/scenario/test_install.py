@@ -53,7 +53,8 @@ def test_the_config_man_page_has_every_option_of_the_manual():
         return set(re.findall(r"\b([a-z][a-z-]+)=", path.read_text().replace("\\-", "-")))
 
     manual = options(SOURCE / "doc/configuration.md")
-    assert "hold-for" in manual and manual == options(BUILD / "etc/man/pqrelay.conf.5")
+    page = options(BUILD / "etc/man/pqrelay.conf.5")
+    assert {"hold-for"} < manual <= page <= manual | options(SOURCE / "doc/rules.md")
 
 
 def test_completion_offers_every_command_and_option(site, commands):

@@ -2,8 +2,11 @@
 
 import json
 import os
+import re
+import shlex
 import signal
 import subprocess
+import time
 
 from harness import until
 from web import Web, pair
@@ -133,6 +136,44 @@ def test_a_worker_that_keeps_failing_is_a_fault_but_one_death_is_not(site):
     relay.reload(web.line)
     until(lambda: web.health() == 200)
     assert [worker["name"] for worker in relay.status()["workers"]] == [f"http {web.address}"]
+
+
+def test_a_stopped_worker_is_named_and_the_remedy_works(site):
+    a, b = pair(site)
+    a.start(), b.start()
+    until(lambda: b.web.health() == 200)
+    os.kill(b.status()["workers"][0]["pid"], signal.SIGSTOP)
+    until(lambda: b.web.health() == 503)
+    line = first_line(site, b)
+    assert "stopped" in line
+    site.run("-c", re.search(r"kill -CONT \d+", line)[0], program="sh")
+    until(lambda: b.web.health() == 200)
+
+
+def test_a_stuck_lock_is_reported_with_its_holder(site):
+    web = Web(site)
+    relay = site.relay("solo", web.line).start()
+    with open("/dev/zero") as zeros:
+        writer = site.spawn("insert", "-q", relay.queue, "-px", "--chunk", "1", "-", stdin=zeros)
+
+    def stopped_in_the_lock():
+        writer.send_signal(signal.SIGCONT)
+        time.sleep(0.002)
+        writer.send_signal(signal.SIGSTOP)
+        os.waitpid(writer.pid, os.WUNTRACED)
+        return f"kill -CONT {writer.pid}" in first_line(site, relay)
+
+    until(stopped_in_the_lock)
+    assert web.health() == 503
+    writer.kill()
+    until(lambda: web.health() == 200)
+
+
+def test_the_remedy_can_be_pasted_whatever_a_hold_is_called(site):
+    name = "it's$(x)"
+    a, _ = pair(site, allow=f"hold-for={name}")
+    a.start()
+    assert shlex.split(first_line(site, a).split("with: ")[1])[-1] == name
 
 
 def test_a_missing_archive_is_named_before_the_hold_that_it_stops(site):

@@ -4,12 +4,16 @@
 #include "base/alloc.h"
 #include "base/bytes.h"
 #include "base/gap.h"
+#include "base/io.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "relay/status/json.h"
 
+#include <ctype.h>
+#include <fcntl.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #define RECENT_ERROR (15 * MINUTE)
 #define RECENT_GAP HOUR
@@ -50,11 +54,10 @@ typedef struct cause {
 } cause;
 
 /* An error reads "cause", or "cause; remedy". */
-static cause cause_of(const board_entry *entry)
+static cause cause_of(const char *error)
 {
     cause out;
-    text_copy(out.text, sizeof out.text,
-              *entry->last_error ? entry->last_error : "no cause is known yet");
+    text_copy(out.text, sizeof out.text, *error ? error : "no cause is known yet");
     char *end = strstr(out.text, "; ");
     if (end)
         *end = '\0';
@@ -62,9 +65,9 @@ static cause cause_of(const board_entry *entry)
 }
 
 /* The error's own remedy, or else a general one. The caller frees it. */
-static char *remedy_of(const board_entry *entry, const char *general)
+static char *remedy_of(const char *error, const char *general)
 {
-    const char *end = strstr(entry->last_error, "; ");
+    const char *end = strstr(error, "; ");
     return must_copy(end ? end + 2 : general);
 }
 
@@ -73,7 +76,7 @@ static void check_queue(verdicts *found)
     const snapshot *look = found->look;
     if (look->queue_error.status != PQ_OK)
         report(found, FAULT, "queue_unavailable", "queue",
-               must_copy("resume or end any stopped process that has it locked"),
+               must_copy("mend that, and the relay goes on by itself"),
                "the queue does not answer: %s", look->queue_error.message);
     else if (look->stats.sync_failed)
         report(found, FAULT, "sync_failed", "queue",
@@ -105,29 +108,68 @@ static bool waits_for_hold(const snapshot *look, const board_entry *worker)
     return worker->state == BOARD_BLOCKED && a_hold_blocks(look) && is_watcher(look, worker);
 }
 
+static bool is_stopped(int pid)
+{
+    char path[32], text[128] = "";
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    read_full(fd, text, sizeof text - 1);
+    close(fd);
+    const char *name_end = strrchr(text, ')');
+    return name_end && !strncmp(name_end, ") T", 3);
+}
+
+/* A stopped process leaves its rows as they were, so only the kernel can tell. */
+static void check_process(verdicts *found, const char *name, int pid)
+{
+    if (is_stopped(pid))
+        report(found, FAULT, "process_stopped", name,
+               must_format("resume it with: kill -CONT %d", pid), "%s has been stopped by a signal",
+               name);
+}
+
 static void check_worker(verdicts *found, const board_entry *worker)
 {
+    if (worker->alive)
+        check_process(found, worker->name, worker->pid);
     const char *name = worker->name;
     const board_entry *link = snapshot_link_of(found->look, worker);
     bool told = link && !strcmp(link->last_error, worker->last_error);
     bool recent = worker->last_error[0] && found->look->now - worker->error_time < RECENT_ERROR;
     if (worker->failing)
         report(found, FAULT, "worker_failing", name,
-               remedy_of(worker,
+               remedy_of(worker->last_error,
                          "mend the cause, which the log has in full; it is restarted by itself"),
                "%s keeps failing (%s restarts): %s", name, show_count(worker->restarts).text,
-               cause_of(worker).text);
+               cause_of(worker->last_error).text);
     else if (waits_for_hold(found->look, worker))
         return;
     else if (worker->state == BOARD_BLOCKED && !told)
         report(found, FAULT, "worker_blocked", name,
-               remedy_of(worker, "mend that, and it goes on by itself"),
+               remedy_of(worker->last_error, "mend that, and it goes on by itself"),
                "%s has been blocked for %s: %s", name, since(found, worker->state_since).text,
-               cause_of(worker).text);
+               cause_of(worker->last_error).text);
     else if (recent && !told)
-        report(found, WARNING, "worker_error", name, remedy_of(worker, "see the log for more"),
-               "%s, %s ago: %s", name, since(found, worker->error_time).text,
-               cause_of(worker).text);
+        report(found, WARNING, "worker_error", name,
+               remedy_of(worker->last_error, "see the log for more"), "%s, %s ago: %s", name,
+               since(found, worker->error_time).text, cause_of(worker->last_error).text);
+}
+
+/* For a command that can be pasted into a shell. */
+static void put_word(FILE *out, const char *word)
+{
+    bool plain = true;
+    for (const char *at = word; *at; at++)
+        plain = plain && (isalnum((unsigned char)*at) || strchr("_-./:", *at));
+    fputs(plain ? " " : " '", out);
+    for (; *word; word++)
+        if (*word == '\'')
+            fputs("'\\''", out);
+        else
+            fputc(*word, out);
+    fputs(plain ? "" : "'", out);
 }
 
 static char *hold_remedy(const snapshot *look, const hold_view *hold)
@@ -136,9 +178,14 @@ static char *hold_remedy(const snapshot *look, const hold_view *hold)
                         : hold->cursor.kind == PQ_CURSOR_FILING ? "get its filing going"
                         : hold->connected ? "see why it is slow, with pqrelay status there"
                                           : "bring it back";
-    const char *quote = strpbrk(hold->cursor.name, " \"$&()*;<>?[\\]`|") ? "'" : "";
-    return must_format("%s, or give up what it holds with: pqrelay release %s %s%s%s", first,
-                       look->config->path, quote, hold->cursor.name, quote);
+    char *text;
+    size_t size;
+    FILE *out = must_open_text(&text, &size);
+    fprintf(out, "%s, or give up what it holds with: pqrelay release", first);
+    put_word(out, look->config->path);
+    put_word(out, hold->cursor.name);
+    fclose(out);
+    return text;
 }
 
 static char *hold_outlook(const hold_view *hold)
@@ -196,12 +243,13 @@ static void check_link(verdicts *found, const board_entry *link)
     shown span = since(found, link->state_since);
     if (link->state == BOARD_BLOCKED)
         report(found, link->configured ? FAULT : WARNING, "link_blocked", title,
-               remedy_of(link, "mend that, and it goes on by itself"),
-               "%s has been blocked for %s: %s", title, span.text, cause_of(link).text);
+               remedy_of(link->last_error, "mend that, and it goes on by itself"),
+               "%s has been blocked for %s: %s", title, span.text, cause_of(link->last_error).text);
     else if (link->state == BOARD_DOWN && link->configured)
         report(found, FAULT, "link_down", title,
-               remedy_of(link, "check that the relay there is running and admits this host"),
-               "%s has been down for %s: %s", title, span.text, cause_of(link).text);
+               remedy_of(link->last_error,
+                         "check that the relay there is running and admits this host"),
+               "%s has been down for %s: %s", title, span.text, cause_of(link->last_error).text);
     else if (link->state == BOARD_UP && link->lag_us > (uint64_t)FAR_BEHIND)
         report(found, WARNING, "link_behind", title,
                must_copy("if it is not catching up, measure the path with pqrelay probe"),
@@ -253,6 +301,7 @@ json_t *diagnose(const snapshot *look)
     verdicts found = {look, json_array(), json_array()};
     /* Trouble spreads upstream: a blocked worker stops its hold, which stops the links. */
     check_queue(&found);
+    check_process(&found, "the supervisor", board_supervisor(look->board));
     for (size_t i = 0; i < look->entry_count; i++)
         if (look->entries[i].kind == BOARD_WORKER)
             check_worker(&found, &look->entries[i]);

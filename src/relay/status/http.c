@@ -8,7 +8,7 @@
 
 #include <poll.h>
 
-enum { CONNECTIONS = 512, IDLE_SECONDS = 20 };
+enum { CONNECTIONS = 2048, IDLE_SECONDS = 10 };
 
 static pq_status start_server(worker *self, monitor *watching, struct MHD_Daemon **server,
                               pq_error *error)
@@ -17,14 +17,13 @@ static pq_status start_server(worker *self, monitor *watching, struct MHD_Daemon
     int fd;
     pq_status status = usw_tcp_listen(where->host, where->port, &fd, error);
     if (status != PQ_OK) {
-        error_prefix(error, "%s:%u: HTTP %s", self->line->file, self->line->number,
-                     endpoint_show(where).text);
+        error_prefix(error, "%s:%u", self->line->file, self->line->number);
         return status;
     }
-    *server =
-        MHD_start_daemon(MHD_USE_EPOLL, 0, NULL, NULL, routes_answer, watching,
-                         MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_CONNECTION_LIMIT, CONNECTIONS,
-                         MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_END);
+    *server = MHD_start_daemon(MHD_USE_EPOLL, 0, NULL, NULL, routes_answer, watching,
+                               MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_CONNECTION_LIMIT,
+                               CONNECTIONS, MHD_OPTION_PER_IP_CONNECTION_LIMIT, CONNECTIONS / 2,
+                               MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_END);
     return *server ? PQ_OK : error_system(error, "cannot start the HTTP server");
 }
 

@@ -1,6 +1,7 @@
 /* See probe.h. */
 #include "relay/status/probe.h"
 
+#include "base/units.h"
 #include "relay/status/json.h"
 #include "relay/status/report.h"
 #include "relay/status/verdict.h"
@@ -8,7 +9,38 @@
 /* A probe should not keep its user waiting as long as a link would. */
 #define SILENCE (10 * SECOND)
 
+/* For a trial to connect, and at its end for what is in flight to arrive. */
+#define OVERTIME (30 * SECOND)
+
 enum { TRIALS_MAX = 4 };
+
+typedef struct timer {
+    const link_peer *caller;
+    int64_t deadline;
+} timer;
+
+static bool is_over(void *context)
+{
+    const timer *limit = context;
+    return clock_steady() > limit->deadline ||
+           (limit->caller->stopped && limit->caller->stopped(limit->caller->context));
+}
+
+/* The relay ends a trial, but need not be trusted to. */
+static pq_status try_path(const link_peer *peer, int64_t time, link_probe_result *trial,
+                          pq_error *error)
+{
+    timer limit = {peer, clock_steady() + time + OVERTIME};
+    link_peer timed = *peer;
+    timed.stopped = is_over;
+    timed.context = &limit;
+    pq_status status = link_probe(&timed, time, trial, error);
+    if (status == PQ_INTERRUPTED && clock_steady() > limit.deadline)
+        return error_set(error, PQ_NOT_FOUND,
+                         "%s: a trial overran by %s; the path is too slow to probe",
+                         endpoint_show(&peer->where).text, show_duration(OVERTIME).text);
+    return status;
+}
 
 static pq_status measure(const probe_plan *plan, json_t *result, pq_error *error)
 {
@@ -23,7 +55,7 @@ static pq_status measure(const probe_plan *plan, json_t *result, pq_error *error
         peer.rate = paced ? verdict_pace(trials, i) : 0;
         if (plan->starting)
             plan->starting(&peer);
-        pq_status status = link_probe(&peer, plan->time / (int64_t)count, &trials[i], error);
+        pq_status status = try_path(&peer, plan->time / (int64_t)count, &trials[i], error);
         if (status != PQ_OK)
             return status;
     }
