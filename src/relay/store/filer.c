@@ -10,6 +10,7 @@
 #include "base/thread.h"
 #include "relay/config/path.h"
 #include "relay/log.h"
+#include "relay/store/direct.h"
 #include "relay/store/layout.h"
 #include "relay/store/manifest.h"
 
@@ -32,7 +33,7 @@
 typedef struct current {
     group_file *file; /* NULL: none; otherwise the first unused one of the group */
     pq_info info;     /* without its strings */
-    bool has_mtime, has_mode;
+    bool is_direct, has_mtime, has_mode;
     int64_t mtime, mode;
     uint64_t written, started; /* the second: bytes that the disk has been told of */
 } current;
@@ -44,6 +45,7 @@ struct filer {
     checksum *sum;
     hasher *hashing; /* for the manifest, where the product's digest is no SHA-256 */
     current now;
+    direct uncached;
     group groups[2], *writing, *committed;
 
     pthread_t thread;
@@ -113,6 +115,7 @@ void filer_close(filer *files)
     hasher_free(files->hashing);
     checksum_free(files->sum);
     manifest_free(files->list);
+    free(files->uncached.buffer);
     free(files);
 }
 
@@ -203,6 +206,7 @@ pq_status filer_begin(filer *files, const pq_info *info, pq_error *error)
         return error_system(error, "cannot create %s/%s", files->options.directory, path);
     file->path = must_copy(path);
     now->file = file;
+    now->is_direct = direct_start(&files->uncached, file->fd, info->size);
     return PQ_OK;
 }
 
@@ -234,10 +238,11 @@ pq_status filer_write(filer *files, const void *bytes, size_t size, pq_error *er
         checksum_add(files->sum, from, slice);
         if (needs_sha256(files))
             hasher_add(files->hashing, from, slice);
-        if (!write_all(now->file->fd, from, slice))
+        if (now->is_direct ? !direct_write(&files->uncached, from, slice)
+                           : !write_all(now->file->fd, from, slice))
             return fail_writing(files, error);
         now->written += slice;
-        if (now->written - now->started >= WRITE_AHEAD) {
+        if (!now->is_direct && now->written - now->started >= WRITE_AHEAD) {
             sync_file_range(now->file->fd, (off_t)now->started,
                             (off_t)(now->written - now->started), SYNC_FILE_RANGE_WRITE);
             now->started = now->written;
@@ -273,6 +278,8 @@ pq_status filer_end(filer *files, pq_error *error)
         hasher_finish(files->hashing, &now->info);
         memcpy(file->sha256, now->info.digest, sizeof file->sha256);
     }
+    if (now->is_direct && !direct_finish(&files->uncached))
+        return fail_writing(files, error);
     set_attributes(now);
     if (files->writing->file_count >= GROUP_FEW) {
         int closed = close(file->fd);

@@ -1,3 +1,4 @@
+librelay_a_SOURCES += %D%/direct.c %D%/direct.h
 librelay_a_SOURCES += %D%/filer.c %D%/filer.h
 librelay_a_SOURCES += %D%/group.c %D%/group.h
 librelay_a_SOURCES += %D%/layout.c %D%/layout.h
