@@ -23,7 +23,7 @@ static void print_line(const pq_gap_entry *entry)
 static int run(const cli_args *args)
 {
     pq *queue;
-    int status = cli_open_queue(args, false, &queue);
+    int status = cli_open_queue(args, true, &queue);
     if (status != EXIT_DONE)
         return status;
     pq_gap_entry *entries = must_alloc(PQ_GAP_LOG, sizeof *entries);

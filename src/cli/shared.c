@@ -52,9 +52,19 @@ static int report_wait(void *context, const char *message)
     return 0;
 }
 
+static int report_once_then_give_up(void *context, const char *message)
+{
+    static bool reported;
+    if (reported)
+        return 1;
+    reported = true;
+    return report_wait(context, message);
+}
+
 pq_status cli_open_path(const char *path, bool no_wait, pq **queue, pq_error *error)
 {
-    return pq_open(path, &(pq_options){.no_wait = no_wait, .notice = report_wait}, queue, error);
+    pq_options options = {no_wait, no_wait ? report_once_then_give_up : report_wait, NULL};
+    return pq_open(path, &options, queue, error);
 }
 
 int cli_open_queue(const cli_args *args, bool no_wait, pq **queue)

@@ -13,7 +13,8 @@ extern const cli_option cli_queue_options[];
 /* The caller frees *path. */
 int cli_queue_path(const cli_args *args, char **path);
 
-/* Opens it so that long waits are reported on stderr. */
+/* Opens it so that long waits are reported on stderr. With `no_wait`, an insert does not wait for
+ * room, and a wait for the lock fails after some seconds. */
 int cli_open_queue(const cli_args *args, bool no_wait, pq **queue);
 pq_status cli_open_path(const char *path, bool no_wait, pq **queue, pq_error *error);
 

@@ -145,7 +145,7 @@ static void print_text(const figures *found)
 static int run(const cli_args *args)
 {
     queue_walk walk = {.selection.until = INT64_MAX, .quiet = true, .visit = count_product};
-    int status = cli_open_queue(args, false, &walk.queue);
+    int status = cli_open_queue(args, true, &walk.queue);
     if (status != EXIT_DONE)
         return status;
     figures found = {.feeds = json_object()};

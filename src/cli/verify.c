@@ -18,7 +18,7 @@ static void complain(void *context, const char *message)
 static int run(const cli_args *args)
 {
     pq *queue;
-    int status = cli_open_queue(args, false, &queue);
+    int status = cli_open_queue(args, true, &queue);
     if (status != EXIT_DONE)
         return status;
     json_t *faults = json_array();

@@ -14,7 +14,7 @@ int walk_open(const cli_args *args, queue_walk *walk)
     static char buffer[2 * WALK_OUTPUT];
     setvbuf(stdout, buffer, _IOFBF, sizeof buffer);
     int status = cli_parse_selection(args, &walk->selection);
-    return status == EXIT_DONE ? cli_open_queue(args, false, &walk->queue) : status;
+    return status == EXIT_DONE ? cli_open_queue(args, !walk->follow, &walk->queue) : status;
 }
 
 void walk_close(queue_walk *walk)

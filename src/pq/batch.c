@@ -73,9 +73,8 @@ static pq_status fill(const batch *run, pq_error *error)
     pq_status status = PQ_OK;
     for (const reservation *one = run->reserved;
          one < run->reserved + run->count && status == PQ_OK; one++) {
-        record_describe(run->queue, &one->draft, one->item->description, run->request.arrival);
-        status =
-            record_fill(run->queue, &one->draft, 0, one->item->content, one->item->size, error);
+        status = record_write(run->queue, &one->draft, one->item->description, run->request.arrival,
+                              one->item->content, error);
     }
     return status;
 }

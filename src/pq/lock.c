@@ -82,7 +82,7 @@ static pq_status contend(pq *queue, pq_error *error)
         pq_error reason;
         blame_holder(queue, seat_of(queue, holder)->pid, &reason);
         if (!patience_lasts(queue, &waiting, reason.message))
-            return error_set(error, PQ_BUSY, "%s", reason.message);
+            return error_set(error, PQ_BUSY, "gave up %s", reason.message);
     }
 }
 

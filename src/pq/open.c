@@ -32,7 +32,7 @@ static pq_status wait_at_gate(pq *queue, pq_error *error)
             return error_system(error, "cannot read the queue %s", queue->path);
         blame_holder(queue, pid, &reason);
         if (!patience_lasts(queue, &waiting, reason.message))
-            return error_set(error, PQ_BUSY, "%s", reason.message);
+            return error_set(error, PQ_BUSY, "gave up %s", reason.message);
         usleep(GATE_POLL);
     }
     return PQ_OK;

@@ -40,6 +40,19 @@ pq_status record_fill(const pq *queue, const slot *entry, uint64_t at, const voi
     return PQ_OK;
 }
 
+pq_status record_write(const pq *queue, const slot *entry, const void *description, bool hop,
+                       const void *content, pq_error *error)
+{
+    /* A fault on a page that is not cached reads all around it from disk; pwrite() does not. */
+    bool content_first = entry->size >= LARGE_WRITE;
+    if (!content_first)
+        record_describe(queue, entry, description, hop);
+    pq_status status = record_fill(queue, entry, 0, content, entry->size, error);
+    if (content_first)
+        record_describe(queue, entry, description, hop);
+    return status;
+}
+
 static uint64_t binding_of(const pq *queue, const slot *entry)
 {
     const uint8_t *description = record_description(queue, entry);

@@ -24,6 +24,10 @@ void record_describe(const pq *queue, const slot *entry, const void *description
 pq_status record_fill(const pq *queue, const slot *entry, uint64_t at, const void *bytes,
                       size_t size, pq_error *error);
 
+/* Both of those, for a record that is whole in memory. */
+pq_status record_write(const pq *queue, const slot *entry, const void *description, bool hop,
+                       const void *content, pq_error *error);
+
 /* Ties the record to its sequence number in this queue, so that no older one can pass for it. */
 void record_bind(const pq *queue, const slot *entry);
 

@@ -3,11 +3,14 @@
 import json
 import os
 import resource
+import signal
 import struct
 import subprocess
 
 import pytest
 from harness import PQRELAY, until
+
+LOCK_WORD = 4096 + 64  # shared_state.lock, in src/pq/runtime.h
 
 
 @pytest.fixture
@@ -205,3 +208,26 @@ def test_a_product_and_a_queue_over_4_gib(site, node):
     assert [each["size"] for each in node.products()] == [(4 << 30) + 7, 1]
     tail = site.run("-c", f"{PQRELAY} cat -q {node.queue} | tail -c 8", program="sh")
     assert tail.out == "the end!"
+
+
+def test_a_stopped_process_that_holds_the_lock_is_named_and_never_robbed(site, node):
+    def holds_lock():
+        with node.queue.open("rb") as file:
+            return any(os.pread(file.fileno(), 4, LOCK_WORD))
+
+    def stopped_inside():
+        writer.send_signal(signal.SIGSTOP)
+        os.waitpid(writer.pid, os.WUNTRACED)
+        return holds_lock() or writer.send_signal(signal.SIGCONT)
+
+    with open("/dev/zero", "rb") as zeros:
+        writer = site.spawn("insert", "-q", node.queue, "--chunk", "1", stdin=zeros)
+    until(node.ids)
+    until(stopped_inside)
+    patient = site.spawn("insert", "-q", node.queue, "-", stderr=subprocess.PIPE)
+    assert f"kill -CONT {writer.pid}" in on(node, "stat", status=1).stderr
+    assert f"pid {writer.pid}".encode() in patient.stderr.readline()
+    assert patient.poll() is None
+    writer.kill()
+    assert patient.wait() == 0
+    on(node, "verify")
