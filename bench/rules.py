@@ -78,7 +78,7 @@ def measure(quick: bool) -> list[Table]:
     table = Table(
         "Filing 1 KB products",
         ["Rules", "Products a second"],
-        note=f"`act --once` over {count:,} products on tmpfs, whole run timed; median of {repeats}.",
+        note=f"`act --once` over {count:,} products on tmpfs, start to exit; median of {repeats}.",
     )
     kinds = headings()
     with Lab() as lab:

@@ -4,7 +4,7 @@
 #include "relay/rules/check.h"
 #include "relay/rules/explain.h"
 
-#include <stdlib.h>
+#include <unistd.h>
 
 enum { CHILDREN_MAX = 4096 };
 
@@ -37,12 +37,17 @@ static int explain(const cli_args *args, const config_rules *settings)
     pq_error error;
     if (!info.id)
         return cli_misuse(args, "--explain takes a feed and an id");
+    const char *file = settings->file;
+    if (access(file, F_OK) != 0 && access(info.id, F_OK) == 0) { /* --explain FEED ID RULES */
+        file = info.id;
+        info.id = settings->file;
+    }
     if (feed_parse(cli_value(args, "explain"), &feed, &error) != PQ_OK ||
         (created && parse_time(created, info.created, &info.created, &error) != PQ_OK) ||
         (number && parse_count(number, &info.number, &error) != PQ_OK))
         return cli_misuse(args, "%s", error.message);
     info.feed_mask = feed.mask;
-    rule_table *table = table_load(settings->file, NULL, NULL, &(findings){0});
+    rule_table *table = table_load(file, NULL, NULL, &(findings){0});
     if (!table)
         return EXIT_USAGE;
     rules_explain(table, &info, settings->ldm_words, stdout);
@@ -51,24 +56,18 @@ static int explain(const cli_args *args, const config_rules *settings)
 }
 
 /* Takes over the table. */
-static int file_queue(rules_job *job, rule_table *table)
+static int file_queue(const rules_job *job, rule_table *table)
 {
-    pq_error error;
-    char *cursor = job->once ? NULL : standalone_cursor(job, INT64_MAX, &error);
-    if (!job->once && !cursor) {
-        table_free(table);
-        return cli_fail(&error);
-    }
-    job->cursor = cursor;
-    if (cursor) {
+    standalone alone = {.job = *job,
+                        .keep_position = !job->once,
+                        .first_start = INT64_MAX,
+                        .greeting = job->once ? NULL : "ready"};
+    if (!job->once)
         log_as_daemon(NULL);
-        log_info("%s: %zu rules, ready", job->settings.file, table_size(table));
-    }
-    board_row figures = {0};
-    pq_status status = standalone_run(job, table, &figures, &error);
-    free(cursor);
-    if (job->once && figures.failures)
-        log_warn("%s of the actions failed", show_count(figures.failures).text);
+    pq_error error;
+    pq_status status = standalone_run(&alone, table, &error);
+    if (job->once && alone.figures.failures)
+        log_warn("%s of the actions failed", show_count(alone.figures.failures).text);
     return status == PQ_OK ? EXIT_DONE : cli_fail(&error);
 }
 

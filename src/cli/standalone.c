@@ -9,12 +9,8 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-typedef struct standalone {
-    const rules_job *job;
-    rules_host host;
-} standalone;
-
-char *standalone_cursor(const rules_job *job, int64_t since, pq_error *error)
+/* The caller frees the name. NULL on failure. */
+static char *declare_cursor(const rules_job *job, int64_t since, pq_error *error)
 {
     char *path = realpath(job->settings.file, NULL);
     char *name = must_format("act %s%s%s", path ? path : job->settings.file,
@@ -39,12 +35,11 @@ static void report_gap(void *context, const pq_gap *gap)
 {
     const standalone *self = context;
     log_warn("gap: %s", gap_show(gap).text);
-    if (self->job->cursor)
-        pq_gap_log(self->job->queue, gap, self->job->cursor, NULL);
+    if (self->job.cursor)
+        pq_gap_log(self->job.queue, gap, self->job.cursor, NULL);
 }
 
-pq_status standalone_run(const rules_job *job, rule_table *table, board_row *figures,
-                         pq_error *error)
+static int catch_signals(void)
 {
     sigset_t signals;
     sigemptyset(&signals);
@@ -52,16 +47,29 @@ pq_status standalone_run(const rules_job *job, rule_table *table, board_row *fig
     sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGTERM);
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
-    standalone self = {.job = job};
-    self.host = (rules_host){.row = figures,
-                             .signal_fd = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC),
-                             .check = check,
-                             .report_gap = report_gap,
-                             .context = &self};
-    pq_status status = rules_run(job, table, &self.host, error);
-    close(self.host.signal_fd);
+    return signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+}
+
+pq_status standalone_run(standalone *self, rule_table *table, pq_error *error)
+{
+    char *cursor = NULL;
+    if (self->keep_position && !(cursor = declare_cursor(&self->job, self->first_start, error))) {
+        table_free(table);
+        return error->status;
+    }
+    self->job.cursor = cursor;
+    self->host = (rules_host){.row = &self->figures,
+                              .signal_fd = catch_signals(),
+                              .check = check,
+                              .report_gap = report_gap,
+                              .context = self};
+    if (self->greeting)
+        log_info("%s", self->greeting);
+    pq_status status = rules_run(&self->job, table, &self->host, error);
+    close(self->host.signal_fd);
+    free(cursor);
     log_flush();
-    if (status == PQ_OK && job->once && self.host.stop_by)
+    if (status == PQ_OK && self->job.once && self->host.stop_by)
         return error_set(error, PQ_INTERRUPTED, "stopped before the end of the queue");
     return status;
 }

@@ -3,10 +3,16 @@
 
 #include "relay/rules/runner.h"
 
-/* Declares the cursor that this rule file and selection have in job->queue, and returns its name,
- * which the caller frees; NULL on failure. A new one starts at `since`. */
-char *standalone_cursor(const rules_job *job, int64_t since, pq_error *error);
+typedef struct standalone {
+    rules_job job;        /* with no cursor */
+    bool keep_position;   /* in a cursor named after the rule file and the selection */
+    int64_t first_start;  /* the insertion time at which a new cursor starts */
+    const char *greeting; /* logged once signals are heeded; or NULL */
+    /* Set by the run. */
+    board_row figures;
+    rules_host host;
+} standalone;
 
-/* As rules_run(). SIGHUP reloads; SIGTERM and SIGINT stop. *figures gets the counts. */
-pq_status standalone_run(const rules_job *job, rule_table *table, board_row *figures,
-                         pq_error *error);
+/* As rules_run(). SIGHUP reloads; SIGTERM and SIGINT stop. PQ_INTERRUPTED: a single pass was
+ * stopped. */
+pq_status standalone_run(standalone *self, rule_table *table, pq_error *error);

@@ -106,6 +106,8 @@ def test_pqcheck(ldm):
     writer.kill()
     writer.communicate()
     ldm("pqcheck")
+    os.truncate(ldm.queue, 100_000)
+    ldm("pqcheck", status=4)
 
 
 def test_pqexpire(ldm):

@@ -27,20 +27,14 @@ static int64_t first_start(const char *rules)
 }
 
 /* Takes over the table. A single pass over a stated period leaves the position alone. */
-static int file_queue(rules_job *job, rule_table *table)
+static int file_queue(const rules_job *job, rule_table *table)
 {
+    standalone alone = {.job = *job,
+                        .keep_position = !job->once || job->since == FROM_CURSOR,
+                        .first_start = first_start(job->settings.file),
+                        .greeting = "Starting Up"};
     pq_error error;
-    char *cursor = NULL;
-    if (!job->once || job->since == FROM_CURSOR) {
-        job->cursor = cursor = standalone_cursor(job, first_start(job->settings.file), &error);
-        if (!cursor) {
-            table_free(table);
-            return ldm_fail(&error, LDM_FAILED);
-        }
-    }
-    ldm_log(LDM_NOTE, "Starting Up");
-    pq_status status = standalone_run(job, table, &(board_row){0}, &error);
-    free(cursor);
+    pq_status status = standalone_run(&alone, table, &error);
     if (status != PQ_OK && status != PQ_INTERRUPTED)
         return ldm_fail(&error, status == PQ_NOT_FOUND ? NO_DATA_DIRECTORY : LDM_FAILED);
     ldm_log(LDM_NOTE, "Exiting");

@@ -1,23 +1,48 @@
 #include "cli/ldm/ldm.h"
+#include "cli/shared.h"
 #include "pq/inspect.h"
+#include "pq/layout.h"
 #include "pq/upkeep.h"
 
+#include <stdio.h>
+#include <stdlib.h>
+
 enum { HAS_WRITERS = 3, CORRUPT = 4 };
+
+static pq_status inspect(const char *path, pq_stats *stats, pq_error *error)
+{
+    pq *queue = NULL;
+    pq_status status = cli_open_path(path, false, &queue, error);
+    if (status == PQ_OK)
+        status = pq_check_indexes(queue, error);
+    if (status == PQ_OK)
+        status = pq_stat(queue, stats, error);
+    pq_close(queue);
+    return status;
+}
+
+/* LDM's exit status tells a corrupt queue from a file that never was one. */
+static bool starts_as_a_queue(const char *path)
+{
+    char start[sizeof QUEUE_MAGIC] = "";
+    FILE *file = fopen(path, "re");
+    bool same = file && fgets(start, sizeof start, file) && strcmp(start, QUEUE_MAGIC) == 0;
+    if (file)
+        fclose(file);
+    return same;
+}
 
 /* Opening a queue recovers it, and only living writers count, so -F has nothing to clear. */
 static int run(const ldm_args *args)
 {
-    pq *queue;
-    if (!ldm_open_queue(args, &queue))
-        return LDM_FAILED;
+    char *path = ldm_queue_path(args);
     pq_stats stats;
     pq_error error;
-    pq_status status = pq_check_indexes(queue, &error);
-    if (status == PQ_OK)
-        status = pq_stat(queue, &stats, &error);
-    pq_close(queue);
+    pq_status status = inspect(path, &stats, &error);
+    bool corrupt = status == PQ_DAMAGED && starts_as_a_queue(path);
+    free(path);
     if (status != PQ_OK)
-        return ldm_fail(&error, status == PQ_DAMAGED ? CORRUPT : LDM_FAILED);
+        return ldm_fail(&error, corrupt ? CORRUPT : LDM_FAILED);
     ldm_log(LDM_INFO, "The writer-counter of the product-queue is %u", stats.writers);
     return stats.writers && !args->flags['F'] ? HAS_WRITERS : 0;
 }
