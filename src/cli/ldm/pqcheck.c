@@ -4,8 +4,9 @@
 #include "pq/layout.h"
 #include "pq/upkeep.h"
 
-#include <stdio.h>
+#include <fcntl.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum { HAS_WRITERS = 3, CORRUPT = 4 };
 
@@ -25,10 +26,11 @@ static pq_status inspect(const char *path, pq_stats *stats, pq_error *error)
 static bool starts_as_a_queue(const char *path)
 {
     char start[sizeof QUEUE_MAGIC] = "";
-    FILE *file = fopen(path, "re");
-    bool same = file && fgets(start, sizeof start, file) && strcmp(start, QUEUE_MAGIC) == 0;
-    if (file)
-        fclose(file);
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    bool same = read(fd, start, sizeof start - 1) > 0 && strcmp(start, QUEUE_MAGIC) == 0;
+    close(fd);
     return same;
 }
 

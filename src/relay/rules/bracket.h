@@ -9,5 +9,5 @@ typedef struct bracket {
     bool members[256]; /* as listed, before negation; the blank is right for named classes too */
 } bracket;
 
-/* Reads from just after the "[", and moves *at past the "]". Accepts any text. */
-bracket bracket_read(const char **at);
+/* Reads from just after the "[", and moves *from past the "]". Accepts any text. */
+bracket bracket_read(const char **from);
