@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import sqlite3
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -68,7 +69,7 @@ def test_a_file_rewritten_in_place_only_ever_goes_whole(site):
         with path.open("r+b", buffering=0) as file:
             for start in range(0, len(content), 500_000):
                 file.write(content[start : start + 500_000])
-        signal.sigtimedwait([], 0.010 + number / 2000)  # so that some rewrites meet a read
+        time.sleep(0.010 + number / 2000)  # so that some rewrites meet a read
     wait_for_copy(relay)
     assert {product["digest"] for product in relay.products()} <= set(map(sha256, versions))
 
@@ -200,6 +201,30 @@ def test_from_now_skips_only_what_is_there_at_the_first_start(site):
     put(relay, "meanwhile")
     put(relay, "sub/changing", b"changed")
     assert catch_up(relay.start()) == ["meanwhile", "new", "sub/changing"]
+
+
+def test_from_now_sends_what_is_put_in_a_directory_that_was_missing(site):
+    relay = watching(site, "from=now")
+    relay.out.rmdir()
+    relay.start()
+    started = time.time()
+    until(lambda: put(relay, "new").stat().st_ctime > started)  # file times lag by a tick
+    until(lambda: relay.ids() == ["new"])
+
+
+def test_a_folder_that_left_the_tree_does_not_speak_for_its_successor(site):
+    relay = watching(site).start()
+    put(relay, "day/file", b"old")
+    wait_for_copy(relay)
+    (relay.out / "day").rename(site.folder / "trash")
+    put(relay, "day/other")
+    until(lambda: "day/other" in relay.ids())
+    pid = worker_of(relay, "watch")["pid"]
+    os.kill(pid, signal.SIGSTOP)
+    put(relay, "day/file", b"new")
+    shutil.rmtree(site.folder / "trash")
+    os.kill(pid, signal.SIGCONT)
+    wait_for_copy(relay)
 
 
 def test_a_rescan_finds_what_sends_no_event(site):

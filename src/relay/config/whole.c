@@ -172,13 +172,15 @@ static void check_pair(const config_line *line, const config_line *other, findin
 
 static void check_watch_is_held(const config *settings, const config_line *line, findings *found)
 {
-    bool any = false, fitting = false;
+    bool any = false, fitting = false, proving = false;
     for (size_t i = 0; i < settings->line_count; i++) {
         const config_line *other = &settings->lines[i];
         any |= other->hold.held;
-        fitting |= other->hold.held && feed_sets_overlap(&other->feed_set, &line->feed_set);
+        bool fits = other->hold.held && feed_sets_overlap(&other->feed_set, &line->feed_set);
+        fitting |= fits;
+        proving |= fits && other->kind != CONFIG_RULES; /* which may match no rule, or fail */
     }
-    if (!fitting && line->watch.remove_after >= 0)
+    if (!proving && line->watch.remove_after >= 0)
         ERROR(line,
               "remove= needs a hold on %s, as proof of delivery: add hold-for=NAME to an ALLOW "
               "line, or a SEND or STORE line",
@@ -191,10 +193,24 @@ static void check_watch_is_held(const config *settings, const config_line *line,
                 line->feeds);
 }
 
+static void check_watch_for_loops(const config *settings, const config_line *line, findings *found)
+{
+    for (size_t i = 0; i < settings->line_count; i++) {
+        const config_line *other = &settings->lines[i];
+        if (other->kind == CONFIG_STORE &&
+            path_below(line->watch.directory, other->store.directory) &&
+            feed_sets_overlap(&other->feed_set, &line->feed_set))
+            WARNING(line,
+                    "%s:%u stores this feed inside this directory, so files can go round for ever",
+                    other->file, other->number);
+    }
+}
+
 static void check_line(const config *settings, const config_line *line, findings *found)
 {
     if (line->kind == CONFIG_WATCH) {
         check_watch_is_held(settings, line, found);
+        check_watch_for_loops(settings, line, found);
         if (path_below(line->watch.directory, settings->queue))
             ERROR(line, "the queue %s is inside the watched directory: move it", settings->queue);
     }

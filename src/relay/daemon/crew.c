@@ -118,6 +118,8 @@ void crew_assign(crew *workers, const config *settings)
             one->due = clock_steady() + STOP_PATIENCE;
         if (one->pid)
             kill(one->pid, one->leaving ? SIGTERM : SIGHUP);
+        if (one->pid && one->leaving)
+            kill(one->pid, SIGCONT);
     }
 }
 
@@ -227,12 +229,14 @@ int64_t crew_tend(crew *workers)
             note_death(workers, one, status);
 
     int64_t now = clock_steady(), next = INT64_MAX;
+    bool handing_over = false;
     for (one = TAILQ_FIRST(&workers->members); one; one = after) {
         after = TAILQ_NEXT(one, link);
-        if (one->leaving && see_off(workers, one, now))
+        if (one->leaving && see_off(workers, one, now)) {
+            handing_over = true;
             next = MIN(next, one->due);
+        }
     }
-    bool handing_over = next != INT64_MAX;
     TAILQ_FOREACH (one, &workers->members, link) {
         if (one->pid || (handing_over && !one->row))
             continue;

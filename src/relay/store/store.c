@@ -46,18 +46,24 @@ static void note_backlog(store *job)
         job->self->row->backlog = lag.products;
 }
 
+static void note_working(store *job)
+{
+    if (!job->pause)
+        return;
+    log_info("filing goes on");
+    job->pause = 0;
+    board_clear_error(job->self->row);
+    board_set_state(job->self->row, BOARD_UP);
+}
+
 static void note_filed(store *job, const filer_tally *tally)
 {
     board_row *row = job->self->row;
     row->products += tally->products;
     row->bytes += tally->bytes;
     row->failures += tally->rejected;
-    if (job->pause && job->committed.seq != pq_cursor_position(job->cursor).seq) {
-        log_info("filing works again");
-        job->pause = 0;
-        board_clear_error(row);
-        board_set_state(row, BOARD_UP);
-    }
+    if (tally->products)
+        note_working(job);
 }
 
 /* Takes back the committed group if it is done, and then commits the one being written. */
@@ -162,6 +168,8 @@ static pq_status rest(store *job, pq_error *error)
     job->tidy = true;
     job->written = pq_reader_position(job->reader);
     pq_status status = advance(job, false, error);
+    if (pq_cursor_position(job->cursor).seq == job->written.seq)
+        note_working(job); /* what could not be filed may have left the queue */
     struct pollfd events[] = {{pq_bell_fd(job->bell), POLLIN, 0},
                               {filer_fd(job->files), POLLIN, 0},
                               {job->self->signal_fd, POLLIN, 0}};

@@ -105,7 +105,7 @@ static event_kind kind_of(uint32_t mask)
 {
     if (mask & (IN_DELETE | IN_MOVED_FROM))
         return EVENT_GONE;
-    if (mask & (IN_ATTRIB))
+    if (mask & IN_ATTRIB)
         return EVENT_TOUCHED;
     if (mask & IN_ISDIR)
         return mask & IN_MODIFY ? EVENT_TOUCHED : EVENT_FOLDER;

@@ -103,12 +103,12 @@ static bool note_intent(source *from, candidate *ready, ledger_row *row)
         ledger_put(from->book, row);
         return false;
     }
+    if (row->state == LEDGER_INTENDED && stamps_equal(&row->seen, &now)) {
+        ready->version = row->version;
+        return true;
+    }
     int64_t mtime = MAX(attributes_of_file(&ready->status).mtime, 1); /* version 0 means unset */
-    if (!row->state)
-        row->version = mtime;
-    else if (row->state != LEDGER_INTENDED || !stamps_equal(&row->seen, &now))
-        row->version = MAX(mtime, row->version + 1);
-    ready->version = row->version;
+    ready->version = row->state ? MAX(mtime, row->version + 1) : mtime;
     *row = (ledger_row){.seen = now, .version = ready->version, .state = LEDGER_INTENDED};
     text_copy(row->path, sizeof row->path, ready->file->path);
     ledger_put(from->book, row);

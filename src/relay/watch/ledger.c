@@ -56,7 +56,7 @@ static const char *const texts[] = {
 #undef X
 };
 
-static const char *const event_names[] = {"scanned", "pruned"};
+static const char *const event_names[] = {"began", "scanned", "pruned"};
 
 struct ledger {
     char *path;

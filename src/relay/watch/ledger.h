@@ -49,8 +49,9 @@ uint64_t ledger_attach(ledger *book, const pq_position *newest);
 /* The queue has synced all up to this number. */
 void ledger_set_durable(ledger *book, uint64_t seq);
 
-/* When the tree was last read to its end, and when the rows were last pruned; 0 if never. */
-typedef enum ledger_event { LEDGER_SCANNED, LEDGER_PRUNED } ledger_event;
+/* When the line first ran, when the tree was last read to its end, and when the rows were last
+ * pruned; 0 if never. */
+typedef enum ledger_event { LEDGER_BEGAN, LEDGER_SCANNED, LEDGER_PRUNED } ledger_event;
 int64_t ledger_when(ledger *book, ledger_event event);
 void ledger_set_when(ledger *book, ledger_event event, int64_t time);
 

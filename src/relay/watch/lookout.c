@@ -43,8 +43,10 @@ void lookout_init(lookout *eyes, source *from)
     *eyes = (lookout){.from = from,
                       .whole = {.from = from, .line = PENDING_FOUND},
                       .arrivals = {.from = from, .line = PENDING_NEW}};
-    eyes->whole.skipping =
-        from->self->line->from.kind == FROM_NOW && !ledger_when(from->book, LEDGER_SCANNED);
+    if (!ledger_when(from->book, LEDGER_BEGAN))
+        ledger_set_when(from->book, LEDGER_BEGAN, clock_wall());
+    if (from->self->line->from.kind == FROM_NOW && !ledger_when(from->book, LEDGER_SCANNED))
+        eyes->whole.skip_until = ledger_when(from->book, LEDGER_BEGAN);
 }
 
 void lookout_clear(lookout *eyes)
@@ -62,7 +64,7 @@ int lookout_fd(const lookout *eyes)
 
 bool lookout_is_skipping(const lookout *eyes)
 {
-    return eyes->whole.skipping && !eyes->missing;
+    return eyes->whole.skip_until && !eyes->missing;
 }
 
 /* Nothing is said when a disk is mounted over the directory, or a link to it is changed. */
@@ -101,7 +103,8 @@ static void recover_from_overflow(lookout *eyes)
 static void note_file_event(source *from, event_kind kind, const char *path)
 {
     pending_file *file = pending_find(&from->waiting, path);
-    if (kind == EVENT_GONE && file)
+    /* The event may come from a folder that has left the tree, and whose name is in use again. */
+    if (kind == EVENT_GONE && file && !source_stat(from, path, &(struct stat){0}))
         pending_drop(&from->waiting, file);
     if (kind == EVENT_GONE || (!file && !filter_takes(&from->paths, path)))
         return;
@@ -147,7 +150,7 @@ static void warn_of_unwatched(lookout *eyes, int cause)
 
 static void finish_scan(lookout *eyes)
 {
-    eyes->whole.skipping = false;
+    eyes->whole.skip_until = 0;
     ledger_set_when(eyes->from->book, LEDGER_SCANNED, clock_wall());
     events_prune(eyes->tree);
     if (eyes->next_scan) /* unless another was asked for meanwhile */

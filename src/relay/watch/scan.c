@@ -102,7 +102,7 @@ static void consider_file(scan *walk, const char *path, const struct stat *statu
     bool regular = S_ISREG(status->st_mode), known = regular && ledger_get(from->book, path, &row);
     if (known && ledger_row_covers(&row, &now))
         return;
-    if (regular && !known && walk->skipping) {
+    if (regular && !known && walk->skip_until && now.ctime / 1000 <= walk->skip_until) {
         row = (ledger_row){.seen = now, .state = LEDGER_DONE};
         text_copy(row.path, sizeof row.path, path);
         ledger_put(from->book, &row);

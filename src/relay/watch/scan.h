@@ -15,8 +15,8 @@ typedef struct scan_names {
 typedef struct scan {
     source *from;
     pending_line line;
-    bool skipping; /* note files as done, in place of sending them */
-    int unwatched; /* the errno with which a folder could not be watched; 0 if all were */
+    int64_t skip_until; /* files last changed by this time are noted as done, and not sent */
+    int unwatched;      /* the errno with which a folder could not be watched; 0 if all were */
     /* The rest is its own. */
     scan_names folders;        /* yet to be read; the last is next */
     char *folder;              /* being read */

@@ -19,9 +19,10 @@
 #include <sys/inotify.h>
 #include <unistd.h>
 
-#define ROOM_RETRY (100 * MILLISECOND)
+#define ROOM_RETRY (250 * MILLISECOND)
 #define BLOCKED_AFTER (2 * SECOND)
 #define DELIVERY_EVERY (100 * MILLISECOND)
+#define DELIVERY_EVERY_IDLE SECOND
 
 typedef struct watcher {
     source from;
@@ -34,7 +35,7 @@ typedef struct watcher {
     uint64_t newest, syncing, durable;
     uint64_t ticket; /* what pq_synced() must reach for `syncing`; 0 if none is awaited */
     int64_t full_since, next_try; /* while the queue has no room */
-    int64_t next_delivery;
+    int64_t next_delivery, delivery_pause;
     int64_t next_removal, next_pruning; /* by clock_wall() */
     char pruned_to[PQ_ID_MAX + 1];
     bool ready, troubled;
@@ -127,6 +128,7 @@ static pq_status insert_files(watcher *job, int64_t *next, pq_error *error)
 static void note_durable(watcher *job, uint64_t seq)
 {
     ledger_set_durable(job->from.book, job->durable = seq);
+    job->delivery_pause = DELIVERY_EVERY;
     job->next_delivery = MIN(job->next_delivery, clock_steady() + DELIVERY_EVERY);
 }
 
@@ -153,7 +155,10 @@ static pq_status follow_up(watcher *job, int64_t *next, pq_error *error)
         pq_status status = delivery_step(&job->from, job->durable, error);
         if (status != PQ_OK && status != PQ_AGAIN && status != PQ_END)
             return status;
-        job->next_delivery = status == PQ_END ? INT64_MAX : now + (status ? 0 : DELIVERY_EVERY);
+        job->delivery_pause = MIN(job->delivery_pause * 9 / 8, DELIVERY_EVERY_IDLE);
+        job->next_delivery = status == PQ_END     ? INT64_MAX
+                             : status == PQ_AGAIN ? now
+                                                  : now + job->delivery_pause;
         job->next_removal = 0;
     }
     *next = MIN(*next, job->next_delivery);
@@ -237,7 +242,7 @@ static pq_status finish(watcher *job, pq_error *error)
 
 pq_status watch_run(worker *self, pq_error *error)
 {
-    watcher job = {.ledger_fd = -1};
+    watcher job = {.ledger_fd = -1, .delivery_pause = DELIVERY_EVERY};
     pq_status status = set_up(&job, self, error);
     for (worker_news news; status == PQ_OK && (news = worker_check(self)) != WORKER_STOP;) {
         if (news == WORKER_RELOAD) {
