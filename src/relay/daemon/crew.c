@@ -10,7 +10,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/queue.h>
 #include <sys/wait.h>
 
 #define PAUSE_LEAST (50 * MILLISECOND)
@@ -20,7 +19,6 @@
 #define STOP_PATIENCE (10 * SECOND)
 
 typedef struct member {
-    TAILQ_ENTRY(member) link;
     const worker_kind *kind;
     const config_line *line;
     uint64_t identity;
@@ -33,7 +31,8 @@ typedef struct member {
 } member;
 
 struct crew {
-    TAILQ_HEAD(, member) members;
+    member *members;
+    size_t count;
     const config *settings;
     board *table;
     _Atomic uint64_t *accepted;
@@ -47,14 +46,15 @@ pq_status crew_new(board *table, crew **made, pq_error *error)
         return error_system(error, "cannot map shared memory");
     *made = must_alloc(1, sizeof **made);
     **made = (crew){.table = table, .accepted = shared};
-    TAILQ_INIT(&(*made)->members);
     return PQ_OK;
 }
 
 void crew_free(crew *workers)
 {
-    if (workers)
-        munmap((void *)workers->accepted, sizeof(uint64_t));
+    if (!workers)
+        return;
+    munmap((void *)workers->accepted, sizeof(uint64_t));
+    free(workers->members);
     free(workers);
 }
 
@@ -81,24 +81,23 @@ static uint64_t identity_of(const config *settings, const config_line *line)
 static void enlist(crew *workers, const worker_kind *kind, const config_line *line)
 {
     uint64_t identity = identity_of(workers->settings, line);
-    member *one;
-    TAILQ_FOREACH (one, &workers->members, link)
-        if (one->identity == identity && !one->line && !one->leaving)
-            break;
-    if (!one) {
-        one = must_alloc(1, sizeof *one);
-        *one = (member){.kind = kind, .identity = identity, .awaited = kind->start};
-        TAILQ_INSERT_TAIL(&workers->members, one, link);
+    for (size_t i = 0; i < workers->count; i++) {
+        member *one = &workers->members[i];
+        if (one->identity == identity && !one->line && !one->leaving) {
+            one->line = line;
+            one->due = 0;
+            return;
+        }
     }
-    one->line = line;
-    one->due = 0;
+    workers->members = must_resize(workers->members, workers->count + 1, sizeof(member));
+    workers->members[workers->count++] =
+        (member){.kind = kind, .line = line, .identity = identity, .awaited = kind->start};
 }
 
 void crew_assign(crew *workers, const config *settings)
 {
-    member *one;
-    TAILQ_FOREACH (one, &workers->members, link)
-        one->line = NULL;
+    for (size_t i = 0; i < workers->count; i++)
+        workers->members[i].line = NULL;
     workers->settings = settings;
     if (settings)
         *workers->accepted = config_fingerprint(settings);
@@ -110,7 +109,8 @@ void crew_assign(crew *workers, const config *settings)
             enlist(workers, kind, line);
         serving |= line->kind == CONFIG_LISTEN;
     }
-    TAILQ_FOREACH (one, &workers->members, link) {
+    for (size_t i = 0; i < workers->count; i++) {
+        member *one = &workers->members[i];
         if (one->leaving)
             continue;
         one->leaving = !one->line;
@@ -125,10 +125,11 @@ void crew_assign(crew *workers, const config *settings)
 
 static bool label_is_taken(const crew *workers, const char *label)
 {
-    const member *one;
-    TAILQ_FOREACH (one, &workers->members, link)
-        if (one->label && strncmp(one->label, label, BOARD_NAME_SIZE - 1) == 0)
+    for (size_t i = 0; i < workers->count; i++) {
+        const char *taken = workers->members[i].label;
+        if (taken && strncmp(taken, label, BOARD_NAME_SIZE - 1) == 0)
             return true;
+    }
     return false;
 }
 
@@ -194,11 +195,10 @@ static void note_death(crew *workers, member *one, int status)
 
 static member *with_pid(const crew *workers, pid_t pid)
 {
-    member *one;
-    TAILQ_FOREACH (one, &workers->members, link)
-        if (one->pid == pid)
-            break;
-    return one;
+    for (size_t i = 0; i < workers->count; i++)
+        if (workers->members[i].pid == pid)
+            return &workers->members[i];
+    return NULL;
 }
 
 /* Returns whether it is still there. */
@@ -214,35 +214,37 @@ static bool see_off(crew *workers, member *one, int64_t now)
         return true;
     if (one->row)
         board_worker_retired(workers->table, one->row);
-    TAILQ_REMOVE(&workers->members, one, link);
     free(one->label);
-    free(one);
     return false;
 }
 
 int64_t crew_tend(crew *workers)
 {
-    member *one, *after;
     int status;
-    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
-        if ((one = with_pid(workers, pid)))
-            note_death(workers, one, status);
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        member *dead = with_pid(workers, pid);
+        if (dead)
+            note_death(workers, dead, status);
+    }
 
     int64_t now = clock_steady(), next = INT64_MAX;
     bool handing_over = false;
-    for (one = TAILQ_FIRST(&workers->members); one; one = after) {
-        after = TAILQ_NEXT(one, link);
-        if (one->leaving && see_off(workers, one, now)) {
-            handing_over = true;
-            next = MIN(next, one->due);
+    size_t kept = 0;
+    for (size_t i = 0; i < workers->count; i++) {
+        member one = workers->members[i];
+        if (!one.leaving || see_off(workers, &one, now)) {
+            workers->members[kept++] = one;
+            handing_over |= one.leaving;
         }
     }
-    TAILQ_FOREACH (one, &workers->members, link) {
-        if (one->pid || (handing_over && !one->row))
+    workers->count = kept;
+    for (size_t i = 0; i < workers->count; i++) {
+        member *one = &workers->members[i];
+        if (handing_over && !one->row)
             continue;
-        if (one->due <= now)
+        if (!one->pid && one->due <= now)
             start(workers, one);
-        if (!one->pid)
+        if (!one->pid || one->leaving)
             next = MIN(next, one->due);
     }
     return next;
@@ -257,11 +259,11 @@ void crew_note_ready(crew *workers, pid_t pid)
 
 crew_state crew_state_of(const crew *workers)
 {
-    if (!workers->settings && TAILQ_EMPTY(&workers->members))
+    if (!workers->settings && !workers->count)
         return CREW_GONE;
     crew_state state = CREW_READY;
-    const member *one;
-    TAILQ_FOREACH (one, &workers->members, link) {
+    for (size_t i = 0; i < workers->count; i++) {
+        const member *one = &workers->members[i];
         if (one->failed_to_start)
             return CREW_FAILED;
         if (one->awaited)

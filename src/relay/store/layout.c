@@ -51,6 +51,7 @@ static const char *tidy(char *path)
     char *to = path;
     for (const char *from = path;; from++) {
         size_t length = strcspn(from, "/");
+        bool last = !strchr(from, '/');
         bool idle = length == 0 || (length == 1 && *from == '.');
         if (length == 2 && strncmp(from, "..", 2) == 0)
             return "it has a \"..\" component";
@@ -60,15 +61,15 @@ static const char *tidy(char *path)
             (to == path && length == strlen(LAYOUT_REJECTED) &&
              strncmp(from, LAYOUT_REJECTED, length) == 0))
             return "that name is reserved";
-        if (!from[length] && idle)
+        if (last && idle)
             return "it names a folder";
         if (!idle) {
             memmove(to, from, length + 1);
             to += length + 1;
         }
-        from += length;
-        if (!idle && !to[-1])
+        if (last)
             return NULL;
+        from += length;
     }
 }
 
