@@ -66,6 +66,8 @@ config *vet_config(const char *path, findings *found)
 {
     unsigned errors = found->errors;
     config *settings = config_read(path, found);
+    if (found->errors == errors && !settings->line_count && !settings->queue_given)
+        found_warning(found, path, 0, "there is no line here that gives a relay anything to do");
     vet_key(settings, found);
     for (size_t i = 0; i < settings->line_count; i++) {
         const config_line *line = &settings->lines[i];

@@ -82,7 +82,7 @@ const char *layout_path(const char *layout, const pq_info *info, char path[LAYOU
 pq_status layout_check(const char *layout, pq_error *error)
 {
     const pq_info sample = {.id = "id", .feed = "a.b", .origin = "origin"};
-    char path[LAYOUT_PATH_MAX];
+    char path[LAYOUT_PATH_MAX] = "";
     const char *fault = layout_path(layout, &sample, path);
     if (!fault && !strstr(layout, "%id"))
         fault = "without %id, products would overwrite each other";
