@@ -289,19 +289,22 @@ const usw_message *usw_caller_welcome(const usw_caller *caller)
     return caller->welcome.head ? &caller->welcome.message : NULL;
 }
 
+static unsigned survey(const void *transport, usw_path paths[USW_STREAMS_MAX])
+{
+    const usw_caller *caller = transport;
+    for (unsigned i = 0; i < caller->joined; i++)
+        paths[i] = usw_tcp_path(caller->in_use[i]->fd);
+    return caller->joined;
+}
+
 void usw_caller_attach(usw_caller *caller, usw_session *session)
 {
     caller->session = session;
+    session->survey = survey;
+    session->transport = caller;
 }
 
 const usw_message *usw_caller_farewell(const usw_caller *caller)
 {
     return caller->farewell.head ? &caller->farewell.message : NULL;
-}
-
-unsigned usw_caller_paths(const usw_caller *caller, usw_path paths[USW_STREAMS_MAX])
-{
-    for (unsigned i = 0; i < caller->joined; i++)
-        paths[i] = usw_tcp_path(caller->in_use[i]->fd);
-    return caller->joined;
 }

@@ -33,6 +33,3 @@ usw_ending *usw_caller_ending(usw_caller *caller);
 
 /* The peer's BYE, or NULL. */
 const usw_message *usw_caller_farewell(const usw_caller *caller);
-
-/* Returns the number of streams. */
-unsigned usw_caller_paths(const usw_caller *caller, usw_path paths[USW_STREAMS_MAX]);

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define CREDIT_BASE (4 * MIB)
+#define CREDIT_BASE (8 * MIB)
 #define CREDIT_A_STREAM (512 * KIB)
 #define ROOM_POLL (100 * MILLISECOND)
 #define ABSENT_POLL (10 * MILLISECOND)

@@ -143,8 +143,12 @@ static int clear_to_send(sender *self, int64_t now)
         usw_session_wake_by(session, ready);
         return -1;
     }
-    if (!usw_window_has_credit(&self->window) || (self->told_options & USW_LAST))
+    if (self->told_options & USW_LAST)
         return -1;
+    if (!usw_window_has_credit(&self->window)) {
+        self->path_bound = usw_window_awaits_path(&self->window);
+        return -1;
+    }
     int stream =
         usw_window_choose(&self->window, MIN(self->growth.streams, session->figures.streams));
     self->path_bound = stream < 0;
@@ -262,14 +266,28 @@ static bool next_beat(sender *self, int64_t now, usw_output *output)
     return true;
 }
 
+static void ask_kernel(const sender *self, usw_growth_input *input)
+{
+    usw_path paths[USW_STREAMS_MAX];
+    unsigned count = usw_session_paths(&self->session, paths);
+    unsigned in_use = MIN(count, self->growth.streams);
+    for (unsigned i = 0; i < count; i++)
+        input->retransmitted += paths[i].bytes_retransmitted;
+    for (unsigned i = 0; i < in_use; i++)
+        input->queueing += ((int64_t)paths[i].rtt_us - (int64_t)paths[i].min_rtt_us) / in_use;
+}
+
 static void watch_streams(sender *self, int64_t now)
 {
     usw_session *session = &self->session;
-    usw_growth_update(&self->growth, &(usw_growth_input){.now = now,
-                                                         .rtt = self->window.rtt,
-                                                         .joined = session->figures.streams,
-                                                         .delivered = self->window.delivered,
-                                                         .path_bound = self->path_bound});
+    usw_growth_input input = {.now = now,
+                              .rtt = self->window.rtt,
+                              .joined = session->figures.streams,
+                              .delivered = self->window.delivered,
+                              .path_bound = self->path_bound};
+    if (usw_growth_is_due(&self->growth, now))
+        ask_kernel(self, &input);
+    usw_growth_update(&self->growth, &input);
     if (session->figures.wanted != self->growth.streams)
         usw_session_wake_by(session, now);
     int64_t since = usw_window_stalled_since(&self->window);

@@ -99,9 +99,19 @@ usw_message usw_visit_answer(const usw_visit *visit, const usw_message *hello)
                          .token = visit->token};
 }
 
+static unsigned survey(const void *transport, usw_path paths[USW_STREAMS_MAX])
+{
+    const usw_visit *visit = transport;
+    for (unsigned i = 0; i < visit->streams; i++)
+        paths[i] = usw_tcp_path(visit->connections[i]->fd);
+    return visit->streams;
+}
+
 void usw_visit_welcome(usw_visit *visit, const usw_message *welcome, usw_session *session)
 {
     visit->session = session;
+    session->survey = survey;
+    session->transport = visit;
     usw_session_sent(session, usw_connection_send(visit->connections[0], welcome, NULL));
 }
 
@@ -298,11 +308,4 @@ void usw_server_watch(usw_server *server, usw_watch *watch)
         else
             usw_watch_until(watch, MIN(visit->session->due, lost_by(visit)));
     }
-}
-
-unsigned usw_visit_paths(const usw_visit *visit, usw_path paths[USW_STREAMS_MAX])
-{
-    for (unsigned i = 0; i < visit->streams; i++)
-        paths[i] = usw_tcp_path(visit->connections[i]->fd);
-    return visit->streams;
 }

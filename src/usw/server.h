@@ -60,6 +60,3 @@ bool usw_visit_is_lost(const usw_visit *visit);
 
 /* Gets its loans back at once, at the cost of its connections. */
 void usw_visit_cut(usw_visit *visit);
-
-/* Returns the number of streams. */
-unsigned usw_visit_paths(const usw_visit *visit, usw_path paths[USW_STREAMS_MAX]);

@@ -108,6 +108,11 @@ void usw_session_sent(usw_session *session, size_t size)
         usw_end(&session->ending, USW_BROKEN, "the connection was lost");
 }
 
+unsigned usw_session_paths(const usw_session *session, usw_path paths[USW_STREAMS_MAX])
+{
+    return session->survey ? session->survey(session->transport, paths) : 0;
+}
+
 bool usw_session_drained(usw_session *session)
 {
     return !session->role->drained || session->role->drained(session);

@@ -67,6 +67,9 @@ struct usw_session {
     int64_t due; /* when to call usw_session_next() again, if no message or news comes first */
     usw_figures figures;
     usw_ending ending;
+    /* The transport may set these. The call describes each stream, and returns their number. */
+    unsigned (*survey)(const void *transport, usw_path paths[USW_STREAMS_MAX]);
+    const void *transport;
 };
 
 /* What a kind of session implements. */
@@ -94,6 +97,9 @@ bool usw_session_next(usw_session *session, int64_t now, usw_output *output);
 
 /* The transport queued this many bytes of the last output; 0 if it could not. */
 void usw_session_sent(usw_session *session, size_t size);
+
+/* What the kernel knows of its streams. Returns their number; 0 if the transport does not tell. */
+unsigned usw_session_paths(const usw_session *session, usw_path paths[USW_STREAMS_MAX]);
 
 /* Whether every loan has been returned, so that the session and its source may be freed. */
 bool usw_session_drained(usw_session *session);

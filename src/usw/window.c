@@ -6,9 +6,10 @@
 #define LIMIT_MIN (32 * KIB)
 #define LIMIT_START (128 * KIB)
 #define LIMIT_MAX (128 * MIB)
-#define DELAY_SLACK (60 * MILLISECOND)
+#define LONG_PATH (5 * MILLISECOND)
+#define DELAY_SLACK (70 * MILLISECOND)
 
-enum { PARCELS_A_LIMIT = 4 };
+enum { PARCELS_A_LIMIT = 4, GROWTH_MAX = 5 };
 
 void usw_window_open(usw_window *window, uint64_t credit, int64_t timeout)
 {
@@ -22,6 +23,13 @@ bool usw_window_has_credit(const usw_window *window)
 {
     return window->sent_bytes < window->credit &&
            window->sent - window->consumed < USW_WINDOW_PARCELS;
+}
+
+bool usw_window_awaits_path(const usw_window *window)
+{
+    return window->sent > window->consumed &&
+           !window->flights[(window->consumed + 1) % USW_WINDOW_PARCELS].arrived &&
+           window->rtt >= LONG_PATH;
 }
 
 int usw_window_choose(const usw_window *window, unsigned streams)
@@ -56,7 +64,7 @@ uint64_t usw_window_send(usw_window *window, unsigned stream, size_t size, int64
                             .total = window->sent_bytes,
                             .size = (uint32_t)size,
                             .stream = (uint8_t)stream,
-                            .unqueued = lane->outstanding <= LIMIT_MIN};
+                            .ahead = (uint32_t)lane->outstanding};
     return window->sent;
 }
 
@@ -65,17 +73,20 @@ static void time_round_trip(usw_window *window, const struct usw_flight *flight,
 {
     if (!window->rtt || delay < window->rtt)
         window->rtt = delay;
-    else if (flight->unqueued)
+    else if (flight->ahead <= LIMIT_MIN)
         window->rtt += (delay - window->rtt) / 16;
 }
 
-static void adjust_limit(const usw_window *window, struct usw_lane *lane, uint64_t size,
+/* The stream took `delay` to deliver what was ahead, which says how much it can in the time aimed
+ * at. */
+static void adjust_limit(const usw_window *window, struct usw_lane *lane, uint64_t ahead,
                          int64_t delay)
 {
-    if (delay > MIN(2 * window->rtt + DELAY_SLACK, window->rtt + window->patience))
-        lane->limit = MAX(lane->limit - MIN(size / 2, lane->limit), LIMIT_MIN);
-    else if (lane->outstanding >= lane->limit / PARCELS_A_LIMIT)
-        lane->limit = MIN(lane->limit + 2 * size, LIMIT_MAX);
+    int64_t aim = window->rtt + MIN(window->rtt + DELAY_SLACK, window->patience);
+    uint64_t fitting = MIN(ahead * (uint64_t)aim / (uint64_t)delay, GROWTH_MAX * ahead);
+    uint64_t limit =
+        delay > aim ? (lane->limit + MIN(lane->limit, fitting)) / 2 : MAX(lane->limit, fitting);
+    lane->limit = MIN(MAX(limit, LIMIT_MIN), LIMIT_MAX);
 }
 
 static void note_arrival(usw_window *window, uint64_t number, int64_t now)
@@ -86,7 +97,7 @@ static void note_arrival(usw_window *window, uint64_t number, int64_t now)
     struct usw_lane *lane = &window->lanes[flight->stream];
     int64_t delay = MAX(now - flight->sent, 1);
     time_round_trip(window, flight, delay);
-    adjust_limit(window, lane, flight->size, delay);
+    adjust_limit(window, lane, flight->ahead, delay);
     flight->arrived = true;
     lane->outstanding -= flight->size;
     lane->parcels--;

@@ -12,9 +12,10 @@ typedef struct usw_window {
         int64_t sent;
         uint64_t total; /* bytes sent in the session, up to and with this parcel */
         uint32_t size;
+        uint32_t ahead; /* outstanding on its stream, itself included */
         uint8_t stream;
         bool arrived;
-        bool unqueued; /* it had little ahead of it, so its delay is the path's own */
+
     } flights[USW_WINDOW_PARCELS];
     struct usw_lane {
         uint64_t outstanding, limit;
@@ -32,6 +33,9 @@ typedef struct usw_window {
 void usw_window_open(usw_window *window, uint64_t credit, int64_t timeout);
 
 bool usw_window_has_credit(const usw_window *window);
+
+/* Whether the receiver is waiting for the path, rather than the path for the receiver. */
+bool usw_window_awaits_path(const usw_window *window);
 
 /* The emptiest of the first `streams`, or -1 if all are full. */
 int usw_window_choose(const usw_window *window, unsigned streams);

@@ -30,15 +30,26 @@ static void a_rate_is_kept_and_shared_evenly_whatever_the_parcels(void **state)
     }
 }
 
-/* The number of streams in use most of the time, on a path that `enough` of them fill. */
-static unsigned settles_on(unsigned enough, int64_t rtt, bool backlog)
+typedef struct path {
+    int64_t rtt;
+    unsigned enough;   /* streams that fill it */
+    unsigned too_many; /* from which it drops packets; 0: it never does */
+    bool idle, sagging;
+} path;
+
+/* The number of streams in use most of the time. */
+static unsigned settles_on(path way, int64_t duration)
 {
     usw_growth growth = usw_growth_start(0);
-    usw_growth_input input = {.rtt = rtt, .path_bound = backlog};
+    usw_growth_input input = {.rtt = way.rtt, .path_bound = !way.idle};
     unsigned uses[33] = {0}, commonest = 1;
-    for (input.now = SECOND; input.now < 5 * MINUTE; input.now += 10 * MILLISECOND) {
+    for (input.now = SECOND; input.now < duration; input.now += 10 * MILLISECOND) {
+        /* As after slow start on a lossy path, each stream's rate falls for a while. */
+        uint64_t each =
+            way.sagging ? 100000 + (1000000 >> MIN(input.now / (SECOND / 2) - 2, 20)) : 100000;
         input.joined = MAX(input.joined, growth.streams);
-        input.delivered += 100000 * MIN(growth.streams, enough);
+        input.delivered += each * MIN(growth.streams, way.enough);
+        input.retransmitted += way.too_many && growth.streams >= way.too_many ? each : 0;
         usw_growth_update(&growth, &input);
         if (++uses[growth.streams] > uses[commonest])
             commonest = growth.streams;
@@ -49,11 +60,25 @@ static unsigned settles_on(unsigned enough, int64_t rtt, bool backlog)
 static void streams_are_added_while_there_is_a_backlog_and_they_help(void **state)
 {
     (void)state;
-    assert_int_equal(settles_on(1, MILLISECOND, true), 1);
-    assert_int_equal(settles_on(4, MILLISECOND, true), 4);
-    assert_int_equal(settles_on(16, 100 * MILLISECOND, true), 16);
-    assert_int_equal(settles_on(100, 30 * MILLISECOND, true), 32);
-    assert_int_equal(settles_on(16, 100 * MILLISECOND, false), 1);
+    assert_int_equal(settles_on((path){MILLISECOND, .enough = 1}, 5 * MINUTE), 1);
+    assert_int_equal(settles_on((path){MILLISECOND, .enough = 4}, 5 * MINUTE), 4);
+    assert_int_equal(settles_on((path){SECOND / 10, .enough = 16}, 5 * MINUTE), 16);
+    assert_int_equal(settles_on((path){SECOND / 10, .enough = 16, .idle = true}, 5 * MINUTE), 1);
+}
+
+static void a_path_that_sags_gets_its_streams_soon(void **state)
+{
+    (void)state;
+    assert_int_equal(
+        settles_on((path){30 * MILLISECOND, .enough = 99, .sagging = true}, 12 * SECOND), 32);
+}
+
+static void loss_puts_a_trial_off_but_not_for_ever(void **state)
+{
+    (void)state;
+    path policed = {30 * MILLISECOND, .enough = 16, .too_many = 1};
+    assert_int_equal(settles_on(policed, 15 * SECOND), 8);
+    assert_int_equal(settles_on(policed, 5 * MINUTE), 16);
 }
 
 int main(void)
@@ -61,6 +86,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_rate_is_kept_and_shared_evenly_whatever_the_parcels),
         cmocka_unit_test(streams_are_added_while_there_is_a_backlog_and_they_help),
+        cmocka_unit_test(a_path_that_sags_gets_its_streams_soon),
+        cmocka_unit_test(loss_puts_a_trial_off_but_not_for_ever),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

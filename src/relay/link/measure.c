@@ -67,7 +67,7 @@ static pq_status measure(link_dial *dial, int64_t duration, link_probe_result *r
     result->elapsed = MAX(end.time - start.time, 1);
     result->steady_rate =
         (double)(end.bytes - half.bytes) * SECOND / (double)MAX(end.time - half.time, 1);
-    result->streams = usw_caller_paths(dial->caller, result->paths);
+    result->streams = usw_session_paths(session, result->paths);
     read_farewell(bye, (double)(end.cpu - start.cpu) / (double)result->elapsed, result);
     return PQ_OK;
 }

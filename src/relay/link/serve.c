@@ -80,8 +80,8 @@ static void ended(void *context, usw_visit *visit, usw_message *bye)
     if (is_probe(one)) {
         int64_t elapsed = MAX(clock_steady() - one->started, 1);
         bye->millicores = (uint64_t)((usw_process_time() - one->cpu_started) * 1000 / elapsed);
-        bye->paths =
-            (usw_blob){self->paths, usw_visit_paths(visit, self->paths) * sizeof(usw_path)};
+        bye->paths = (usw_blob){self->paths,
+                                usw_session_paths(visit->session, self->paths) * sizeof(usw_path)};
     }
     if (one->report.row)
         tell_ending(one);
