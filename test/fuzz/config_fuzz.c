@@ -33,8 +33,8 @@ static bool names_files(const uint8_t *data, size_t size)
 
 static void question(const config *settings)
 {
-    for (const config_line *line = settings->lines; line < settings->lines + settings->line_count;
-         line++) {
+    for (size_t i = 0; i < settings->line_count; i++) {
+        const config_line *line = &settings->lines[i];
         assert(!line->cursor || config_line_is_called(line, line->label));
         if (line->kind == CONFIG_ALLOW || line->kind == CONFIG_ACCEPT)
             host_rule_matches(line->access.host, "192.0.2.7", "hub.example.org");

@@ -31,6 +31,11 @@ def freeze(relay):
     until(lambda: all(path.read_text().rpartition(") ")[2][0] == "T" for path in threads))
 
 
+def acknowledged(upstream):
+    (hold,) = upstream.stat()["cursors"]
+    return [product["id"] for product in upstream.products() if product["seq"] <= hold["seq"]]
+
+
 @pytest.mark.skipif(os.geteuid() != 0, reason="mounting needs root")
 def test_what_was_acknowledged_or_filed_survives_power_cuts(site):
     port = site.port()
@@ -39,7 +44,7 @@ def test_what_was_acknowledged_or_filed_survives_power_cuts(site):
         f"""LISTEN 127.0.0.1:{port}
         WATCH a.b out settle=100ms
         ALLOW ANY 127.0.0.1 hold-for=centre rate=20MB""",
-        queue="size=2M",
+        queue="size=64M",
     )
     out, chance = telescope.folder / "out", random.Random(3)
     for number in range(600):
@@ -67,6 +72,8 @@ def test_what_was_acknowledged_or_filed_survives_power_cuts(site):
                 stack.enter_context(mounted(site.folder / f"{name}.img", folder))
             filed = tree(disks["archive"]).items()
             assert all(sent[name] == digest for name, digest in filed if name in sent)
+            for name in acknowledged(telescope)[-1:]:
+                assert name in centre.ids()
             centre.start()
             stack.callback(centre.kill)
             if not share:
@@ -74,7 +81,7 @@ def test_what_was_acknowledged_or_filed_survives_power_cuts(site):
                 site.run("verify", "-q", centre.queue)
                 assert centre.gaps() == []
                 return
-            until(lambda share=share: telescope.stat()["inserted"] >= share)
+            until(lambda share=share: len(acknowledged(telescope)) >= share)
             freeze(centre)
             for name in disks:
                 site.run("--sparse=always", f"{name}.img", f"{name}.cut", program="cp")

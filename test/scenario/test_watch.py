@@ -74,6 +74,15 @@ def test_a_file_rewritten_in_place_only_ever_goes_whole(site):
     assert {product["digest"] for product in relay.products()} <= set(map(sha256, versions))
 
 
+def test_files_of_every_size_class_arrive_whole(site):
+    relay = watching(site, queue="size=100M").start()
+    block = os.urandom(1_000_003)
+    for size in (0, 1, 128 << 10, (128 << 10) + 1, 1 << 20, (4 << 20) + 70_001, (32 << 20) + 5):
+        put(relay, str(size), (block * 34)[:size])
+    wait_for_copy(relay)
+    assert {p["id"]: p["digest"][7:] for p in relay.products()} == tree(relay.out)
+
+
 def test_what_came_while_it_was_down_is_sent_and_nothing_twice(site):
     relay = watching(site).start()
     put(relay, "a")
@@ -293,6 +302,19 @@ def test_only_what_a_hold_acknowledged_is_removed(site):
     relay.wait_for_log("passed-over.txt is not removed")
     until(lambda: list(tree(relay.out)) == ["passed-over.txt"])
     assert list(tree(relay.archive)) == ["sub/wanted.fits"]
+
+
+def test_a_subscriber_is_proof_only_for_what_it_asked_for(site):
+    address = f"127.0.0.1:{site.port()}"
+    lines = f"LISTEN {address}\nALLOW a.* 127.0.0.1 hold-for=hub\nALLOW EXP ::1 hold-for=unrelated"
+    relay = watching(site, "remove=0", lines).start()
+    put(relay, "a.txt")
+    put(relay, "b.fits")
+    until(lambda: len(relay.ids()) == 2)
+    assert len(tree(relay.out)) == 2
+    hub = site.relay("hub", f'REQUEST ANY "fits$" {address}').start()
+    until(lambda: list(tree(relay.out)) == ["a.txt"])
+    assert hub.ids() == ["b.fits"]
 
 
 def test_removal_waits_for_every_hold_and_spares_what_one_lost(site):
