@@ -46,7 +46,7 @@ static unsigned settles_on(path way, int64_t duration)
     for (input.now = SECOND; input.now < duration; input.now += 10 * MILLISECOND) {
         /* As after slow start on a lossy path, each stream's rate falls for a while. */
         uint64_t each =
-            way.sagging ? 100000 + (1000000 >> MIN(input.now / (SECOND / 2) - 2, 20)) : 100000;
+            way.sagging ? 100000U + (1000000U >> MIN(input.now / (SECOND / 2) - 2, 20)) : 100000;
         input.joined = MAX(input.joined, growth.streams);
         input.delivered += each * MIN(growth.streams, way.enough);
         input.retransmitted += way.too_many && growth.streams >= way.too_many ? each : 0;
