@@ -143,7 +143,7 @@ def test_twenty_restarts_under_steady_inserts_need_no_repair(site):
     def feed():
         while not done.is_set():
             name = f"p{len(acknowledged)}"
-            relay.insert(name, name.encode() * 50_000)
+            relay.insert(name, name.encode() * 99_000)
             acknowledged.append(name)
 
     feeder = threading.Thread(target=feed)
@@ -159,6 +159,6 @@ def test_twenty_restarts_under_steady_inserts_need_no_repair(site):
         feeder.join()
     archive = relay.folder / "archive"
     until(lambda: sorted(os.listdir(archive)) == sorted(acknowledged))
-    assert all((archive / name).read_bytes() == name.encode() * 50_000 for name in acknowledged)
+    assert all((archive / name).read_bytes() == name.encode() * 99_000 for name in acknowledged)
     assert relay.stat()["evicted"] > 0
     site.run("verify", "-q", relay.queue)
