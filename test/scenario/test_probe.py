@@ -1,5 +1,7 @@
 """`probe` and PROBE against a real relay. verdict_test.c covers paths that loopback cannot give."""
 
+import re
+
 from harness import until
 from links import proxy_to, upstream
 from web import pair
@@ -47,4 +49,4 @@ def test_a_scheduled_probe_waits_for_its_peer_and_is_no_fault(site):
     assert b.web.health() == 200
     a.start()
     until(lambda: b.web.metrics().get(f"pqrelay_probe_bytes_per_second{labels}"))
-    assert "limits" in site.run("status", b.config).out
+    assert re.search(rf"^{a.address} .* limits? ", site.run("status", b.config).out, re.MULTILINE)

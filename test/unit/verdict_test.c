@@ -79,6 +79,11 @@ static void a_packet_that_overtakes_does_not_shorten_the_round_trip(void **state
     json_t *verdict = verdict_of(tried.trials, COUNT_OF(tried.trials));
     assert_int_equal(field_number(verdict, "rtt_ms"), 101);
     json_decref(verdict);
+
+    tried = path_of(3000, 9000); /* a busy host reorders its own loopback */
+    tried.trials[0].paths[0].reorderings = 200;
+    tried.trials[0].paths[0].min_rtt_us = 5;
+    expect(&tried, "cpu", "no network");
 }
 
 static void a_limit_that_streams_share_is_the_link_or_cpu_or_rate(void **state)

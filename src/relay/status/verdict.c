@@ -250,8 +250,8 @@ json_t *verdict_of(const link_probe_result *trials, size_t count)
     seen.best = figures_of(seen.fastest);
     seen.paced = figures_of(&trials[count - 1]);
     /* A packet that overtakes others makes the least round trip look shorter than it is. */
-    seen.rtt_us = seen.one.reordered > REORDERING ? MIN(seen.one.rtt_us, seen.paced.rtt_us)
-                                                  : seen.one.min_rtt_us;
+    bool overtaken = seen.one.reordered > REORDERING && seen.one.min_rtt_us >= SAME_HOST_RTT_US;
+    seen.rtt_us = overtaken ? MIN(seen.one.rtt_us, seen.paced.rtt_us) : seen.one.min_rtt_us;
 
     seen.loss = loss_of(&seen);
 
