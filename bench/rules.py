@@ -52,6 +52,10 @@ def rule_files(kinds: Sequence[tuple[str, str]]) -> dict[str, list[str]]:
             f"WMO\t^{kind}.. ({station}|NONE) {day_and_hour}\tFILE\t{kind}/(\\2:yyyy)_\\3.\\1"
             for kind, station in kinds
         ],
+        "1,000 rules that need regexec()": [
+            f"WMO\t^{kind}(.*) (.*) {day_and_hour}\tFILE\t{kind}/(\\3:yyyy)_\\4.\\2"
+            for kind, _ in kinds
+        ],
         "1,000 unanchored rules, with -strip": [
             f"WMO\t{kind}[0-9]+ {station}\tFILE\t-strip {kind}" for kind, station in kinds
         ],

@@ -1,6 +1,7 @@
 /* Neither the prefilter nor the straight matcher ever changes a result: seeded random patterns and
  * ids, against regexec(). */
 #include "base/bytes.h"
+#include "base/pattern_cost.h"
 #include "relay/rules/prefilter.h"
 #include "relay/rules/straight.h"
 
@@ -19,17 +20,44 @@ enum { ROUNDS = 150, PATTERNS = 70, IDS = 200, TEXT_MAX = 4096 };
 
 static char *add_pattern(char *end, unsigned *seed, int depth)
 {
-    static const char *const atoms[] = {"a",       "b",        "c",
-                                        "ab",      "bc",       "cab",
-                                        " ",       "-",        "1",
-                                        ".",       "\\.",      "[ab]",
-                                        "[^a]",    "[a-c]",    "[]a]",
-                                        "[a-]",    "^",        "$",
-                                        "\\w",     "\\b",      "\\d",
-                                        "]",       "}",        "[[:digit:]b]",
-                                        "[[.a.]]", "[\\]",     "\\1",
-                                        "\xc3",    "\\<",      "\\`",
-                                        "()",      "[[=b=]-]", "abcabcabcabcabcabc"};
+    static const char *const atoms[] = {"a",
+                                        "b",
+                                        "c",
+                                        "ab",
+                                        "bc",
+                                        "cab",
+                                        " ",
+                                        "-",
+                                        "1",
+                                        ".",
+                                        "\\.",
+                                        "[ab]",
+                                        "[^a]",
+                                        "[a-c]",
+                                        "[]a]",
+                                        "[a-]",
+                                        "^",
+                                        "$",
+                                        "\\w",
+                                        "\\b",
+                                        "\\d",
+                                        "]",
+                                        "}",
+                                        "[[:digit:]b]",
+                                        "[[.a.]]",
+                                        "[\\]",
+                                        "\\1",
+                                        "\xc3",
+                                        "\\<",
+                                        "\\`",
+                                        "()",
+                                        "[[=b=]-]",
+                                        "abcabcabcabcabcabc",
+                                        "(a|b)",
+                                        "(ab|c)",
+                                        "(a|ab)",
+                                        "(.b|[bc]|a.)",
+                                        "(1|bc|-)"};
     static const char *const repeats[] = {"",     "",      "",  "",  "",    "",    "",
                                           "",     "*",     "+", "?", "{2}", "{0}", "{1,}",
                                           "{,1}", "{0,2}", "",  "",  "{1}", "+?"};
@@ -59,12 +87,13 @@ typedef struct trial {
     size_t matches, misses, ruled_out;
 } trial;
 
-/* Back-references in repeats are left out: they can overflow regexec()'s stack. */
-static void draw_pattern(char *text, regex_t *regex, unsigned *seed)
+/* Without `wild`, what regcomp() may take minutes over is left out. Back-references in repeats
+ * always are: they can overflow regexec()'s stack. */
+static void draw_pattern(char *text, regex_t *regex, unsigned *seed, bool wild)
 {
     do
         add_pattern(text, seed, 0);
-    while ((strstr(text, "\\1") && strpbrk(text, "*+{")) ||
+    while ((wild ? strstr(text, "\\1") && strpbrk(text, "*+{") : pattern_objection(text) != NULL) ||
            regcomp(regex, text, REG_EXTENDED) != 0);
 }
 
@@ -92,7 +121,7 @@ static void no_matching_pattern_is_left_out(void **state)
     for (unsigned round = 0, seed = 1; round < ROUNDS; round++) {
         prefilter *filter = prefilter_new();
         for (size_t i = 0; i < PATTERNS; i++) {
-            draw_pattern(t.texts[i], &t.regexes[i], &seed);
+            draw_pattern(t.texts[i], &t.regexes[i], &seed, true);
             survey surveyed = survey_pattern(t.texts[i]);
             prefilter_add(filter, &surveyed);
             free(surveyed.clauses);
@@ -131,7 +160,7 @@ static void straight_patterns_capture_what_regexec_does(void **state)
     for (unsigned round = 0, seed = 2; round < ROUNDS * PATTERNS * 4; round++) {
         char text[TEXT_MAX], id[TEXT_MAX];
         regex_t regex;
-        draw_pattern(text, &regex, &seed);
+        draw_pattern(text, &regex, &seed, false);
         straight *shortcut = straight_compile(text);
         for (size_t i = 0; shortcut && i < IDS / 4; i++) {
             make_id(id, &seed);

@@ -13,8 +13,11 @@ typedef struct byte_set {
     uint64_t bits[4];
 } byte_set;
 
+/* The first three take bytes. A choice opens a group that has alternatives. */
+enum { STEP_BYTE, STEP_ANY, STEP_SET, STEP_OPEN, STEP_CHOICE, STEP_OR, STEP_CLOSE };
+
 typedef struct step {
-    enum __attribute__((packed)) { STEP_BYTE, STEP_ANY, STEP_SET, STEP_OPEN, STEP_CLOSE } kind;
+    uint8_t kind;
     uint8_t value; /* the byte, or the number of the set or group */
     uint8_t least, most;
 } step;
@@ -89,7 +92,11 @@ static bool read_step(draft *made, const char **at, step *next)
 {
     char c = *(*at)++;
     *next = (step){STEP_BYTE, (uint8_t)c, 1, 1};
-    if (strchr("|^$*+?{", c) || (c == ')' && !made->depth))
+    if (c == '|') {
+        next->kind = STEP_OR;
+        return made->depth > 0;
+    }
+    if (strchr("^$*+?{", c) || (c == ')' && !made->depth))
         return false;
     if (c == '(' || c == ')') {
         if (c == '(')
@@ -110,17 +117,71 @@ static bool read_step(draft *made, const char **at, step *next)
     return read_repeat(at, next);
 }
 
+static bool overlap(const straight *pattern, step a, step b)
+{
+    for (unsigned byte = 1; byte < 256; byte++)
+        if (takes(pattern, a, (uint8_t)byte) && takes(pattern, b, (uint8_t)byte))
+            return true;
+    return false;
+}
+
+static bool is_one_byte(step one)
+{
+    return one.kind <= STEP_SET && one.least == 1 && one.most == 1;
+}
+
+static const step *end_of_run(const step *one)
+{
+    while (is_one_byte(*one))
+        one++;
+    return one;
+}
+
+/* Whether both can match at one place, and end at different ones. */
+static bool compete(const straight *pattern, const step *a, const step *b)
+{
+    for (; is_one_byte(*a) && is_one_byte(*b); a++, b++)
+        if (!overlap(pattern, *a, *b))
+            return false;
+    return is_one_byte(*a) != is_one_byte(*b);
+}
+
+/* Marks the choices. False unless in each the first alternative that matches is as good as any:
+ * they are runs of single bytes, none empty, and no two compete. */
+static bool settle_choices(draft *made)
+{
+    step *steps = made->steps;
+    const step *covered = steps; /* the end of the last choice */
+    for (step *one = steps; one < steps + made->shape.count; one++) {
+        if (one->kind == STEP_OR && one >= covered)
+            return false;
+        if (one->kind != STEP_OPEN || end_of_run(one + 1)->kind != STEP_OR)
+            continue;
+        one->kind = STEP_CHOICE;
+        for (covered = one; covered->kind != STEP_CLOSE; covered = end_of_run(covered + 1)) {
+            if ((covered != one && covered->kind != STEP_OR) || !is_one_byte(covered[1]))
+                return false;
+            for (const step *earlier = one; earlier < covered; earlier = end_of_run(earlier + 1))
+                if (compete(&made->shape, earlier + 1, covered + 1))
+                    return false;
+        }
+    }
+    return true;
+}
+
 /* Whether taking all that it can is the only way for each repeat to lead to a match. */
 static bool never_gives_back(const straight *pattern)
 {
-    const step *repeat = NULL;
+    const step *repeat = NULL, *before_choice = NULL;
     for (const step *one = pattern->steps; one < pattern->steps + pattern->count; one++) {
-        if (one->kind == STEP_OPEN || one->kind == STEP_CLOSE)
+        if (one->kind == STEP_CHOICE)
+            before_choice = repeat;
+        if (one->kind == STEP_OR)
+            repeat = before_choice;
+        if (one->kind > STEP_SET)
             continue;
-        for (unsigned byte = 1; repeat && byte < 256; byte++)
-            if (!one->least ||
-                (takes(pattern, *repeat, (uint8_t)byte) && takes(pattern, *one, (uint8_t)byte)))
-                return false;
+        if (repeat && (!one->least || overlap(pattern, *repeat, *one)))
+            return false;
         repeat = one->least != one->most ? one : NULL;
     }
     return true;
@@ -144,7 +205,20 @@ straight *straight_compile(const char *text)
     for (text += shape->at_start; *text && !(shape->at_end = strcmp(text, "$") == 0);)
         if (shape->count == STEPS_MAX || !read_step(&made, &text, &made.steps[shape->count++]))
             return NULL;
-    return never_gives_back(shape) ? pack(&made) : NULL;
+    return !made.depth && settle_choices(&made) && never_gives_back(shape) ? pack(&made) : NULL;
+}
+
+/* The step before the first alternative that matches `text`; or NULL. */
+static const step *choose(const straight *pattern, const step *choice, const uint8_t *text)
+{
+    for (; choice->kind != STEP_CLOSE; choice = end_of_run(choice + 1)) {
+        const step *one = choice + 1;
+        for (const uint8_t *at = text; one->kind <= STEP_SET && takes(pattern, *one, *at); at++)
+            one++;
+        if (one->kind > STEP_SET)
+            return choice;
+    }
+    return NULL;
 }
 
 /* Where a match that starts at `at` ends; or -1. */
@@ -152,10 +226,15 @@ static regoff_t match_from(const straight *pattern, const uint8_t *id, regoff_t 
                            regmatch_t *groups)
 {
     for (const step *one = pattern->steps; one < pattern->steps + pattern->count; one++) {
-        if (one->kind == STEP_OPEN || one->kind == STEP_CLOSE) {
-            if (one->value < count)
-                *(one->kind == STEP_OPEN ? &groups[one->value].rm_so : &groups[one->value].rm_eo) =
-                    at;
+        while (one->kind == STEP_OR)
+            one = end_of_run(one + 1);
+        if (one->kind > STEP_SET) {
+            if (one->value < count && one->kind == STEP_CLOSE)
+                groups[one->value].rm_eo = at;
+            else if (one->value < count)
+                groups[one->value].rm_so = at;
+            if (one->kind == STEP_CHOICE && !(one = choose(pattern, one, id + at)))
+                return -1;
             continue;
         }
         regoff_t start = at;

@@ -1,6 +1,6 @@
-/* Matches the patterns that need no backtracking, which most rules have: no alternatives, no
- * repeated groups, and no repeat that could take a byte of what follows it. The result is that of
- * regexec(), whose tables for a thousand patterns do not stay in the processor's cache. */
+/* Matches the patterns that need no backtracking, which most rules have: only plain alternatives,
+ * no repeated groups, and no repeat that could take a byte of what follows it. The result is that
+ * of regexec(), whose tables for a thousand patterns do not stay in the processor's cache. */
 #pragma once
 
 #include <regex.h>
