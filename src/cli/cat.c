@@ -29,7 +29,7 @@ static int run(const cli_args *args)
 
 const cli_command cat_command = {
     .name = "cat",
-    .summary = "Write the contents of products to stdout, oldest first",
+    .summary = "write the contents of products to stdout, oldest first",
     .details = "Each is verified first. If a selected one is damaged, or is evicted before its\n"
                "turn, the rest are still written, and the exit status is 1.",
     .example = "pqrelay cat -q queue -p '^night1/scan7\\.fits$' > scan7.fits",

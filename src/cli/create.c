@@ -32,7 +32,7 @@ static int run(const cli_args *args)
 
 const cli_command create_command = {
     .name = "create",
-    .summary = "Make a new queue",
+    .summary = "make a new queue",
     .details = "The file is allocated in full. The size defaults to 1G.",
     .example = "pqrelay create -q /var/lib/pqrelay/queue -s 100G",
     .options = {cli_queue_options, cli_limit_options, options},

@@ -72,7 +72,7 @@ static int run(const cli_args *args)
 
 const cli_command delete_command = {
     .name = "delete",
-    .summary = "Remove the selected products from a queue",
+    .summary = "remove the selected products from a queue",
     .details = "Readers that have not yet had them are told of a gap.",
     .example = "pqrelay delete -q queue -p '^test/'",
     .options = {cli_queue_options, cli_select_options, options},

@@ -44,7 +44,7 @@ static int run(const cli_args *args)
 
 const cli_command gaps_command = {
     .name = "gaps",
-    .summary = "Show the last 256 losses, here and upstream, oldest first",
+    .summary = "show the last 256 losses, here and upstream, oldest first",
     .example = "pqrelay gaps --config hub.conf",
     .options = {cli_queue_options, options},
     .run = run,

@@ -142,7 +142,7 @@ static int run(const cli_args *args)
 const cli_command insert_command = {
     .name = "insert",
     .operands = "PATH...",
-    .summary = "Put files, folders or stdin (-) into a queue",
+    .summary = "put files, folders or stdin (-) into a queue",
     .details =
         "A file's id is its path as given; in a folder, the path below that. A duplicate is\n"
         "counted, and is no error. Exit status 0 means that all of it is on disk.",

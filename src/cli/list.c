@@ -50,7 +50,7 @@ static int run(const cli_args *args)
 
 const cli_command list_command = {
     .name = "list",
-    .summary = "Describe the products in a queue, oldest first",
+    .summary = "describe the products in a queue, oldest first",
     .example = "pqrelay list -q queue -f 'muser.*' -p '\\.fits$' --since 2h",
     .options = {cli_queue_options, cli_select_options, options},
     .run = run,

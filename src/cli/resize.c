@@ -28,7 +28,7 @@ static int run(const cli_args *args)
 
 const cli_command resize_command = {
     .name = "resize",
-    .summary = "Change the size of a queue that is not in use",
+    .summary = "change the size of a queue that is not in use",
     .details = "Products, positions and the queue's id are kept, and nothing held is dropped.\n"
                "It works by copy and rename, so the disk needs room for both files.",
     .example = "pqrelay resize -q queue -s 200G",

@@ -165,7 +165,7 @@ static int run(const cli_args *args)
 
 const cli_command stat_command = {
     .name = "stat",
-    .summary = "Show how full a queue is, what limits it, and how long an outage it covers",
+    .summary = "show how full a queue is, what limits it, and how long an outage it covers",
     .example = "pqrelay stat -q queue",
     .options = {cli_queue_options, options},
     .run = run,

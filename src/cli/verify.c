@@ -40,7 +40,7 @@ static int run(const cli_args *args)
 
 const cli_command verify_command = {
     .name = "verify",
-    .summary = "Check a queue's indexes, and every product against its digest",
+    .summary = "check a queue's indexes, and every product against its digest",
     .details =
         "It can run while the queue is in use. It names what is damaged and exits 1; such a\n"
         "product is dropped as a gap, and a damaged index is rebuilt.",
