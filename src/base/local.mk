@@ -7,6 +7,7 @@ libqueue_la_SOURCES += \
 	%D%/error.c %D%/error.h \
 	%D%/feed.c %D%/feed.h \
 	%D%/feed_ldm.c %D%/feed_ldm.h \
+	%D%/file_system.c %D%/file_system.h \
 	%D%/gap.c %D%/gap.h \
 	%D%/hasher.c %D%/hasher.h \
 	%D%/io.c %D%/io.h \

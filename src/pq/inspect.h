@@ -9,6 +9,9 @@ const char *pq_path(const pq *queue);
 const uint8_t *pq_id(const pq *queue); /* QUEUE_ID_SIZE random bytes, fixed at creation */
 pq_limits pq_limits_of(const pq *queue);
 
+/* Tells a damaged queue from a file that never was one. */
+bool pq_starts_as_queue(const char *path);
+
 /* Replaces zeros with the defaults, and checks the ranges. */
 pq_status pq_limits_resolve(pq_limits *limits, pq_error *error);
 

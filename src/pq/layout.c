@@ -3,9 +3,11 @@
 #include "base/bytes.h"
 #include "base/checksum.h"
 #include "base/error.h"
+#include "base/file_system.h"
 #include "base/units.h"
 #include "pq/inspect.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <linux/magic.h>
 #include <sys/stat.h>
@@ -107,24 +109,27 @@ pq_status identity_read(int fd, const char *path, file_identity *identity, pq_er
     return PQ_OK;
 }
 
+bool pq_starts_as_queue(const char *path)
+{
+    char start[sizeof QUEUE_MAGIC] = "";
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    bool same = read(fd, start, sizeof start - 1) > 0 && strcmp(start, QUEUE_MAGIC) == 0;
+    close(fd);
+    return same;
+}
+
 pq_status file_system_check(int fd, const char *path, bool *in_memory, pq_error *error)
 {
-    static const struct {
-        uint32_t magic;
-        const char *name;
-    } remote[] = {{NFS_SUPER_MAGIC, "NFS"}, {SMB_SUPER_MAGIC, "SMB"}, {0xff534d42, "CIFS"},
-                  {0xfe534d42, "SMB2"},     {0x00c36400, "Ceph"},     {AFS_FS_MAGIC, "AFS"},
-                  {AFS_SUPER_MAGIC, "AFS"}, {V9FS_MAGIC, "9P"},       {0x0bd00bd0, "Lustre"},
-                  {0x47504653, "GPFS"},     {0x19830326, "BeeGFS"}};
     struct statfs system;
     if (fstatfs(fd, &system) != 0)
         return error_system(error, "cannot examine the file system of %s", path);
-    for (size_t i = 0; i < COUNT_OF(remote); i++)
-        if ((uint32_t)system.f_type == remote[i].magic)
-            return error_set(error, PQ_INVALID,
-                             "%s is on a network file system (%s), which cannot share a mapped "
-                             "file safely: put the queue on a local disk",
-                             path, remote[i].name);
+    if (network_file_system(&system))
+        return error_set(error, PQ_INVALID,
+                         "%s is on a network file system (%s), which cannot share a mapped file "
+                         "safely: put the queue on a local disk",
+                         path, network_file_system(&system));
     *in_memory = system.f_type == TMPFS_MAGIC;
     return PQ_OK;
 }

@@ -1,12 +1,9 @@
 #include "cli/ldm/ldm.h"
 #include "cli/shared.h"
 #include "pq/inspect.h"
-#include "pq/layout.h"
 #include "pq/upkeep.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 enum { HAS_WRITERS = 3, CORRUPT = 4 };
 
@@ -22,18 +19,6 @@ static pq_status inspect(const char *path, pq_stats *stats, pq_error *error)
     return status;
 }
 
-/* LDM's exit status tells a corrupt queue from a file that never was one. */
-static bool starts_as_a_queue(const char *path)
-{
-    char start[sizeof QUEUE_MAGIC] = "";
-    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    bool same = read(fd, start, sizeof start - 1) > 0 && strcmp(start, QUEUE_MAGIC) == 0;
-    close(fd);
-    return same;
-}
-
 /* Opening a queue recovers it, and only living writers count, so -F has nothing to clear. */
 static int run(const ldm_args *args)
 {
@@ -41,7 +26,7 @@ static int run(const ldm_args *args)
     pq_stats stats;
     pq_error error;
     pq_status status = inspect(path, &stats, &error);
-    bool corrupt = status == PQ_DAMAGED && starts_as_a_queue(path);
+    bool corrupt = status == PQ_DAMAGED && pq_starts_as_queue(path);
     free(path);
     if (status != PQ_OK)
         return ldm_fail(&error, corrupt ? CORRUPT : LDM_FAILED);

@@ -1,11 +1,12 @@
 #include "relay/watch/lookout.h"
 
 #include "base/bytes.h"
+#include "base/file_system.h"
 #include "base/units.h"
 #include "relay/log.h"
 
 #include <errno.h>
-#include <sys/vfs.h>
+#include <linux/magic.h>
 
 #define LOOK_EVERY (2 * SECOND)
 #define RESCAN_WITH_EVENTS HOUR
@@ -16,26 +17,9 @@ enum { SCAN_AHEAD = 32768 };
 
 static bool is_remote(const char *directory)
 {
-    static const uint32_t types[] = {
-        0x00006969, /* NFS */
-        0xff534d42, /* CIFS */
-        0xfe534d42, /* SMB2 */
-        0x65735546, /* FUSE */
-        0x01021997, /* 9P */
-        0x00c36400, /* Ceph */
-        0x0bd00bd0, /* Lustre */
-        0x47504653, /* GPFS */
-        0x19830326, /* BeeGFS */
-        0x01161970, /* GFS2 */
-        0x7461636f, /* OCFS2 */
-        0x6b414653, /* AFS */
-    };
     struct statfs system = {0};
     statfs(directory, &system);
-    for (size_t i = 0; i < COUNT_OF(types); i++)
-        if ((uint32_t)system.f_type == types[i])
-            return true;
-    return false;
+    return network_file_system(&system) || system.f_type == FUSE_SUPER_MAGIC;
 }
 
 void lookout_init(lookout *eyes, source *from)

@@ -1,0 +1,20 @@
+#include "base/file_system.h"
+
+#include "base/bytes.h"
+
+const char *network_file_system(const struct statfs *system)
+{
+    static const struct {
+        uint32_t magic;
+        const char *name;
+    } kinds[] = {
+        {0x00006969, "NFS"},    {0x0000517b, "SMB"},  {0xff534d42, "CIFS"},   {0xfe534d42, "SMB2"},
+        {0x01021997, "9P"},     {0x00c36400, "Ceph"}, {0x0bd00bd0, "Lustre"}, {0x47504653, "GPFS"},
+        {0x19830326, "BeeGFS"}, {0x01161970, "GFS2"}, {0x7461636f, "OCFS2"},  {0x6b414653, "AFS"},
+        {0x5346414f, "AFS"},
+    };
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if ((uint32_t)system->f_type == kinds[i].magic)
+            return kinds[i].name;
+    return NULL;
+}
