@@ -12,6 +12,8 @@
 #define ROOM_POLL (100 * MILLISECOND)
 #define ABSENT_POLL (10 * MILLISECOND)
 #define LONG_WAIT (5 * SECOND)
+/* A product under way has room reserved, which a sender must not sit on. */
+#define PIECE_WITHIN MINUTE
 #define RTT_MAX (10 * SECOND)
 
 /* Credit in round trips at the present rate: enough to outpace TCP's slow start, and to keep all
@@ -38,7 +40,7 @@ typedef struct receiver {
 
     uint64_t beats;
     bool news;
-    int64_t acknowledged_at, waiting_since;
+    int64_t acknowledged_at, consumed_at, waiting_since;
 
     usw_unpacker unpacker;
     usw_parcel *parcels[USW_WINDOW_PARCELS];
@@ -195,6 +197,7 @@ static void consume_some(receiver *self, int64_t now)
         if (!*slot || !consume(self, *slot, now))
             return;
         self->consumed++;
+        self->consumed_at = now;
         self->consumed_bytes += (*slot)->body.size + (*slot)->description_size;
         self->news = true;
         drop(slot);
@@ -250,6 +253,8 @@ static bool next(usw_session *session, int64_t now, usw_output *output)
 {
     receiver *self = (receiver *)session;
     consume_some(self, now);
+    if (self->unpacker.large == UNPACK_WRITING && now - self->consumed_at > PIECE_WITHIN)
+        usw_end(&session->ending, USW_SILENT, "the sender stopped in the middle of a product");
     if (!session->ending.cause)
         ask_durable(self, now);
     int64_t heartbeat = self->acknowledged_at + usw_session_heartbeat(session);

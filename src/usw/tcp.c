@@ -124,5 +124,6 @@ uint64_t usw_tcp_bytes_read(int fd)
 void usw_tcp_cut(int fd)
 {
     /* Unlike shutdown(), this is noticed even while the peer goes on sending, or reads nothing. */
-    connect(fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr));
+    if (connect(fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr)))
+        shutdown(fd, SHUT_RDWR);
 }

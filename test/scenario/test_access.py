@@ -2,13 +2,14 @@
 
 import contextlib
 import resource
+import socket
 import stat
 import struct
 
 import peer
 import pytest
 from harness import until
-from links import links, noise, subscriber, upstream, wait_for_id, wait_for_link
+from links import fill, links, noise, subscriber, upstream, wait_for_id, wait_for_link
 from peer import Peer
 
 
@@ -178,10 +179,16 @@ def test_one_host_cannot_take_every_session(hub, site):
     site.run("notify", hub.at, "--once")
 
 
-def test_a_subscriber_that_takes_credit_and_reads_nothing_blocks_no_insert(site):
-    a = upstream(site, queue="size=32M")
+def test_a_subscriber_that_stops_reading_blocks_no_insert(site):
+    a = upstream(site, queue="size=64M max-product=60M")
+    fill("p", 50, 1_000_000, a)
     with contextlib.closing(Peer(a.port)) as reader:
+        reader.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 65536)
         reader.hello(peer.SUBSCRIBE, credit=2**40, timeout=3600 * 10**6)
-        for number in range(12):
-            a.insert(f"p{number}", noise(8_000_000))
-            reader.send(peer.ACK, consumed=1)
+        taken = 0
+        while taken < 20_000_000:
+            parcel = reader.wait_for(peer.PARCEL)
+            reader.send(peer.ACK, consumed=parcel["number"])
+            taken += len(parcel["body"])
+        a.insert("needs-nearly-all", bytes(60_000_000))
+    assert a.ids()[-1] == "needs-nearly-all"

@@ -2,6 +2,7 @@
 #include "base/alloc.h"
 #include "base/lines.h"
 #include "base/text.h"
+#include "usw/filler.h"
 #include "usw/receiver.h"
 
 #include <setjmp.h>
@@ -163,6 +164,22 @@ static void the_recorded_session_delivers_its_products_in_order(void **state)
     free(story);
 }
 
+static void a_sender_cannot_sit_on_reserved_room(void **state)
+{
+    (void)state;
+    usw_receiver_setup setup = {&recorded[HELLO].message, &recorded[WELCOME].message, usw_drain()};
+    usw_session *session = usw_receiver_new(&setup, 0);
+    int64_t now = 0;
+    for (int next = EMPTY; !session->ending.cause && now < HOUR; next++, now += SECOND) {
+        const struct recorded *one = &recorded[next < LAST_PIECE ? next : BEAT];
+        usw_frame body = {.bytes = one->body.bytes, .size = one->body.size};
+        usw_session_take(session, &one->message, body, now);
+        usw_session_next(session, now, &(usw_output){0});
+    }
+    assert_in_range(now, MINUTE, 2 * MINUTE);
+    usw_session_free(session);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -170,6 +187,7 @@ int main(void)
         cmocka_unit_test(messages_are_written_as_they_were),
         cmocka_unit_test(a_head_with_any_bit_changed_is_refused),
         cmocka_unit_test(the_recorded_session_delivers_its_products_in_order),
+        cmocka_unit_test(a_sender_cannot_sit_on_reserved_room),
     };
     return cmocka_run_group_tests(tests, read_recording, NULL);
 }

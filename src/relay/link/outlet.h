@@ -20,8 +20,8 @@ typedef struct outlet_setup {
 
 typedef struct outlet outlet;
 
-/* Starts at the receiver's position; if it has none, at the first product inserted `since`. */
-pq_status outlet_open(const outlet_setup *setup, const pq_position *position, int64_t since,
+/* Starts `from` the receiver's position; if it has none, at the first product inserted `since`. */
+pq_status outlet_open(const outlet_setup *setup, const pq_position *from, int64_t since,
                       outlet **made, pq_error *error);
 
 /* Nothing may be on loan. Accepts NULL. */
