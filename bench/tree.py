@@ -76,7 +76,7 @@ def one_tree(count: int) -> list[Cell]:
 def measure(quick: bool) -> list[Table]:
     columns = ("Files", "First run, s", "Restart and scan, s", "Resent")
     columns += ("New file during the scan, ms", "Peak memory, MB", "Ledger, MB")
-    table = Table("A watched tree", columns, note=f"Empty files, {PER_FOLDER:,} a folder, on disk.")
+    table = Table("A watched tree", columns, note=f"Empty files, {PER_FOLDER:,} a folder.")
     for count in (200_000,) if quick else (200_000, 2_000_000):
         table.add(*one_tree(count))
     return [table]
