@@ -14,8 +14,9 @@ static pq_status print_text(void *context, const pq_product *product, pq_error *
 {
     (void)context, (void)error;
     char id[4 * PQ_ID_MAX + 1];
-    printf("%9" PRIu64 "  %-20s  %13" PRIu64 "  %-12s  %s\n", product->seq, show_time(product->inserted).text, product->info.size,
-           feed_show(&product->info).text, text_escape(id, sizeof id, product->info.id));
+    printf("%9" PRIu64 "  %-20s  %13" PRIu64 "  %-12s  %s\n", product->seq,
+           show_time(product->inserted).text, product->info.size, feed_show(&product->info).text,
+           text_escape(id, sizeof id, product->info.id));
     return PQ_OK;
 }
 

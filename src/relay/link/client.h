@@ -78,8 +78,6 @@ void link_upload_close(link_upload *upload); /* accepts NULL */
 enum { LINK_PROBE_SECONDS_MAX = 30 };
 
 typedef struct link_probe_result {
-    /* The relay sends if an ALLOW line admits us. If only an ACCEPT line does, we send. */
-    bool we_sent;
     uint64_t bytes; /* that arrived in `elapsed` */
     int64_t elapsed;
     double steady_rate;  /* bytes a second over the second half, past slow start */
@@ -87,6 +85,8 @@ typedef struct link_probe_result {
     uint64_t rate_limit; /* the relay's rate= for us, bytes a second; 0: none */
     /* Processor time of the process at each end during `elapsed`, in cores. */
     double sender_cpu, receiver_cpu;
+    /* The relay sends if an ALLOW line admits us. If only an ACCEPT line does, we send. */
+    bool we_sent;
     unsigned streams;                /* that joined */
     usw_path paths[USW_STREAMS_MAX]; /* as the sender saw them at the end */
 } link_probe_result;
