@@ -25,10 +25,10 @@ pq_status pattern_compile(const char *text, unsigned flags, pattern **compiled, 
     *compiled = NULL;
     if (!text || !*text || strcmp(text, ".*") == 0)
         return PQ_OK;
-    const char *objection = flags & PATTERN_UNTRUSTED ? pattern_objection(text) : NULL;
+    const char *objection = pattern_objection(text, flags);
     if (objection)
-        return error_set(error, PQ_INVALID, "pattern \"%.200s\" is too costly for a link: %s", text,
-                         objection);
+        return error_set(error, PQ_INVALID, "pattern \"%.200s\" is too costly%s: %s", text,
+                         flags & PATTERN_UNTRUSTED ? " for a link" : "", objection);
     size_t size = strlen(text) + 1;
     pattern *made = calloc(1, sizeof *made + size);
     if (!made)

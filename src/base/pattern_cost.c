@@ -5,27 +5,38 @@
 
 #include <stdlib.h>
 
-enum { DEPTH_MAX = 16, BOUNDARIES_MAX = 4, OPTIONAL_MAX = 128 };
+typedef struct limits {
+    size_t bytes, depth, atoms, boundaries, optional, ambiguities;
+    bool back_references;
+} limits;
+
+/* A site's own patterns are only kept from stalling the program; a peer's must be cheap. */
+static const limits own_limits = {64 * KIB, 50, 32 * KIB, 64, 2048, 8, true};
+static const limits peer_limits = {
+    PATTERN_UNTRUSTED_BYTES, 16, PATTERN_UNTRUSTED_ATOMS, 4, 128, 0, false};
 
 typedef struct cost {
     size_t atoms;
-    size_t boundaries; /* \b and its kin */
-    size_t optional;   /* parts that can be skipped */
-    bool empty;        /* it can match nothing */
+    size_t boundaries;  /* \b and its kin */
+    size_t optional;    /* parts that can be skipped */
+    size_t ambiguities; /* further ways to match nothing */
+    bool empty;         /* it can match nothing */
 } cost;
 
 typedef struct scan {
     const char *at;
+    const limits *most;
     const char *objection;
 } scan;
 
-static cost weigh_alternatives(scan *s, int depth);
+static cost weigh_alternatives(scan *s, size_t depth);
 
 static void add(cost *total, cost part)
 {
     total->atoms += part.atoms;
     total->boundaries += part.boundaries;
     total->optional += part.optional;
+    total->ambiguities += part.ambiguities;
 }
 
 static const char *after_brackets(const char *at)
@@ -41,7 +52,7 @@ static const char *after_brackets(const char *at)
     return at + (*at == ']');
 }
 
-static cost weigh_atom(scan *s, int depth)
+static cost weigh_atom(scan *s, size_t depth)
 {
     cost atom = {.atoms = 1};
     char first = *s->at++;
@@ -52,7 +63,7 @@ static cost weigh_atom(scan *s, int depth)
     } else if (first == '[') {
         s->at = after_brackets(s->at);
     } else if (first == '\\' && *s->at) {
-        if (*s->at >= '1' && *s->at <= '9')
+        if (*s->at >= '1' && *s->at <= '9' && !s->most->back_references)
             s->objection = "it has a back-reference";
         atom.empty = strchr("bB<>`'", *s->at++) != NULL;
         atom.boundaries = atom.empty;
@@ -74,30 +85,31 @@ static size_t read_repeat(scan *s, size_t *least)
     size_t most = *end == ',' ? MAX(strtoul(end + 1, NULL, 10), *least + 1) : *least;
     s->at += strcspn(s->at, "}");
     s->at += *s->at == '}';
-    return MAX(1, MIN(most, PATTERN_UNTRUSTED_ATOMS + 1));
+    return MAX(1, MIN(most, s->most->atoms + 1));
 }
 
-static cost weigh_piece(scan *s, int depth)
+static cost weigh_piece(scan *s, size_t depth)
 {
     cost piece = weigh_atom(s, depth);
     while (*s->at && strchr("*+?{", *s->at) && !s->objection) {
         size_t least, copies = read_repeat(s, &least);
-        if (piece.empty)
+        piece.ambiguities = (piece.ambiguities + piece.empty) * copies;
+        if (piece.ambiguities > s->most->ambiguities)
             s->objection = "it repeats something that can be empty";
         piece.atoms *= copies;
         piece.boundaries *= copies;
         piece.optional = piece.optional * copies + (copies > least ? copies - least : 0);
         piece.empty = least == 0;
-        if (piece.atoms > PATTERN_UNTRUSTED_ATOMS)
+        if (piece.atoms > s->most->atoms)
             s->objection = "its repeat counts are too large";
     }
     return piece;
 }
 
-static cost weigh_alternatives(scan *s, int depth)
+static cost weigh_alternatives(scan *s, size_t depth)
 {
     cost total = {0};
-    if (depth > DEPTH_MAX)
+    if (depth > s->most->depth)
         s->objection = "it nests too deeply";
     while (!s->objection) {
         bool empty = true;
@@ -106,8 +118,9 @@ static cost weigh_alternatives(scan *s, int depth)
             add(&total, piece);
             empty = empty && piece.empty;
         }
-        if (empty && total.empty)
-            s->objection = "it has two alternatives that can be empty";
+        total.ambiguities += empty && total.empty;
+        if (total.ambiguities > s->most->ambiguities && !s->objection)
+            s->objection = "it has too many ways to match nothing";
         total.empty = total.empty || empty;
         if (*s->at != '|')
             break;
@@ -117,17 +130,18 @@ static cost weigh_alternatives(scan *s, int depth)
     return total;
 }
 
-const char *pattern_objection(const char *text)
+const char *pattern_objection(const char *text, unsigned flags)
 {
-    if (strlen(text) > PATTERN_UNTRUSTED_BYTES)
-        return "it is longer than 1024 bytes";
-    scan s = {text, NULL};
+    scan s = {text, flags & PATTERN_UNTRUSTED ? &peer_limits : &own_limits, NULL};
+    if (strlen(text) > s.most->bytes)
+        return flags & PATTERN_UNTRUSTED ? "it is longer than 1024 bytes"
+                                         : "it is longer than 64 KiB";
     cost total = weigh_alternatives(&s, 0);
     if (s.objection)
         return s.objection;
-    if (total.atoms > PATTERN_UNTRUSTED_ATOMS)
+    if (total.atoms > s.most->atoms)
         return "its repeat counts are too large";
-    if (total.optional > OPTIONAL_MAX)
+    if (total.optional > s.most->optional)
         return "it has too many optional parts";
-    return total.boundaries > BOUNDARIES_MAX ? "it has too many word boundaries" : NULL;
+    return total.boundaries > s.most->boundaries ? "it has too many word boundaries" : NULL;
 }

@@ -89,6 +89,7 @@ static pq_status contend(pq *queue, pq_error *error)
 static bool needs_rebuild(const pq *queue)
 {
     return queue->shared->health != INDEX_SOUND || queue->shared->orphans ||
+           !marks_are_plausible(queue) ||
            queue->index->newest - queue->marks->evicted.tally > queue->limits.slots;
 }
 

@@ -44,16 +44,6 @@ static census take_census(pq *queue)
     return found;
 }
 
-static bool marks_are_plausible(const pq *queue)
-{
-    const file_marks *marks = queue->marks;
-    return marks->evicted.tally <= marks->floor && marks->floor <= marks->watermark &&
-           marks->watermark - marks->evicted.tally <= queue->limits.slots &&
-           marks->evicted.tally <= marks->evicted.seq && marks->evicted.seq <= marks->last_seq &&
-           marks->watermark <= marks->last_seq && marks->last_seq <= marks->ceiling &&
-           marks->floor_seq <= marks->last_seq && marks->ceiling < SEQ_LIMIT;
-}
-
 /* For a header that was overwritten. If the ceiling went with it, numbers may be issued twice, and
  * a downstream's position then fails its proof. */
 static void derive_marks(pq *queue, const census *found)

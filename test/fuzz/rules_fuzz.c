@@ -4,7 +4,6 @@
 
 #include "base/alloc.h"
 #include "base/io.h"
-#include "base/pattern_cost.h"
 #include "relay/rules/check.h"
 #include "relay/rules/plan.h"
 #include "relay/rules/record.h"
@@ -15,23 +14,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
-
-/* regcomp() takes exponential time over some patterns, which a site's own file is trusted not to
- * have. A pattern is the field before an action. */
-static bool has_costly_pattern(const uint8_t *data, size_t size)
-{
-    char *text = must_format("%.*s", (int)size, (const char *)data), *rest;
-    bool costly = false, last_was = false;
-    for (char *field = strtok_r(text, "\t\r\n", &rest); field;
-         field = strtok_r(NULL, "\t\r\n", &rest)) {
-        const char *word = field + strspn(field, " ");
-        for (rule_action action = ACTION_NOOP; action <= ACTION_DBFILE; action++)
-            costly |= last_was && !strncasecmp(word, action_name(action), 4);
-        last_was = pattern_objection(field) || (last_was && (!*word || *word == '#'));
-    }
-    free(text);
-    return costly;
-}
 
 static void compare_with_regexec(const rule *entry, const char *id)
 {
@@ -75,7 +57,7 @@ static void try_rules(rule_table *table, const pq_product *product, bool ldm_wor
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     const uint8_t *rules = memchr(data, '\n', size);
-    if (!rules || rules - data > PQ_ID_MAX || has_costly_pattern(data, size))
+    if (!rules || rules - data > PQ_ID_MAX)
         return 0;
     char *id = must_format("%.*s", (int)(rules - data), (const char *)data);
     int fd = memfd_create("rules", 0);

@@ -1,6 +1,7 @@
 /* Neither the prefilter nor the straight matcher ever changes a result: seeded random patterns and
  * ids, against regexec(). */
 #include "base/bytes.h"
+#include "base/pattern.h"
 #include "base/pattern_cost.h"
 #include "relay/rules/prefilter.h"
 #include "relay/rules/straight.h"
@@ -93,7 +94,8 @@ static void draw_pattern(char *text, regex_t *regex, unsigned *seed, bool wild)
 {
     do
         add_pattern(text, seed, 0);
-    while ((wild ? strstr(text, "\\1") && strpbrk(text, "*+{") : pattern_objection(text) != NULL) ||
+    while ((wild ? strstr(text, "\\1") && strpbrk(text, "*+{")
+                 : pattern_objection(text, PATTERN_UNTRUSTED) != NULL) ||
            regcomp(regex, text, REG_EXTENDED) != 0);
 }
 

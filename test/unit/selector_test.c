@@ -59,6 +59,18 @@ static void a_peer_may_send_ordinary_patterns_but_not_costly_ones(void **state)
     assert_int_equal(try_as_peer(long_one), PQ_INVALID);
 }
 
+static void a_sites_own_patterns_are_refused_only_if_they_would_stall_it(void **state)
+{
+    (void)state;
+    pattern *compiled;
+    assert_int_equal(pattern_compile("(a)\\1(.*)*(|a|)(a{100}){100}", 0, &compiled, NULL), PQ_OK);
+    pattern_free(compiled);
+    const char *const stalling[] = {"a++++++++++++++++++++++++++++++", "((a{999}){999}){999}",
+                                    "(((a*)*){9}){9}"};
+    for (size_t i = 0; i < COUNT_OF(stalling); i++)
+        assert_int_equal(pattern_compile(stalling[i], 0, &compiled, NULL), PQ_INVALID);
+}
+
 static void every_clause_must_hold_and_the_text_reads_back(void **state)
 {
     (void)state;
@@ -104,6 +116,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(patterns_match_bytes_anywhere),
         cmocka_unit_test(a_peer_may_send_ordinary_patterns_but_not_costly_ones),
+        cmocka_unit_test(a_sites_own_patterns_are_refused_only_if_they_would_stall_it),
         cmocka_unit_test(every_clause_must_hold_and_the_text_reads_back),
         cmocka_unit_test(excluding_everything_selects_nothing),
         cmocka_unit_test(a_gap_of_unknown_feeds_touches_every_reader),

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/bytes.h"
 #include "base/checksum.h"
+#include "base/pattern_cost.h"
 #include "base/text.h"
 #include "relay/rules/expand.h"
 
@@ -125,6 +126,11 @@ static bool compile(rule *entry, survey *surveyed, findings *found)
                     "the pattern is too complex: the limits are %d levels of parentheses, and %d "
                     "elements once counted repeats are written out",
                     SURVEY_DEPTH_MAX, SURVEY_ATOMS_MAX);
+        return false;
+    }
+    const char *objection = pattern_objection(text, 0);
+    if (objection) {
+        found_error(found, entry->file, entry->line, "the pattern is too complex: %s", objection);
         return false;
     }
     size_t used = entry->otherwise ? 0 : groups_used(entry->arguments);
