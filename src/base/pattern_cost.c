@@ -5,15 +5,18 @@
 
 #include <stdlib.h>
 
+/* The weight of one redundant way to match nothing. "(.*)?" is common and mild, and weighs 1. */
+enum { AMBIGUITY = 3 };
+
 typedef struct limits {
     size_t bytes, depth, atoms, boundaries, optional, ambiguities;
     bool back_references;
 } limits;
 
 /* A site's own patterns are only kept from stalling the program; a peer's must be cheap. */
-static const limits own_limits = {64 * KIB, 50, 32 * KIB, 64, 2048, 8, true};
-static const limits peer_limits = {
-    PATTERN_UNTRUSTED_BYTES, 16, PATTERN_UNTRUSTED_ATOMS, 4, 128, 0, false};
+static const limits own_limits = {64 * KIB, 50, 32 * KIB, 64, 2048, 8 * (size_t)AMBIGUITY, true};
+static const limits peer_limits = {PATTERN_UNTRUSTED_BYTES, 16,   PATTERN_UNTRUSTED_ATOMS, 4, 128,
+                                   AMBIGUITY - 1,           false};
 
 typedef struct cost {
     size_t atoms;
@@ -92,8 +95,9 @@ static cost weigh_piece(scan *s, size_t depth)
 {
     cost piece = weigh_atom(s, depth);
     while (*s->at && strchr("*+?{", *s->at) && !s->objection) {
+        size_t weight = *s->at == '?' ? 1 : AMBIGUITY;
         size_t least, copies = read_repeat(s, &least);
-        piece.ambiguities = (piece.ambiguities + piece.empty) * copies;
+        piece.ambiguities = (piece.ambiguities + (piece.empty ? weight : 0)) * copies;
         if (piece.ambiguities > s->most->ambiguities)
             s->objection = "it repeats something that can be empty";
         piece.atoms *= copies;
@@ -118,7 +122,7 @@ static cost weigh_alternatives(scan *s, size_t depth)
             add(&total, piece);
             empty = empty && piece.empty;
         }
-        total.ambiguities += empty && total.empty;
+        total.ambiguities += empty && total.empty ? AMBIGUITY : 0;
         if (total.ambiguities > s->most->ambiguities && !s->objection)
             s->objection = "it has too many ways to match nothing";
         total.empty = total.empty || empty;

@@ -42,6 +42,7 @@ static void a_peer_may_send_ordinary_patterns_but_not_costly_ones(void **state)
     (void)state;
     assert_int_equal(try_as_peer("^(SA|SP)[A-Z]{2}[0-9]{2} .... ([0-3][0-9])(.*)$"), PQ_OK);
     assert_int_equal(try_as_peer("[\\1{][]*[:alpha:]]+"), PQ_OK);
+    assert_int_equal(try_as_peer("^(.*)?/([a-z]*)?$"), PQ_OK);
     const char *const costly[] = {"(a)\\1",
                                   "(a{100}){100}",
                                   "(a*)*",
