@@ -6,12 +6,14 @@ A benchmark is a module with `measure(quick: bool) -> list[Table]`. It ends with
 
 import argparse
 import contextlib
+import hashlib
 import json
 import os
 import random
 import shutil
 import signal
 import socket
+import struct
 import subprocess
 import tempfile
 import time
@@ -120,6 +122,14 @@ HERE = Host()
 
 def pqrelay(*words: Word, stdin: bytes = b"") -> str:
     return HERE.run(PQRELAY, *words, stdin=stdin)
+
+
+def ldm_record(number: int, product_id: bytes, content: bytes) -> bytes:
+    """An IDS|DDPLUS product as `insert --ldm-stream` reads it. The number makes its signature."""
+    origin, signature = b"ldm.example.org", hashlib.md5(b"%d" % number).digest()
+    fields = (signature, len(content), int(time.time()), 0, 0xB, number, len(product_id))
+    header = struct.pack("=I16sIQIIII", 52 + len(product_id) + len(origin), *fields)
+    return header + product_id + struct.pack("=I", len(origin)) + origin + content
 
 
 def end(process: subprocess.Popen[bytes]) -> None:

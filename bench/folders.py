@@ -25,6 +25,7 @@ from common import DISK, HERE, MB, MEMORY, Host, Lab, Relay, Table, free_port, u
 SIZES = (66_240, 397_427, 662_400, 6_624_000, 66_240_000, 662_400_000, 6_624_000_000)
 LINK_SIZE = 662_400
 QUEUE_LEAST = 256 << 20
+MEMORY_MOST = int(os.environ.get("PQRELAY_BENCH_MEMORY_GB", "8")) * 1000 * MB  # of tmpfs
 
 
 def warm_memory(size: int) -> None:
@@ -177,7 +178,7 @@ def compare(
     count = max(1, round(total / size / links))
     free = shutil.disk_usage(base).free
     if base == MEMORY:
-        free = min(free, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 3 // 4)
+        free = min(free, MEMORY_MOST)
     if 2 * (size * count * links + queue_size(size)) > free:
         return [None] * len(COLUMNS)
     with Lab(base) as lab:

@@ -1,8 +1,6 @@
 """The queue by itself, on tmpfs: inserts into a full one, its index, and recovery."""
 
-import hashlib
 import json
-import struct
 import subprocess
 import time
 from pathlib import Path
@@ -22,13 +20,9 @@ def library(queue: Path, mode: str, count: int) -> list[float]:
 
 
 def write_ldm_stream(path: Path, count: int) -> None:
-    origin = b"ldm.example.org"
     with path.open("wb") as stream:
         for n in range(count):
-            name, content = b"SAUS70 KWBC %d" % n, b"%100d" % n
-            fields = (hashlib.md5(content).digest(), 100, 1_700_000_000, 0, 0xB, n, len(name))
-            header = struct.pack("=I16sIQIIII", 52 + len(name) + len(origin), *fields)
-            stream.write(header + name + struct.pack("=I", len(origin)) + origin + content)
+            stream.write(common.ldm_record(n, b"SAUS70 KWBC %d" % n, b"%100d" % n))
 
 
 def stream_rate(queue: Path, stream: Path) -> float:

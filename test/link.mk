@@ -6,7 +6,6 @@ UNIT_TESTS += test/unit/pace_test
 test_unit_pace_test_LDADD = $(TEST_LDADD)
 UNIT_TESTS += test/unit/wire_test
 test_unit_wire_test_LDADD = $(TEST_LDADD)
-EXTRA_DIST += test/recorded/wire-1.txt
 
 SCENARIOS += test/scenario/test_access.py test/scenario/test_link.py
 SCENARIOS += test/scenario/test_outages.py test/scenario/test_remote.py

@@ -143,7 +143,7 @@ static const cli_option options[] = {
 const cli_command get_command = {
     .name = "get",
     .operands = "HOST[:PORT] DIR",
-    .summary = "Fetch a relay's products into a folder, with no queue here",
+    .summary = "fetch a relay's products into a folder, with no queue here",
     .details = "Each product is verified, and filed as DIR/ID. The relay needs an ALLOW line. No\n"
                "hold is moved.",
     .example = "pqrelay get hub.example.org -f 'muser.*' --since 2h /data/in",

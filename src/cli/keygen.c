@@ -63,7 +63,7 @@ static const cli_option options[] = {
 const cli_command keygen_command = {
     .name = "keygen",
     .operands = "FILE",
-    .summary = "Make a key pair: write the secret key, and print the public one",
+    .summary = "make a key pair: write the secret key, and print the public one",
     .details = "Name FILE on a KEY line, and give peers the public key for their key= options.",
     .example = "pqrelay keygen /etc/pqrelay/hub.key",
     .options = {options},

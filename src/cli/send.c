@@ -134,7 +134,7 @@ static const cli_option options[] = {
 const cli_command send_command = {
     .name = "send",
     .operands = "HOST[:PORT] PATH...",
-    .summary = "Push files to a relay, with no queue here",
+    .summary = "push files to a relay, with no queue here",
     .details = "A file's id is its path as given; below a folder, it is the path within it. The\n"
                "relay needs an ACCEPT line. The exit status is 0 once every file is on its disk.",
     .example = "pqrelay send hub.example.org -f muser.raw /data/out",

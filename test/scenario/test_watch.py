@@ -367,7 +367,7 @@ def test_a_ledger_of_the_first_format_is_still_read(site):
     (ledger,) = relay.folder.glob("queue.ledger-????????????????")
     ledger.unlink()
     with closing(sqlite3.connect(ledger)) as pinned:
-        pinned.executescript((SOURCE / "test/scenario/ledger-1.sql").read_text())
+        pinned.executescript((SOURCE / "test/formats/ledger-1.sql").read_text())
         for name in ("intended", "queued", "delivered", "done", "outdated", "asked"):
             path = put(relay, name, b"pinned")
             path.chmod(0o644)

@@ -41,7 +41,7 @@ static int read_recording(void **state)
 {
     (void)state;
     const char *source = getenv("PQRELAY_SOURCE");
-    char *path = must_format("%s/test/recorded/wire-1.txt", source ? source : ".");
+    char *path = must_format("%s/test/formats/wire-1.txt", source ? source : ".");
     line_reader *lines;
     assert_int_equal(lines_open(path, &lines, NULL), PQ_OK);
     int at = -1;
