@@ -4,7 +4,6 @@ import random
 import shutil
 import statistics
 import string
-import struct
 import time
 from collections.abc import Sequence
 
@@ -13,7 +12,6 @@ from common import Lab, Table, pqrelay
 
 SIZE = 1024
 HEADINGS = 1000
-TEXT_FEED = 0xB
 
 
 def headings() -> list[tuple[str, str]]:
@@ -32,9 +30,7 @@ def bulletins(count: int, kinds: Sequence[tuple[str, str]]) -> bytes:
     for number in range(count):
         kind, station = dice.choice(kinds)
         name = f"{kind}{number % 100:02} {station} {14 + number % 2}12{number % 60:02}".encode()
-        fields = (number.to_bytes(16, "little"), SIZE, 1718454000, 0, TEXT_FEED, number, len(name))
-        stream += [struct.pack("<I16sIQIIII", 56 + len(name), *fields), name]
-        stream += [struct.pack("<I4s", 4, b"host"), content]
+        stream.append(common.ldm_record(number, name, content))
     return b"".join(stream)
 
 
