@@ -31,7 +31,8 @@ pq_status pq_cursor_open(pq *queue, pq_cursor_kind kind, const char *name, pq_cu
                               .next = queue->open_cursors,
                               .stored = stored,
                               .position = mark_current(stored).position,
-                              .stamp = mark_live(queue, stored).stamp};
+                              .stamp = mark_live(queue, stored).stamp,
+                              .rewinds_taken = stored->rewinds_done};
         cursor_shared(queue, stored)->opener = queue->self;
         *opened = queue->open_cursors = cursor;
     }
@@ -71,6 +72,9 @@ static pq_status move(pq_cursor *cursor, const pq_position *position, bool behin
         cursor->stored->moved_at = order_now(queue);
     (behind ? mark_move_behind : mark_move)(queue, cursor->stored, position);
     cursor->stamp = mark_live(queue, cursor->stored).stamp;
+    if (position->seq >= cursor->stored->rewound_from ||
+        memcmp(position->queue_id, cursor->position.queue_id, QUEUE_ID_SIZE) != 0)
+        cursor->stored->rewound_from = 0;
     cursor->position = *position;
     queue_unlock(queue);
     if (cursor_holds(cursor->stored))
@@ -138,8 +142,22 @@ void pq_cursor_lost(pq_cursor *cursor, uint64_t seq)
 
 bool pq_cursor_take_rewind(pq_cursor *cursor, int64_t *since)
 {
-    if (!cursor->stored->rewind_asked || !atomic_exchange(&cursor->stored->rewind_asked, false))
+    file_cursor *stored = cursor->stored;
+    uint64_t asked = stored->rewinds_asked;
+    if (asked == cursor->rewinds_taken)
         return false;
-    *since = cursor->stored->rewind_since;
+    cursor->rewinds_taken = asked;
+    stored->rewound_from = MAX(stored->rewound_from, cursor->position.seq);
+    *since = stored->rewind_since;
     return true;
+}
+
+void pq_cursor_went_back(pq_cursor *cursor)
+{
+    cursor->stored->rewinds_done = cursor->rewinds_taken;
+}
+
+bool pq_cursor_is_repeating(const pq_cursor *cursor)
+{
+    return cursor->stored->rewound_from;
 }

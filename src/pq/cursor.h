@@ -73,8 +73,13 @@ void pq_cursor_lost(pq_cursor *cursor, uint64_t seq);
 pq_status pq_cursor_ask_rewind(pq *queue, pq_cursor_kind kind, const char *name, int64_t since,
                                pq_error *error);
 
-/* True once for each request. Cheap enough to call for every product. */
+/* True once for each request. Cheap enough to call for every product. The cursor's next opener is
+ * asked again, unless pq_cursor_went_back() says that it has been moved. */
 bool pq_cursor_take_rewind(pq_cursor *cursor, int64_t *since);
+void pq_cursor_went_back(pq_cursor *cursor);
+
+/* From taking a rewind until the cursor is again where it had been. */
+bool pq_cursor_is_repeating(const pq_cursor *cursor);
 
 /* Lets go of all that is held now, and logs the gap, which is also returned (count 0: nothing was
  * held). The hold goes on for later products. */

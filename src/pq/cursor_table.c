@@ -117,7 +117,7 @@ pq_status pq_cursor_ask_rewind(pq *queue, pq_cursor_kind kind, const char *name,
     if (status != PQ_OK)
         return status;
     cursor->rewind_since = since;
-    cursor->rewind_asked = true;
+    cursor->rewinds_asked++;
     queue_unlock(queue);
     bell_ring(queue, PQ_BELL_PRODUCTS);
     return PQ_OK;

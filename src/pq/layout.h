@@ -99,7 +99,9 @@ typedef struct file_cursor {
     uint64_t released, proven_after, lost_through;
     uint64_t selection_check;
     int64_t rewind_since;
-    _Atomic uint64_t rewind_asked;
+    _Atomic uint64_t rewinds_asked;
+    uint64_t rewinds_done;
+    uint64_t rewound_from; /* a sequence number; 0 once the cursor is back there */
 
     _Alignas(SECTOR) uint64_t kind; /* 0: unused */
     uint64_t salt;                  /* keeps a removed cursor's marks from counting */

@@ -9,7 +9,7 @@ struct pq_cursor {
     file_cursor *stored;
     pq_position position;
     pq_position syncing, durable; /* where it stood when the last sync, and finished sync, began */
-    uint64_t stamp;
+    uint64_t stamp, rewinds_taken;
 };
 
 /* NULL if there is none. Needs the lock. */

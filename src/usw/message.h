@@ -50,6 +50,7 @@ enum {
     USW_CAUGHT_UP = 256, /* the sender had nothing more */
     USW_LAST = 512,      /* and never will in this session */
     USW_GAP = 1024,      /* the body is a gap */
+    USW_REWIND = 2048,   /* start at `since`, if that is before the position */
 };
 
 /* Why a session ended. */

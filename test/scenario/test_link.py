@@ -153,6 +153,37 @@ def test_rewind_fetches_again_what_has_left_the_queue(site):
     until(lambda: b.stat()["inserted"] == 60, "the products to come again")
 
 
+def test_a_rewind_outlives_kills_before_and_while_it_is_served(site):
+    a = upstream(site)
+    sent = fill("p", 30, 100_000, a)
+    b = subscriber(site, a, queue="size=1M").start()
+    wait_for_id(b, sent[-1])
+    a.stop()
+    site.run("rewind", b.config, a.at, "--since", "1h")
+    b.wait_for_log("going back")
+    b.kill()
+    a.configure(f"{a.head}ALLOW ANY 127.0.0.1 rate=1MB")
+    a.start()
+    b.start()
+    until(lambda: b.stat()["inserted"] >= 42, "some products to come again")
+    b.kill()
+    b.start()
+    until(lambda: b.ids()[-1] == sent[-1] and b.stat()["inserted"] >= 60, "the rest")
+
+
+def test_a_rewind_skips_nothing_for_a_link_that_is_further_behind(site):
+    a = upstream(site)
+    a.insert("first")
+    b = subscriber(site, a).start()
+    wait_for_id(b, "first")
+    b.stop()
+    a.insert("second")
+    a.insert("third")
+    site.run("rewind", b.config, a.at, "--since", a.products()[-1]["inserted"])
+    wait_for_id(b.start(), "third")
+    assert b.ids() == ["first", "second", "third"]
+
+
 def test_a_product_too_big_for_an_unheld_subscriber_is_a_gap(site):
     a = upstream(site)
     b = subscriber(site, a, queue="size=1M").start()

@@ -90,6 +90,7 @@ def test_get_and_notify_move_no_hold(site):
     told = site.json_lines("notify", a.at, "--name", "b", "--once", "--json")
     assert told == a.products() and sorted(tree(site.folder / "copy")) == sent
     assert held_bytes(a, "b") == before > 0
+    until(lambda: not links(a), "them to leave no link in status")
 
 
 def test_followers_ride_out_a_restart(site):

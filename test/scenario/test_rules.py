@@ -89,6 +89,13 @@ def test_rules_start_now_and_then_where_they_stopped(site):
     site.run("rewind", relay.config, "pqact.conf", "--since", "1h")
     until(lambda: holds(relay.data / "out", b"12012"))
 
+    relay.stop()  # a rewind to a time that is still ahead skips nothing
+    relay.insert("behind", b"3")
+    relay.insert("last", b"4")
+    site.run("rewind", relay.config, "pqact.conf", "--since", relay.products()[-1]["inserted"])
+    relay.start()
+    until(lambda: holds(relay.data / "out", b"1201234"))
+
 
 def test_a_full_disk_is_waited_out(site):
     relay = filing_relay(site, ["EXP  .  FILE  -overwrite (seq)", "EXP  .  FILE  -metadata out"])

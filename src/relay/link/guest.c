@@ -145,12 +145,12 @@ static pq_status open_subscription(greeting *self, usw_session **session)
                           .selection = one->selection,
                           .feeds = one->feeds,
                           .cursor = one->cursor,
-
                           .relay = one->relay,
                           .receiver = one->name,
                           .who = one->one_off ? NULL : one->who,
                           .until = one->one_off ? hello->until : 0,
-                          .finite = one->one_off && (hello->options & USW_FINITE)};
+                          .finite = one->one_off && (hello->options & USW_FINITE),
+                          .rewind = hello->options & USW_REWIND};
     int64_t since = hello->ago ? MAX(clock_wall() - hello->ago, 0) : hello->since;
     status = outlet_open(&setup, &hello->position, since, &one->outlet, &self->error);
     if (status != PQ_OK)
@@ -358,6 +358,8 @@ void guest_leave(guest *one)
     one->cursor = NULL;
     if (one->report.row)
         report_down(&one->report);
+    if (one->report.row && one->one_off && !one->report.row->failures)
+        board_drop(one->report.row);
 }
 
 void guest_free(guest *one)

@@ -122,7 +122,6 @@ static usw_found read_next(outlet *self, pq_error *error)
     case PQ_OK:
         return take_product(self);
     case PQ_GAP:
-
         return *self->source.gap.where ? USW_FOUND_GAP : hold_own_gap(self, self->setup.relay);
     case PQ_AGAIN:
         return USW_FOUND_NOT_YET;
@@ -263,7 +262,6 @@ static usw_lag lag(usw_source *source, const pq_position *after)
 static pq_status take_up_cursor(outlet *self, bool afresh, pq_error *error)
 {
     pq_cursor *cursor = self->setup.cursor;
-
     pq_status status = PQ_OK;
     if (afresh && self->sent.seq < pq_cursor_position(cursor).seq)
         status = pq_cursor_move(cursor, &self->sent, error);
@@ -288,8 +286,12 @@ static pq_status start(outlet *self, const pq_position *from, int64_t since, pq_
     if (status != PQ_OK)
         return status;
     bool afresh = !position_is_set(from);
-    status = afresh ? pq_reader_seek_time(self->reader, since, error)
-                    : pq_reader_seek(self->reader, from, error);
+    if (afresh || setup->rewind)
+        status = pq_reader_seek_time(self->reader, since, error);
+    afresh |=
+        setup->rewind && is_ours(self, from) && pq_reader_position(self->reader).seq < from->seq;
+    if (status == PQ_OK && !afresh)
+        status = pq_reader_seek(self->reader, from, error);
     self->sent = pq_reader_position(self->reader);
     if (status == PQ_OK && setup->cursor)
         status = take_up_cursor(self, afresh, error);

@@ -16,6 +16,7 @@ typedef struct outlet_setup {
     const char *who;              /* for the gap log; NULL: its gaps are not logged */
     int64_t until;                /* an insertion time at which to end; 0: none */
     bool finite;                  /* end with what is there now */
+    bool rewind;                  /* start at `since`, if that is before the receiver's position */
 } outlet_setup;
 
 typedef struct outlet outlet;

@@ -15,10 +15,9 @@
 
 typedef struct request {
     standing link;
-    /* A rewind is asked of the upstream, and is then under way up to where the link had been. */
-    enum { FORWARD, REWIND_ASKED, REWINDING } rewind;
+    bool rewind_wanted; /* until the upstream has gone back */
     int64_t rewind_since;
-    pq_position rewind_end;
+    bool repeating; /* products come again, so neither history nor standby may keep them out */
 } request;
 
 static bool take_rewind(request *self)
@@ -26,36 +25,34 @@ static bool take_rewind(request *self)
     if (!pq_cursor_take_rewind(self->link.cursor, &self->rewind_since))
         return false;
     log_info("going back to %s", show_time(self->rewind_since).text);
-    if (self->rewind == FORWARD)
-        self->rewind_end = pq_cursor_position(self->link.cursor);
-    self->rewind = REWIND_ASKED;
-    pq_ignore_history(self->link.self->queue, true);
-    return true;
+    return self->rewind_wanted = true;
 }
 
+/* `position` is the session's, and is not set before its first parcel. */
 static void follow_rewind(request *self, const pq_position *position)
 {
-    if (self->rewind == FORWARD || !position_is_set(position))
-        return;
-    self->rewind = REWINDING;
-    if (position->seq < self->rewind_end.seq &&
-        !memcmp(position->queue_id, self->rewind_end.queue_id, QUEUE_ID_SIZE))
-        return;
-    self->rewind = FORWARD;
-    pq_ignore_history(self->link.self->queue, false);
-    self->link.reloaded = true;
+    standing *link = &self->link;
+    if (self->rewind_wanted && position_is_set(position)) {
+        self->rewind_wanted = false;
+        pq_cursor_went_back(link->cursor);
+    }
+    bool repeating = pq_cursor_is_repeating(link->cursor);
+    link->reloaded |= repeating != self->repeating;
+    pq_ignore_history(link->self->queue, self->repeating = repeating);
 }
 
 static void say_where_to_start(const request *self, usw_message *hello)
 {
     const config_from *from = &self->link.self->line->from;
-    if (self->rewind == REWIND_ASKED) {
-        hello->position = (pq_position){0};
-        hello->since = MAX(self->rewind_since, 0);
-    } else if (from->kind == FROM_NOW) {
+    if (from->kind == FROM_NOW)
         hello->since = INT64_MAX;
-    } else if (from->kind == FROM_AGO) {
+    else if (from->kind == FROM_AGO)
         hello->ago = MAX(from->ago, 1);
+    int64_t start = hello->ago ? clock_wall() - hello->ago : hello->since;
+    if (self->rewind_wanted && (position_is_set(&hello->position) || self->rewind_since < start)) {
+        hello->options |= USW_REWIND;
+        hello->since = MAX(self->rewind_since, 0);
+        hello->ago = 0;
     }
 }
 
@@ -67,7 +64,7 @@ static void set_policy(const request *self)
                   access_overlaps(settings, CONFIG_ACCEPT, &line->feed_set, NULL);
     usw_receiver_set_policy(self->link.dial.session,
                             (usw_receiver_policy){.credit_max = USW_CREDIT_MAX,
-                                                  .may_stand_by = self->rewind == FORWARD,
+                                                  .may_stand_by = !self->repeating,
                                                   .rivals = rivals});
 }
 
@@ -111,6 +108,7 @@ static pq_status subscribe(standing *link, pq_error *error)
     inlet into = {.queue = link->self->queue, .cursor = link->cursor, .who = who};
 
     take_rewind(self);
+    follow_rewind(self, &into.position);
     usw_message hello = standing_hello(link, USW_SUBSCRIBE);
     hello.options |= line->link.need_hold ? USW_NEED_HOLD : 0;
     inlet_open(&into, &hello);
@@ -132,6 +130,6 @@ static pq_status subscribe(standing *link, pq_error *error)
 
 pq_status request_run(worker *self, pq_error *error)
 {
-    request state = {.rewind = FORWARD};
+    request state = {0};
     return standing_run(&state.link, self, BOARD_LINK_IN, subscribe, error);
 }

@@ -102,6 +102,21 @@ static pq_status go_to_time(runner *run, int64_t since, pq_error *error)
     return move_cursor(run, &run->scene->steps.position, error);
 }
 
+/* Rules that have yet to reach that time stay where they are. */
+static pq_status rewind_to(runner *run, int64_t since, pq_error *error)
+{
+    trail *steps = &run->scene->steps;
+    log_info("going back, to run the rules again");
+    pq_status status = pq_reader_seek_time(run->reader, since, error);
+    if (status == PQ_OK)
+        status = pq_reader_position(run->reader).seq < steps->position.seq
+                     ? go_to_time(run, since, error)
+                     : pq_reader_seek(run->reader, &steps->position, error);
+    if (status == PQ_OK)
+        pq_cursor_went_back(steps->cursor);
+    return status;
+}
+
 static void reload(runner *run)
 {
     run->host->reload = false;
@@ -202,10 +217,8 @@ static pq_status step(runner *run, pq_error *error)
     bool armed = run->armed;
     run->armed = false;
     int64_t since;
-    if (steps->cursor && pq_cursor_take_rewind(steps->cursor, &since)) {
-        log_info("going back, to run the rules again");
-        return go_to_time(run, since, error);
-    }
+    if (steps->cursor && pq_cursor_take_rewind(steps->cursor, &since))
+        return rewind_to(run, since, error);
     pq_product product;
     pq_gap gap;
     pq_status status = pq_read(run->reader, &product, &gap, error);

@@ -147,6 +147,11 @@ void board_worker_retired(board *table, board_row *worker)
     unlock_rows(file);
 }
 
+void board_drop(board_row *row)
+{
+    row->kind = FREE;
+}
+
 void board_sample(board *table)
 {
     int64_t now = clock_steady();

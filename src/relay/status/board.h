@@ -93,6 +93,9 @@ board_row *board_claim(board *table, board_kind kind, const char *name, const ch
 void board_worker_died(board *table, int pid);
 void board_worker_retired(board *table, board_row *worker);
 
+/* Removes a link that is not expected back. */
+void board_drop(board_row *row);
+
 /* For the supervisor: notes the counters, from which readers work out rates. */
 void board_sample(board *table);
 

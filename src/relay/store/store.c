@@ -160,7 +160,10 @@ static pq_status rewind_to(store *job, int64_t since, pq_error *error)
     pq_position there = pq_reader_position(job->reader);
     if (there.seq < pq_cursor_position(job->cursor).seq)
         status = pq_cursor_move(job->cursor, &there, error);
-    return status == PQ_OK ? return_to_cursor(job, error) : status;
+    if (status != PQ_OK)
+        return status;
+    pq_cursor_went_back(job->cursor);
+    return return_to_cursor(job, error);
 }
 
 static pq_status rest(store *job, pq_error *error)
