@@ -1,10 +1,8 @@
 """What the benchmarks share: tables, scratch folders, processes, relays and iperf3.
 
-A benchmark is a module with `measure(quick: bool) -> list[Table]`. It ends with
-`if __name__ == "__main__": common.main(measure)`, so that it also runs alone.
+A benchmark is a module with `measure(quick: bool) -> list[Table]`. bench/run calls it.
 """
 
-import argparse
 import contextlib
 import hashlib
 import json
@@ -235,10 +233,3 @@ def iperf3(
         flags = ["-p", port, "-t", seconds, "-O", omit, "-P", streams, "-J"]
         report = json.loads(sender.run("iperf3", "-c", receiver.address, *flags))
     return report["end"]["sum_received"]["bits_per_second"] / 8
-
-
-def main(measure: Callable[[bool], Sequence[Table]]) -> None:
-    parser = argparse.ArgumentParser()
-    parser.add_argument("--quick", action="store_true", help="smaller runs, rougher figures")
-    for table in measure(parser.parse_args().quick):
-        print(table)

@@ -3,12 +3,8 @@
 The relays, like the other two servers, are running before the clock starts. It starts when the
 files are moved into the watched folder, and stops when the far STORE has them all synced. On disk
 the peers are made to sync too, once, at the end. Every copy is compared with its source afterwards.
-
-    bench/folders.py [--quick] [--only memory|disk|links] [--sizes BYTES...]
-    bench/folders.py [--quick] --path NAMESPACE-A ADDRESS-A NAMESPACE-B ADDRESS-B
 """
 
-import argparse
 import mmap
 import os
 import shlex
@@ -212,32 +208,10 @@ def measure_path(sender: Host, receiver: Host, quick: bool) -> list[Table]:
     return [by_size(title, MEMORY, sizes, (500 if quick else 2000) * MB, 1, (sender, receiver))]
 
 
-def measure(quick: bool, only: str | None = None, sizes: Sequence[int] = ()) -> list[Table]:
+def measure(quick: bool, part: str) -> list[Table]:
     total, runs = (500 * MB, 1) if quick else (2000 * MB, 3)
-    sizes = sizes or (SIZES[:5] if quick else SIZES)
-    places = {"memory": ("on tmpfs", MEMORY), "disk": ("on disk, synced", DISK)}
-    tables = [
-        by_size(f"Folder to folder, {where}", base, sizes, total, runs, (HERE, HERE))
-        for name, (where, base) in places.items()
-        if only in (None, name)
-    ]
-    return tables + ([by_links(total, runs)] if only in (None, "links") else [])
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser()
-    parser.add_argument("--quick", action="store_true", help="smaller runs, rougher figures")
-    parser.add_argument("--only", choices=("memory", "disk", "links"))
-    parser.add_argument("--sizes", nargs="+", type=int, default=(), metavar="BYTES")
-    parser.add_argument("--path", nargs=4, metavar=("NS-A", "ADDRESS-A", "NS-B", "ADDRESS-B"))
-    args = parser.parse_args()
-    if args.path:
-        a, a_address, b, b_address = args.path
-        tables = measure_path(Host(a_address, a), Host(b_address, b), args.quick)
-    else:
-        tables = measure(args.quick, args.only, args.sizes)
-    print(*tables, sep="\n")
-
-
-if __name__ == "__main__":
-    main()
+    if part == "links":
+        return [by_links(total, runs)]
+    where, base = ("on tmpfs", MEMORY) if part == "memory" else ("on disk, synced", DISK)
+    sizes = SIZES[:5] if quick else SIZES
+    return [by_size(f"Folder to folder, {where}", base, sizes, total, runs, (HERE, HERE))]

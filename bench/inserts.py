@@ -76,7 +76,3 @@ def spread_sizes(lab: Lab, quick: bool) -> Table:
 def measure(quick: bool) -> list[Table]:
     with Lab() as lab:
         return [small_products(lab, quick), spread_sizes(lab, quick)]
-
-
-if __name__ == "__main__":
-    common.main(measure)

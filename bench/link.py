@@ -183,7 +183,3 @@ def speeds(relays: list[Relay], duration: float) -> list[float]:
 
 def measure(quick: bool) -> list[Table]:
     return [part(quick) for part in (by_size, fan_out, latency, by_option, rates)]
-
-
-if __name__ == "__main__":
-    common.main(measure)

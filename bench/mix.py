@@ -49,7 +49,3 @@ def measure(quick: bool) -> list[Table]:
     rate = total / relaying
     table.add(count, total / MB, inserting, relaying, rate / MB, peer / MB, rate / peer)
     return [table]
-
-
-if __name__ == "__main__":
-    common.main(measure)

@@ -1,11 +1,5 @@
-"""A long path between two network namespaces, shaped by netem or any other emulator. Needs root.
+"""A long path between two network namespaces, shaped by netem or another emulator. Needs root."""
 
-    bench/path.py [--quick] [--cubic] [--only speed|stream|split] SENDER RECEIVER
-
-Through measure(), the namespaces come from $PQRELAY_BENCH_PATH, as "SENDER RECEIVER".
-"""
-
-import argparse
 import json
 import os
 import statistics
@@ -118,27 +112,3 @@ def split(sender: Host, receiver: Host, quick: bool) -> Table:
 
 
 PARTS = {part.__name__: part for part in (speed, stream, split)}
-
-
-def measure(quick: bool) -> list[Table]:
-    hosts = [host_in(name) for name in os.environ.get("PQRELAY_BENCH_PATH", "").split()]
-    return [part(*hosts, quick) for part in PARTS.values()] if hosts else []
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--quick", action="store_true", help="shorter runs, rougher figures")
-    parser.add_argument("--cubic", action="store_true", help="set cubic on both routes first")
-    parser.add_argument("--only", choices=PARTS)
-    parser.add_argument("sender", type=host_in, help="a network namespace")
-    parser.add_argument("receiver", type=host_in, help="another")
-    args = parser.parse_args()
-    if args.cubic:
-        use_cubic(args.sender, args.receiver)
-        use_cubic(args.receiver, args.sender)
-    for name in [args.only] if args.only else PARTS:
-        print(PARTS[name](args.sender, args.receiver, args.quick), flush=True)
-
-
-if __name__ == "__main__":
-    main()

@@ -89,7 +89,3 @@ def measure(quick: bool) -> list[Table]:
             (lab.folder / "rules").write_text("\n".join(rules))
             table.add(name, statistics.median(rate(lab, count) for _ in range(repeats)))
     return [table]
-
-
-if __name__ == "__main__":
-    common.main(measure)

@@ -80,7 +80,3 @@ def measure(quick: bool) -> list[Table]:
     for count in (200_000,) if quick else (200_000, 2_000_000):
         table.add(*one_tree(count))
     return [table]
-
-
-if __name__ == "__main__":
-    common.main(measure)
