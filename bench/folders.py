@@ -204,7 +204,7 @@ def by_links(total: int, runs: int) -> Table:
 
 
 def measure_path(sender: Host, receiver: Host, quick: bool) -> list[Table]:
-    title, sizes = "Folder to folder over the path", (LINK_SIZE,) if quick else SIZES[0:5:2]
+    title, sizes = "Folder to folder", (LINK_SIZE,) if quick else SIZES[0:5:2]
     return [by_size(title, MEMORY, sizes, (500 if quick else 2000) * MB, 1, (sender, receiver))]
 
 

@@ -114,18 +114,13 @@ def fan_out(quick: bool) -> Table:
     return table
 
 
-def delays(a: Relay, b: Relay) -> list[float]:
-    """Seconds from one queue to the other, for the products that both still have, in order."""
+def delays(*listings: str) -> list[float]:
+    """Seconds from one queue to another, in order, given `list --json` of both."""
     here, there = (
-        {
-            product["id"]: seconds(product["inserted"])
-            for product in map(
-                json.loads, pqrelay("list", "-q", relay.queue, "--json").splitlines()
-            )
-        }
-        for relay in (a, b)
+        {each["id"]: seconds(each["inserted"]) for each in map(json.loads, text.splitlines())}
+        for text in listings
     )
-    return [there[name] - here[name] for name in there if name in here]
+    return [there[name] - here[name] for name in there]
 
 
 def latency(quick: bool) -> Table:
@@ -148,7 +143,7 @@ def latency(quick: bool) -> Table:
                 time.sleep(1 / per_second)
             source.communicate()
             until(lambda b=b, count=count: b.stat()["inserted"] == count, "the products")
-            taken = sorted(delays(a, b))
+            taken = sorted(delays(*(pqrelay("list", "-q", x.queue, "--json") for x in (a, b))))
             time.sleep(1)
             before = a.cpu_seconds() + b.cpu_seconds()
             time.sleep(2)

@@ -5,13 +5,18 @@ import os
 import statistics
 import subprocess
 import time
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
 
 import common
-from common import MB, PQRELAY, Host, Lab, Relay, Table, iperf3, until
+from common import MB, PQRELAY, Host, Lab, Relay, Table, iperf3, pqrelay, until
 from link import delays, fill, room_for, speeds
 
 RAMP = 4  # seconds that a sender gets to fill the path
 STREAM_RATE, CHUNK = 64 * MB, 1 * MB
+
+Hop = tuple[Host, Host]  # sender and receiver
 
 
 def host_in(namespace: str) -> Host:
@@ -21,9 +26,23 @@ def host_in(namespace: str) -> Host:
     return Host(next(a["local"] for x in links for a in x["addr_info"] if a), namespace)
 
 
+def route_to(here: Host, there: Host) -> dict[str, Any]:
+    return json.loads(here.run("ip", "-j", "route", "get", there.address))[0]
+
+
+def hops_along(namespaces: Sequence[str]) -> list[Hop]:
+    """One in the middle has an address towards each end."""
+    hosts = [host_in(name) for name in namespaces]
+    if len(hosts) == 3:
+        sender, middle, receiver = hosts
+        near, far = (Host(route_to(middle, end)["prefsrc"], middle.namespace) for end in hosts[::2])
+        return [(sender, near), (far, receiver)]
+    return list(pairwise(hosts))
+
+
 def use_cubic(here: Host, there: Host) -> None:
     """A route's choice outranks a socket's. It stays for the life of the namespace."""
-    route = json.loads(here.run("ip", "-j", "route", "get", there.address))[0]
+    route = route_to(here, there)
     way = ["via", route["gateway"]] if "gateway" in route else []
     way += ["dev", route["dev"], "congctl", "lock", "cubic"]
     here.run("ip", "route", "replace", there.address, *way)
@@ -56,7 +75,7 @@ def backlog_rate(
 def speed(sender: Host, receiver: Host, quick: bool) -> Table:
     window = 3 if quick else 5
     table = Table(
-        "A backlog over the path",
+        "A backlog",
         ["Size, B", "Mbit/s", "Streams", "iperf3, Mbit/s", "Its streams", "Ratio"],
         note=f"Both over {window} s, from {RAMP} s after the start. iperf3 is at its best of 4, 8 "
         "and 16 streams.",
@@ -79,36 +98,28 @@ def pour(relay: Relay, count: int) -> None:
     source.communicate()
 
 
-def stream(sender: Host, receiver: Host, quick: bool, split: bool = False) -> Table:
-    """Split, the path stands for each half: the stream goes to a relay at the far end, and back."""
+def stream(hops: Sequence[Hop], quick: bool) -> Table:
+    """With a relay at the end of each hop."""
     duration = 15 if quick else 60
     count = duration * STREAM_RATE // CHUNK
-    serve, request = serving(sender, receiver)
-    serve_back, request_back = serving(receiver, sender)
+    serves, requests = zip(*(serving(*hop) for hop in hops), strict=True)
     with Lab() as lab:
-        a = lab.relay("a", serve, room_for(count, CHUNK), sender).start()
-        if split:
-            lab.relay("middle", request + serve_back, "size=1G", receiver).start()
-        ending = (request_back, sender) if split else (request, receiver)
-        b = lab.relay("b", ending[0], room_for(count, CHUNK), ending[1]).start()
+        a = lab.relay("a", serves[0], room_for(count, CHUNK), hops[0][0]).start()
+        if len(hops) > 1:
+            lab.relay("middle", requests[0] + serves[1], "size=512M", hops[1][0]).start()
+        b = lab.relay("b", requests[-1], "size=256M", hops[-1][1]).start()
         until(lambda: "connected" in b.log.read_text(), "the link")
+        listing = lab.folder / "arrivals"
+        with listing.open("wb") as to:
+            lab.spawn(PQRELAY, "list", "-q", b.queue, "--follow", "--json", stdout=to)
         pour(a, count)
-        until(lambda: b.stat()["inserted"] == count, "the stream's end", pause=0.2)
-        taken = delays(a, b)
-    way = "there and back, through a relay" if split else "over the path"
+        until(lambda: listing.read_text().count("\n") == count, "the stream's end", 300, 0.2)
+        taken = delays(pqrelay("list", "-q", a.queue, "--json"), listing.read_text())
     table = Table(
-        f"A steady {STREAM_RATE * 8 // MB} Mbit/s {way}",
-        ["Seconds", "Median delay, ms", "Longest, ms"],
+        f"A steady {STREAM_RATE * 8 // MB} Mbit/s", ["Seconds", "Median delay, ms", "Longest, ms"]
     )
     for part in range(3):
         some = taken[part * count // 3 : (part + 1) * count // 3]
         span = f"{part * duration // 3} to {(part + 1) * duration // 3}"
         table.add(span, statistics.median(some) * 1e3, max(some) * 1e3)
     return table
-
-
-def split(sender: Host, receiver: Host, quick: bool) -> Table:
-    return stream(sender, receiver, quick, split=True)
-
-
-PARTS = {part.__name__: part for part in (speed, stream, split)}
