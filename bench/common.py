@@ -6,6 +6,7 @@ A benchmark is a module with `measure(quick: bool) -> list[Table]`. bench/run ca
 import contextlib
 import hashlib
 import json
+import mmap
 import os
 import random
 import shutil
@@ -83,6 +84,20 @@ def until(condition: Callable[[], T], what: str, patience: float = 120, pause: f
             raise TimeoutError(f"gave up waiting for {what}")
         time.sleep(pause)
     return value
+
+
+def warm_memory(size: int) -> mmap.mmap:
+    """Keeps that much free memory ready, for every tool alike, until the result is closed.
+
+    A virtual machine gives free blocks of 2 MiB back to its host, and their next use is several
+    times slower. One page kept in each block prevents that.
+    """
+    stride = 1 << 20
+    size = min(size, os.sysconf("SC_AVPHYS_PAGES") * mmap.PAGESIZE * 3 // 4) // stride * stride
+    pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_POPULATE)
+    for at in range(0, size, stride):
+        pages.madvise(mmap.MADV_DONTNEED, at, stride - mmap.PAGESIZE)
+    return pages
 
 
 def free_port() -> int:

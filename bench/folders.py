@@ -5,7 +5,6 @@ files are moved into the watched folder, and stops when the far STORE has them a
 the peers are made to sync too, once, at the end. Every copy is compared with its source afterwards.
 """
 
-import mmap
 import os
 import shlex
 import shutil
@@ -16,17 +15,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from common import DISK, HERE, MB, MEMORY, Host, Lab, Relay, Table, free_port, until
+from common import DISK, HERE, MB, MEMORY, Host, Lab, Relay, Table, free_port, until, warm_memory
 
 SIZES = (66_240, 397_427, 662_400, 6_624_000, 66_240_000, 662_400_000, 6_624_000_000)
 LINK_SIZE = 662_400
 QUEUE_LEAST = 256 << 20
 MEMORY_MOST = int(os.environ.get("PQRELAY_BENCH_MEMORY_GB", "8")) * 1000 * MB  # of tmpfs
-
-
-def warm_memory(size: int) -> None:
-    """A virtual machine's first touch of a free page is slow. This spares every tool alike."""
-    mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
 
 
 @dataclass
@@ -62,7 +56,6 @@ class Work:
         with Lab(self.lab.folder) as lab:
             transfer = tool(self, lab)
             HERE.run("sync", "-f", lab.folder)
-            warm_memory(self.size * self.count * self.links)
             start = time.monotonic()
             transfer()
             seconds = time.monotonic() - start
@@ -177,7 +170,7 @@ def compare(
         free = min(free, MEMORY_MOST)
     if 2 * (size * count * links + queue_size(size)) > free:
         return [None] * len(COLUMNS)
-    with Lab(base) as lab:
+    with Lab(base) as lab, warm_memory(2 * (size * count * links + queue_size(size))):
         work = Work(lab, size, count, links, *hosts)
         work.make()
         rounds = [[work.rate(tool) for tool in (relays, rsync, tar)] for _ in range(runs)]

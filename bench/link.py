@@ -8,7 +8,7 @@ from collections.abc import Callable
 from datetime import datetime
 
 import common
-from common import MB, PQRELAY, Lab, Relay, Table, iperf3, pqrelay, until
+from common import MB, PQRELAY, Lab, Relay, Table, iperf3, pqrelay, until, warm_memory
 
 SIZES = [100, 4096, 66_240, 662_400, 6_624_000, 66_240_000]
 ENTRY = 200  # bytes of a description, at most
@@ -53,7 +53,7 @@ def catch_up(
 
 def one_link(count: int, size: int, options: str = "", curve: bool = False) -> tuple[float, int]:
     """The median of three catch-ups in seconds, and the memory that both relays then use."""
-    with Lab() as lab:
+    with Lab() as lab, warm_memory(2 * count * (size + ENTRY)):
         key = f" key={pqrelay('keygen', lab.folder / 'key').strip()}" if curve else ""
         a, request = upstream(lab, room_for(count, size), f"KEY {lab.folder}/key" if curve else "")
         fill(a, count, size, "/dev/urandom" if "compress" in options else "/dev/zero")
