@@ -15,10 +15,15 @@
 #include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
+
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25 /* Linux 6.1 */
+#endif
 
 static pq_status too_large(const pq *queue, uint64_t size, const char *limit, uint64_t allowed,
                            int cause, pq_error *error)
@@ -99,6 +104,8 @@ pq_status blank_new(const char *path, const pq_limits *limits, const file_identi
         handle_free(queue);
         return status;
     }
+    if (queue->in_memory) /* huge pages, if there are any, spare every process its page faults */
+        madvise(queue->map, queue->layout.end, MADV_COLLAPSE);
     queue->index->version = RUNTIME_VERSION;
     space_give(queue, (extent){0, space_size(queue)});
     *made = queue;

@@ -8,6 +8,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#define HUGE_PAGE (2 * MIB)
+
 typedef struct index_layout {
     uint64_t order, buckets, chain, history_buckets, history_chain, extents, by_offset, by_length;
     uint64_t end;
@@ -80,6 +82,21 @@ static void point_at_indexes(pq *queue, uint8_t *base)
     skiplist_place(&queue->by_length, (void *)(base + at.by_length));
 }
 
+/* On a huge page's boundary, which the kernel does not choose by itself for tmpfs. */
+static uint8_t *map_aligned(int fd, size_t size)
+{
+    size = round_up(size, (size_t)getpagesize());
+    uint8_t *room = mmap(NULL, size + HUGE_PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (room == MAP_FAILED)
+        return room;
+    size_t lead = HUGE_PAGE - (uintptr_t)room % HUGE_PAGE;
+    uint8_t *map = mmap(room + lead, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0);
+    munmap(room, map == MAP_FAILED ? size + HUGE_PAGE : lead);
+    if (map != MAP_FAILED && lead < HUGE_PAGE)
+        munmap(map + size, HUGE_PAGE - lead);
+    return map;
+}
+
 pq_status handle_map(pq *queue, pq_error *error)
 {
     pq_status status = identity_read(queue->fd, queue->path, &queue->identity, error);
@@ -92,7 +109,7 @@ pq_status handle_map(pq *queue, pq_error *error)
                          queue->path);
     queue->seed = load64(queue->identity.id);
     file_layout at = queue->layout = layout_of(&queue->identity);
-    uint8_t *map = mmap(NULL, at.end, PROT_READ | PROT_WRITE, MAP_SHARED, queue->fd, 0);
+    uint8_t *map = map_aligned(queue->fd, at.end);
     if (map == MAP_FAILED)
         return error_system(error, "cannot map the queue %s", queue->path);
     madvise(map, at.end, MADV_DONTFORK); /* a child's mapping would keep a dead handle's seat */
