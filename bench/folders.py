@@ -181,7 +181,8 @@ def compare(
 def by_size(
     title: str, base: Path, sizes: Sequence[int], total: int, runs: int, hosts: Sequence[Host]
 ) -> Table:
-    note = f"{total / MB:,.0f} MB of each size, or one file; median of {runs}. Empty: no room."
+    note = f"{total / MB:,.0f} MB of each size, "
+    note += f"median of {runs}; a larger file, once." if runs > 1 else "once."
     table = Table(title, ("File size, B", *COLUMNS), note=note)
     for size in sizes:
         table.add(size, *compare(base, size, total, runs if size <= total else 1, hosts=hosts))
