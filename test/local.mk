@@ -30,3 +30,4 @@ endif
 # For scripts/lint: "make tidy/src/base/io.c".
 tidy/%: $(BUILT_SOURCES)
 	@clang-tidy --quiet $(srcdir)/$* -- $(DEFS) $(AM_CPPFLAGS) -I$(srcdir)/test -std=c11
+EXTRA_DIST += test/tsan.supp
