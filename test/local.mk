@@ -6,7 +6,7 @@ PY_LOG_COMPILER = $(PYTEST)
 AM_PY_LOG_FLAGS = -q -rs -p no:cacheprovider
 AM_TESTS_ENVIRONMENT = export PQRELAY_BUILD='$(abs_builddir)' PQRELAY_SOURCE='$(abs_srcdir)' \
 	PYTHONDONTWRITEBYTECODE=1 CC='$(CC)' CFLAGS='$(CFLAGS)';
-EXTRA_DIST += %D%/scenario
+EXTRA_DIST += %D%/scenario %D%/tsan.supp
 SCENARIOS =
 UNIT_TESTS =
 FUZZERS =
@@ -30,4 +30,3 @@ endif
 # For scripts/lint: "make tidy/src/base/io.c".
 tidy/%: $(BUILT_SOURCES)
 	@clang-tidy --quiet $(srcdir)/$* -- $(DEFS) $(AM_CPPFLAGS) -I$(srcdir)/test -std=c11
-EXTRA_DIST += test/tsan.supp
