@@ -6,7 +6,10 @@ PY_LOG_COMPILER = $(PYTEST)
 AM_PY_LOG_FLAGS = -q -rs -p no:cacheprovider
 AM_TESTS_ENVIRONMENT = export PQRELAY_BUILD='$(abs_builddir)' PQRELAY_SOURCE='$(abs_srcdir)' \
 	PYTHONDONTWRITEBYTECODE=1 CC='$(CC)' CFLAGS='$(CFLAGS)';
-EXTRA_DIST += %D%/scenario %D%/tsan.supp
+# By name: the folder would bring the build's logs with it.
+EXTRA_DIST += $(SCENARIOS) %D%/scenario/browser.py %D%/scenario/conftest.py \
+	%D%/scenario/filing.py %D%/scenario/harness.py %D%/scenario/links.py %D%/scenario/peer.py \
+	%D%/scenario/resolver.c %D%/scenario/web.py %D%/tsan.supp
 SCENARIOS =
 UNIT_TESTS =
 FUZZERS =

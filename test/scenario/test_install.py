@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import socket
+import subprocess
 
 import pytest
 from harness import BUILD, PATIENCE, PQRELAY, SOURCE
@@ -88,3 +89,12 @@ def test_the_relay_tells_systemd_when_it_is_ready(site):
         while b"READY=1" not in manager.recv(4096):
             pass
         socket.create_connection(("127.0.0.1", port)).close()
+
+
+def test_the_tarball_has_every_scenario_and_none_of_their_logs(site):
+    tree = site.folder / "tree"
+    subprocess.run(["make", "-s", "-C", BUILD, "distdir", f"distdir={tree}"], check=True)
+    sources = [
+        path for path in (SOURCE / "test/scenario").iterdir() if path.suffix in (".py", ".c")
+    ]
+    assert sorted(os.listdir(tree / "test/scenario")) == sorted(path.name for path in sources)
