@@ -140,6 +140,11 @@ class Site:
         assert status is None or done.returncode == status, done.stderr
         return done
 
+    def make(self, *words):
+        """Runs make in the build, apart from any make that is running the tests."""
+        alone = {key: value for key, value in os.environ.items() if not key.startswith("MAKE")}
+        self.run("-C", BUILD, *words, program="make", env=alone)
+
     def json_lines(self, *words, **options):
         return [json.loads(line) for line in self.run(*words, **options).stdout.splitlines()]
 

@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import socket
-import subprocess
 
 import pytest
 from harness import BUILD, PATIENCE, PQRELAY, SOURCE
@@ -93,7 +92,7 @@ def test_the_relay_tells_systemd_when_it_is_ready(site):
 
 def test_the_tarball_has_every_scenario_and_none_of_their_logs(site):
     tree = site.folder / "tree"
-    subprocess.run(["make", "-s", "-C", BUILD, "distdir", f"distdir={tree}"], check=True)
+    site.make("distdir", f"distdir={tree}")
     sources = [
         path for path in (SOURCE / "test/scenario").iterdir() if path.suffix in (".py", ".c")
     ]

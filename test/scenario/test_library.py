@@ -4,16 +4,15 @@ import os
 import re
 import shlex
 
-from harness import BUILD, SOURCE
+from harness import SOURCE
 
 
 def test_the_example_builds_against_the_installed_library_which_exports_only_its_header(site):
     root = site.folder / "root"
     parts = ["install-libLTLIBRARIES", "install-pkgincludeHEADERS", "install-pkgconfigDATA"]
-    alone = {key: value for key, value in os.environ.items() if not key.startswith("MAKE")}
-    site.run("-C", BUILD, *parts, f"DESTDIR={root}", program="make", env=alone)
+    site.make(*parts, f"DESTDIR={root}")
     lib = next(root.rglob("libpqrelay.so")).parent
-    env = alone | {
+    env = os.environ | {
         "PKG_CONFIG_PATH": str(lib / "pkgconfig"),
         "PKG_CONFIG_SYSROOT_DIR": str(root),
         "LD_LIBRARY_PATH": str(lib),
