@@ -168,9 +168,10 @@ def compare(
     free = shutil.disk_usage(base).free
     if base == MEMORY:
         free = min(free, MEMORY_MOST)
-    if 2 * (size * count * links + queue_size(size)) > free:
+    needed = 2 * (size * count * links + queue_size(size))
+    if needed > free:
         return [None] * len(COLUMNS)
-    with Lab(base) as lab, warm_memory(2 * (size * count * links + queue_size(size))):
+    with Lab(base) as lab, warm_memory(needed):
         work = Work(lab, size, count, links, *hosts)
         work.make()
         rounds = [[work.rate(tool) for tool in (relays, rsync, tar)] for _ in range(runs)]

@@ -6,7 +6,6 @@ import statistics
 import subprocess
 import time
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any
 
 import common
@@ -30,14 +29,13 @@ def route_to(here: Host, there: Host) -> dict[str, Any]:
     return json.loads(here.run("ip", "-j", "route", "get", there.address))[0]
 
 
-def hops_along(namespaces: Sequence[str]) -> list[Hop]:
-    """One in the middle has an address towards each end."""
-    hosts = [host_in(name) for name in namespaces]
-    if len(hosts) == 3:
-        sender, middle, receiver = hosts
-        near, far = (Host(route_to(middle, end)["prefsrc"], middle.namespace) for end in hosts[::2])
-        return [(sender, near), (far, receiver)]
-    return list(pairwise(hosts))
+def hops_between(sender: Host, receiver: Host, via: str | None) -> list[Hop]:
+    """A namespace in the middle has an address towards each end."""
+    if not via:
+        return [(sender, receiver)]
+    middle = host_in(via)
+    near, far = (Host(route_to(middle, end)["prefsrc"], via) for end in (sender, receiver))
+    return [(sender, near), (far, receiver)]
 
 
 def use_cubic(here: Host, there: Host) -> None:
