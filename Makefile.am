@@ -13,7 +13,7 @@ check_PROGRAMS =
 TESTS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = LICENSE README.md doc scripts
+EXTRA_DIST = CHANGELOG.md LICENSE README.md doc scripts
 
 # librelay.a is src/usw and src/relay; libqueue.la is src/base and src/pq.
 librelay_a_SOURCES =
