@@ -2,6 +2,10 @@
 
 #include "base/bytes.h"
 
+#include <linux/magic.h>
+#include <string.h>
+#include <sys/utsname.h>
+
 const char *network_file_system(const struct statfs *system)
 {
     static const struct {
@@ -17,4 +21,18 @@ const char *network_file_system(const struct statfs *system)
         if ((uint32_t)system->f_type == kinds[i].magic)
             return kinds[i].name;
     return NULL;
+}
+
+/* Others may sync nothing (FUSE, Lustre, ZFS), or keep a failure to themselves (overlayfs), as
+ * every one did before Linux 5.8. */
+bool syncfs_is_reliable(int fd)
+{
+    struct statfs system;
+    struct utsname kernel;
+    if (fstatfs(fd, &system) != 0 || uname(&kernel) != 0)
+        return false;
+    uint32_t kind = (uint32_t)system.f_type;
+    return kind == TMPFS_MAGIC ||
+           ((kind == EXT4_SUPER_MAGIC || kind == XFS_SUPER_MAGIC || kind == BTRFS_SUPER_MAGIC) &&
+            strverscmp(kernel.release, "5.8") >= 0);
 }
