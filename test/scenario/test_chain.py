@@ -3,13 +3,25 @@
 import os
 import random
 import shutil
-from pathlib import Path
 
 import pytest
 from harness import tree, until
 
 # A kill is the same to any file system, and some disks take long to delete this many files.
 ROOMY = os.access("/dev/shm", os.W_OK) and shutil.disk_usage("/dev/shm").free > 4 << 30
+
+
+def make_tree(top, chance):
+    """Nested folders with many small files, some empty, hidden or equal, and a few large ones."""
+    folders = [top]
+    for number in range(200):
+        folders.append(chance.choice(folders) / f"night {number}")
+        folders[-1].mkdir(parents=True)
+    sizes = [int(chance.lognormvariate(8, 1.5)) % 500_000 for _ in range(3000)]
+    contents = [*map(chance.randbytes, sizes + [3_000_000] * 16), *[b"", b"equal"] * 20]
+    for number, content in enumerate(contents):
+        name = chance.choice(["{}.fits", ".{}", "低频-{}.tmp"]).format(number)
+        (chance.choice(folders) / name).write_bytes(content)
 
 
 @pytest.mark.parametrize("site", ["/dev/shm" if ROOMY else None], indirect=True)
@@ -34,15 +46,7 @@ def test_a_tree_crosses_the_chain_whole_while_relays_are_killed(site):
         archive.mkdir()
 
     out, chance = telescope.folder / "out", random.Random(2)
-    shutil.copytree(
-        "/usr/include",
-        out,
-        ignore=lambda folder, names: [n for n in names if Path(folder, n).is_symlink()],
-    )
-    for number in range(16):
-        (chance.choice([out, out / "linux"]) / f"{number}.fits").write_bytes(
-            chance.randbytes(3_000_000)
-        )
+    make_tree(out, chance)
     sent = tree(out)
 
     relays = [relay.start() for relay in (telescope, hub, *centres)]
