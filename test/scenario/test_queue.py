@@ -3,6 +3,7 @@
 import json
 import os
 import resource
+import shutil
 import signal
 import struct
 import subprocess
@@ -197,8 +198,10 @@ def test_truncation_while_in_use_is_explained(site, node):
     assert writer.returncode == 1
 
 
-@pytest.mark.skipif("PQRELAY_TEST_LARGE" not in os.environ, reason="needs 10 GB of disk")
+@pytest.mark.skipif("PQRELAY_TEST_LARGE" not in os.environ, reason="PQRELAY_TEST_LARGE is not set")
 def test_a_product_and_a_queue_over_4_gib(site, node):
+    if shutil.disk_usage(site.folder).free < 12 << 30:
+        pytest.skip("needs 12 GB of disk")
     on(node, "create", "-c", "-s", "9G")
     with (site.folder / "huge").open("wb") as huge:
         huge.seek(4 << 30)
