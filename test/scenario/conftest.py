@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from harness import Site
+from releases import build_release
 
 
 @pytest.fixture
@@ -18,3 +19,9 @@ def site(request):
             made.close()
         finally:
             shutil.rmtree(made.folder, ignore_errors=True)
+
+
+@pytest.fixture(scope="session")
+def release_1():
+    """The folder in which release 1 is built."""
+    return build_release("14c050c27bab482816539e9536b65d8ddfb27463")

@@ -52,8 +52,8 @@ def assert_no_sanitizer_report(text):
 class Relay:
     """`pqrelay run` in a folder of its own, with NAME and QUEUE filled in."""
 
-    def __init__(self, site, name, lines, queue="size=16M"):
-        self.site, self.name = site, name
+    def __init__(self, site, name, lines, queue="size=16M", program=PQRELAY):
+        self.site, self.name, self.program = site, name, program
         self.folder = site.folder / name
         self.folder.mkdir(exist_ok=True)
         self.config = self.folder / f"{name}.conf"
@@ -70,6 +70,7 @@ class Relay:
     def start(self, wait=True, **popen):
         seen = len(self.log())
         with self.log_file.open("ab") as log:
+            popen.setdefault("program", self.program)
             self.process = self.site.spawn("run", self.config, stdout=log, stderr=log, **popen)
         if wait:
             until(
@@ -101,23 +102,27 @@ class Relay:
     def wait_for_log(self, text):
         until(lambda: text in self.log(), f"{text!r} in the log of {self.name}")
 
+    def json_lines(self, *words):
+        return self.site.json_lines(*words, "--json", program=self.program)
+
     def insert(self, product_id, content=b"x", *flags):
-        self.site.run("insert", "-q", self.queue, "-p", product_id, *flags, "-", input=content)
+        words = ("insert", "-q", self.queue, "-p", product_id, *flags, "-")
+        self.site.run(*words, input=content, program=self.program)
 
     def products(self, *flags):
-        return self.site.json_lines("list", "-q", self.queue, "--json", *flags)
+        return self.json_lines("list", "-q", self.queue, *flags)
 
     def ids(self):
         return [product["id"] for product in self.products()]
 
     def stat(self):
-        return self.site.json_lines("stat", "-q", self.queue, "--json")[0]
+        return self.json_lines("stat", "-q", self.queue)[0]
 
     def gaps(self):
-        return self.site.json_lines("gaps", "-q", self.queue, "--json")
+        return self.json_lines("gaps", "-q", self.queue)
 
     def status(self):
-        return self.site.json_lines("status", self.config, "--json")[0]
+        return self.json_lines("status", self.config)[0]
 
 
 class Site:
