@@ -7,69 +7,16 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "relay/status/hold_problems.h"
 #include "relay/status/json.h"
 
-#include <ctype.h>
 #include <fcntl.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #define RECENT_ERROR (15 * MINUTE)
 #define RECENT_GAP HOUR
 #define FAR_BEHIND (5 * MINUTE)
-#define FULL_SOON (6 * HOUR)
-
-typedef struct verdicts {
-    const snapshot *look;
-    json_t *faults, *warnings;
-} verdicts;
-
-typedef enum level { WARNING, FAULT } level;
-
-/* Takes `remedy`. */
-PRINTF_LIKE(6, 7)
-static void report(verdicts *found, level how, const char *code, const char *subject, char *remedy,
-                   const char *format, ...)
-{
-    char message[2048];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
-    json_array_append_new(how == FAULT ? found->faults : found->warnings,
-                          json_pack("{ss ss so so so}", "level", how == FAULT ? "fault" : "warning",
-                                    "code", code, "subject", json_of_text(subject), "message",
-                                    json_of_text(message), "remedy", json_of_text(remedy)));
-    free(remedy);
-}
-
-static shown since(const verdicts *found, int64_t time)
-{
-    return show_duration(MAX(found->look->now - time, SECOND) / SECOND * SECOND);
-}
-
-typedef struct cause {
-    char text[BOARD_ERROR_SIZE];
-} cause;
-
-/* An error reads "cause", or "cause; remedy". */
-static cause cause_of(const char *error)
-{
-    cause out;
-    text_copy(out.text, sizeof out.text, *error ? error : "no cause is known yet");
-    char *end = strstr(out.text, "; ");
-    if (end)
-        *end = '\0';
-    return out;
-}
-
-/* The error's own remedy, or else a general one. The caller frees it. */
-static char *remedy_of(const char *error, const char *general)
-{
-    const char *end = strstr(error, "; ");
-    return must_copy(end ? end + 2 : general);
-}
 
 static void check_queue(verdicts *found)
 {
@@ -155,78 +102,6 @@ static void check_worker(verdicts *found, const board_entry *worker)
         report(found, WARNING, "worker_error", name,
                remedy_of(worker->last_error, "see the log for more"), "%s, %s ago: %s", name,
                since(found, worker->error_time).text, cause_of(worker->last_error).text);
-}
-
-/* For a command that can be pasted into a shell. */
-static void put_word(FILE *out, const char *word)
-{
-    bool plain = true;
-    for (const char *at = word; *at; at++)
-        plain = plain && (isalnum((unsigned char)*at) || strchr("_-./:", *at));
-    fputs(plain ? " " : " '", out);
-    for (; *word; word++)
-        if (*word == '\'')
-            fputs("'\\''", out);
-        else
-            fputc(*word, out);
-    fputs(plain ? "" : "'", out);
-}
-
-static char *hold_remedy(const snapshot *look, const hold_view *hold)
-{
-    const char *first = hold->orphan                            ? "put its line back"
-                        : hold->cursor.kind == PQ_CURSOR_FILING ? "get its filing going"
-                        : hold->connected ? "see why it is slow, with pqrelay status there"
-                                          : "bring it back";
-    char *text;
-    size_t size;
-    FILE *out = must_open_text(&text, &size);
-    fprintf(out, "%s, or give up what it holds with: pqrelay release", first);
-    put_word(out, look->config->path);
-    put_word(out, hold->cursor.name);
-    fclose(out);
-    return text;
-}
-
-static char *hold_outlook(const hold_view *hold)
-{
-    const pq_lag *held = &hold->cursor.lag;
-    if (hold->cursor.blocking)
-        return must_format("the queue is full and sources are waiting (%s held)",
-                           show_size(held->bytes).text);
-    if (!held->products)
-        return must_copy("nothing is held for it yet");
-    if (hold->until_full < 0)
-        return must_format("%s is held for it", show_size(held->bytes).text);
-    return must_format("the queue is full in %s%s",
-                       show_duration(MAX(hold->until_full / SECOND, 1) * SECOND).text,
-                       hold->gives_way ? ", and hold-max then drops its oldest products" : "");
-}
-
-static void check_hold(verdicts *found, const hold_view *hold)
-{
-    const snapshot *look = found->look;
-    bool blocking = hold->cursor.blocking;
-    bool filling = hold->until_full >= 0 && hold->until_full < FULL_SOON;
-    if (hold->connected && !blocking && !filling)
-        return;
-    const char *code = "hold_behind", *doing = "is behind by";
-    int64_t span = hold->age;
-    if (hold->orphan)
-        code = "hold_orphaned", doing = "has no line in the config, and has been away";
-    else if (!hold->connected)
-        code = "hold_away", doing = "has been away";
-    else if (!hold->advancing)
-        doing = "has not advanced for", span = MIN(span, look->now - hold->cursor.moved);
-    if (!hold->connected)
-        span = hold->away;
-
-    bool stuck = blocking && !hold->advancing;
-    char *outlook = hold_outlook(hold);
-    report(found, stuck ? FAULT : WARNING, stuck ? "hold_blocking" : code, hold->cursor.name,
-           hold_remedy(look, hold), "hold %s %s %s; %s", hold->cursor.name, doing,
-           since(found, look->now - span).text, outlook);
-    free(outlook);
 }
 
 static char *title_of(const snapshot *look, const board_entry *link)

@@ -2,6 +2,7 @@ librelay_a_SOURCES += %D%/board.c %D%/board.h %D%/board_file.c %D%/board_file.h
 librelay_a_SOURCES += %D%/json.c %D%/json.h %D%/fields.c %D%/fields.h
 librelay_a_SOURCES += %D%/capacity.c %D%/capacity.h
 librelay_a_SOURCES += %D%/snapshot.c %D%/snapshot.h %D%/diagnosis.c %D%/diagnosis.h
+librelay_a_SOURCES += %D%/problems.c %D%/problems.h %D%/hold_problems.c %D%/hold_problems.h
 librelay_a_SOURCES += %D%/report.c %D%/report.h %D%/metrics.c %D%/metrics.h
 librelay_a_SOURCES += %D%/traffic.c %D%/traffic.h %D%/history.c %D%/history.h
 librelay_a_SOURCES += %D%/opentsdb.c %D%/opentsdb.h %D%/monitor.c %D%/monitor.h

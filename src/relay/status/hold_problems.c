@@ -1,0 +1,82 @@
+/* See hold_problems.h. */
+#include "relay/status/hold_problems.h"
+
+#include "base/alloc.h"
+#include "base/bytes.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+#define FULL_SOON (6 * HOUR)
+
+/* For a command that can be pasted into a shell. */
+static void put_word(FILE *out, const char *word)
+{
+    bool plain = true;
+    for (const char *at = word; *at; at++)
+        plain = plain && (isalnum((unsigned char)*at) || strchr("_-./:", *at));
+    fputs(plain ? " " : " '", out);
+    for (; *word; word++)
+        if (*word == '\'')
+            fputs("'\\''", out);
+        else
+            fputc(*word, out);
+    fputs(plain ? "" : "'", out);
+}
+
+static char *hold_remedy(const snapshot *look, const hold_view *hold)
+{
+    const char *first = hold->orphan                            ? "put its line back"
+                        : hold->cursor.kind == PQ_CURSOR_FILING ? "get its filing going"
+                        : hold->connected ? "see why it is slow, with pqrelay status there"
+                                          : "bring it back";
+    char *text;
+    size_t size;
+    FILE *out = must_open_text(&text, &size);
+    fprintf(out, "%s, or give up what it holds with: pqrelay release", first);
+    put_word(out, look->config->path);
+    put_word(out, hold->cursor.name);
+    fclose(out);
+    return text;
+}
+
+static char *hold_outlook(const hold_view *hold)
+{
+    const pq_lag *held = &hold->cursor.lag;
+    if (hold->cursor.blocking)
+        return must_format("the queue is full and sources are waiting (%s held)",
+                           show_size(held->bytes).text);
+    if (!held->products)
+        return must_copy("nothing is held for it yet");
+    if (hold->until_full < 0)
+        return must_format("%s is held for it", show_size(held->bytes).text);
+    return must_format("the queue is full in %s%s",
+                       show_duration(MAX(hold->until_full / SECOND, 1) * SECOND).text,
+                       hold->gives_way ? ", and hold-max then drops its oldest products" : "");
+}
+
+void check_hold(verdicts *found, const hold_view *hold)
+{
+    const snapshot *look = found->look;
+    bool blocking = hold->cursor.blocking;
+    bool filling = hold->until_full >= 0 && hold->until_full < FULL_SOON;
+    if (hold->connected && !blocking && !filling)
+        return;
+    const char *code = "hold_behind", *doing = "is behind by";
+    int64_t span = hold->age;
+    if (hold->orphan)
+        code = "hold_orphaned", doing = "has no line in the config, and has been away";
+    else if (!hold->connected)
+        code = "hold_away", doing = "has been away";
+    else if (!hold->advancing)
+        doing = "has not advanced for", span = MIN(span, look->now - hold->cursor.moved);
+    if (!hold->connected)
+        span = hold->away;
+
+    bool stuck = blocking && !hold->advancing;
+    char *outlook = hold_outlook(hold);
+    report(found, stuck ? FAULT : WARNING, stuck ? "hold_blocking" : code, hold->cursor.name,
+           hold_remedy(look, hold), "hold %s %s %s; %s", hold->cursor.name, doing,
+           since(found, look->now - span).text, outlook);
+    free(outlook);
+}

@@ -1,0 +1,46 @@
+/* See problems.h. */
+#include "relay/status/problems.h"
+
+#include "base/alloc.h"
+#include "base/bytes.h"
+#include "base/text.h"
+#include "relay/status/json.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+
+void report(verdicts *found, level how, const char *code, const char *subject, char *remedy,
+            const char *format, ...)
+{
+    char message[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    json_array_append_new(how == FAULT ? found->faults : found->warnings,
+                          json_pack("{ss ss so so so}", "level", how == FAULT ? "fault" : "warning",
+                                    "code", code, "subject", json_of_text(subject), "message",
+                                    json_of_text(message), "remedy", json_of_text(remedy)));
+    free(remedy);
+}
+
+shown since(const verdicts *found, int64_t time)
+{
+    return show_duration(MAX(found->look->now - time, SECOND) / SECOND * SECOND);
+}
+
+cause cause_of(const char *error)
+{
+    cause out;
+    text_copy(out.text, sizeof out.text, *error ? error : "no cause is known yet");
+    char *end = strstr(out.text, "; ");
+    if (end)
+        *end = '\0';
+    return out;
+}
+
+char *remedy_of(const char *error, const char *general)
+{
+    const char *end = strstr(error, "; ");
+    return must_copy(end ? end + 2 : general);
+}
