@@ -145,11 +145,22 @@ bool attribute_number(const pq_info *info, const char *key, int64_t *value)
     return false;
 }
 
-file_attributes attributes_of_file(const struct stat *status)
+static void add_unless_zero(file_attributes *to, const char *key, long value)
+{
+    size_t used = strlen(to->text);
+    if (value)
+        snprintf(to->text + used, sizeof to->text - used, "%s=%ld\n", key, value);
+}
+
+file_attributes attributes_of_file(const struct stat *status, privacy folders)
 {
     file_attributes out = {.mtime =
                                status->st_mtim.tv_sec * SECOND + status->st_mtim.tv_nsec / 1000};
     snprintf(out.text, sizeof out.text, "mtime=%" PRId64 "\nmode=0%o\n", out.mtime,
-             status->st_mode & 0777);
+             status->st_mode & 0777 & ~folders.closed);
+    add_unless_zero(&out, "ns", status->st_mtim.tv_nsec % 1000);
+    add_unless_zero(&out, "sparse", status->st_blocks < status->st_size / S_BLKSIZE);
+    add_unless_zero(&out, "no-group", folders.group_depth);
+    add_unless_zero(&out, "no-others", folders.others_depth);
     return out;
 }

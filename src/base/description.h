@@ -3,6 +3,8 @@
  */
 #pragma once
 
+#include "base/privacy.h"
+
 #include <pqrelay/product.h>
 
 #include <stdbool.h>
@@ -28,15 +30,15 @@ size_t description_encode(const pq_info *info, void *to);
  * fails its checksum. The strings of *info point into `from`. */
 size_t description_decode(const void *from, size_t available, pq_info *info);
 
-/* Finds an attribute whose value is an integer, in C's notation. The sources set "mtime"
- * (microseconds, decimal) and "mode" (permission bits, octal with a leading 0). */
+/* Finds an attribute whose value is an integer, in C's notation. doc/protocol.md lists those
+ * that files carry. */
 bool attribute_number(const pq_info *info, const char *key, int64_t *value);
 
 struct stat;
 typedef struct file_attributes {
-    char text[64];
+    char text[160];
     int64_t mtime;
 } file_attributes;
 
-/* The attributes that a file's product carries. */
-file_attributes attributes_of_file(const struct stat *status);
+/* The attributes that a file's product carries. Its mode is less what its folders forbid. */
+file_attributes attributes_of_file(const struct stat *status, privacy folders);

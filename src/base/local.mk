@@ -15,6 +15,7 @@ libqueue_la_SOURCES += \
 	%D%/pattern.c %D%/pattern.h \
 	%D%/pattern_cost.c %D%/pattern_cost.h \
 	%D%/position.h \
+	%D%/privacy.c %D%/privacy.h \
 	%D%/selector.c %D%/selector.h \
 	%D%/text.c %D%/text.h \
 	%D%/thread.c %D%/thread.h \

@@ -1,8 +1,11 @@
 #include "cli/paths.h"
 
+#include "base/alloc.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <fts.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -25,6 +28,28 @@ static bool report(const path_visitor *visitor, const char *path, const char *ca
     return true;
 }
 
+/* For a file that is named by itself: the folders that its path names. */
+static privacy privacy_of_path(const char *path)
+{
+    privacy folders = {0};
+    char *folder = must_copy(path);
+    for (char *slash; (slash = strrchr(folder, '/')) && slash > folder;) {
+        struct stat status;
+        *slash = '\0';
+        folders = privacy_of_top(folders, stat(folder, &status) == 0 ? status.st_mode : 0);
+    }
+    free(folder);
+    return folders;
+}
+
+/* The walk keeps each folder's status until it has left that folder. */
+static privacy privacy_inside(const FTSENT *folder)
+{
+    mode_t mode = folder->fts_statp->st_mode;
+    return folder->fts_level ? privacy_of_folder(privacy_inside(folder->fts_parent), mode)
+                             : privacy_of_top((privacy){0}, mode);
+}
+
 static bool visit_file(const FTSENT *entry, size_t root_length, const path_visitor *visitor)
 {
     const char *path = entry->fts_path, *id = path;
@@ -34,12 +59,16 @@ static bool visit_file(const FTSENT *entry, size_t root_length, const path_visit
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | (entry->fts_level ? O_NOFOLLOW : 0));
     struct stat status;
     bool go_on;
-    if (fd < 0 || fstat(fd, &status) != 0)
+    if (fd < 0 || fstat(fd, &status) != 0) {
         go_on = report(visitor, path, strerror(errno));
-    else if (!S_ISREG(status.st_mode))
+    } else if (!S_ISREG(status.st_mode)) {
         go_on = report(visitor, path, "not a regular file");
-    else
-        go_on = visitor->file(visitor->context, fd, &status, path, id);
+    } else {
+        privacy folders =
+            entry->fts_level ? privacy_inside(entry->fts_parent) : privacy_of_path(path);
+        file_attributes attributes = attributes_of_file(&status, folders);
+        go_on = visitor->file(visitor->context, fd, &status, &attributes, path, id);
+    }
     if (fd >= 0)
         close(fd);
     return go_on;

@@ -1,6 +1,7 @@
 /* The files that `insert` and `send` are given. */
 #pragma once
 
+#include "base/description.h"
 #include "base/error.h"
 
 #include <stdbool.h>
@@ -8,8 +9,8 @@
 
 typedef struct path_visitor {
     /* A regular file, open for reading until this returns. False stops the walk. */
-    bool (*file)(void *context, int fd, const struct stat *status, const char *path,
-                 const char *id);
+    bool (*file)(void *context, int fd, const struct stat *status,
+                 const file_attributes *attributes, const char *path, const char *id);
     /* What cannot be taken: missing, unreadable, or no regular file. */
     void (*fault)(void *context, const char *message);
     void *context;

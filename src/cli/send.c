@@ -33,16 +33,15 @@ static void note_fault(void *context, const char *message)
     self->failed++;
 }
 
-static bool send_file(void *context, int fd, const struct stat *status, const char *path,
-                      const char *id)
+static bool send_file(void *context, int fd, const struct stat *status,
+                      const file_attributes *attributes, const char *path, const char *id)
 {
     sending *self = context;
-    file_attributes attributes = attributes_of_file(status);
     pq_info info = self->model;
     info.id = info.id ? info.id : id;
     info.size = (uint64_t)status->st_size;
-    info.version = attributes.mtime;
-    info.attributes = attributes.text;
+    info.version = attributes->mtime;
+    info.attributes = attributes->text;
     if (link_upload_file(self->upload, &info, fd, &self->error) == PQ_OK) {
         self->sent++;
         self->bytes += info.size;

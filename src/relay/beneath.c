@@ -22,17 +22,27 @@ static int descend(int parent, const char *path, size_t start, size_t end, benea
     int fd = openat(parent, name, FOLDER | O_NOFOLLOW);
     if (fd >= 0 || errno != ENOENT || !may_make)
         return fd;
-    if (!may_make(context, path, end))
+    mode_t mode = may_make(context, path, end);
+    if (!mode)
         errno = ENOTDIR;
-    else if (mkdirat(parent, name, 0777) == 0 || errno == EEXIST)
+    else if (mkdirat(parent, name, mode) == 0 || errno == EEXIST)
         return openat(parent, name, FOLDER | O_NOFOLLOW);
     return -1;
 }
 
-int beneath_open(const char *top, const char *path, size_t length, beneath_maker *may_make,
-                 void *context)
+/* A folder that cannot be examined counts as closed. */
+static mode_t mode_of(int fd)
+{
+    struct stat status;
+    return fstat(fd, &status) == 0 ? status.st_mode : 0;
+}
+
+static int walk(const char *top, const char *path, size_t length, beneath_maker *may_make,
+                void *context, privacy *folders)
 {
     int fd = open(top, FOLDER);
+    if (folders && fd >= 0)
+        *folders = privacy_of_top((privacy){0}, mode_of(fd));
     for (size_t start = 0; fd >= 0 && start < length;) {
         size_t end = start + strcspn(path + start, "/");
         int parent = fd;
@@ -40,9 +50,22 @@ int beneath_open(const char *top, const char *path, size_t length, beneath_maker
         int cause = errno;
         close(parent);
         errno = cause;
+        if (folders && fd >= 0)
+            *folders = privacy_of_folder(*folders, mode_of(fd));
         start = end + 1;
     }
     return fd;
+}
+
+int beneath_open(const char *top, const char *path, size_t length, beneath_maker *may_make,
+                 void *context)
+{
+    return walk(top, path, length, may_make, context, NULL);
+}
+
+int beneath_open_source(const char *top, const char *path, size_t length, privacy *folders)
+{
+    return walk(top, path, length, NULL, NULL, folders);
 }
 
 size_t beneath_folder_length(const char *path)

@@ -95,8 +95,9 @@ static void attributes_are_found_by_their_whole_key(void **state)
     assert_true(attribute_number(&sample, "mtime", &value) && value == -5);
     assert_false(attribute_number(&sample, "format", &value));
     assert_false(attribute_number(&sample, "mod", &value));
-    struct stat file = {.st_mode = S_IFREG | S_ISUID | 0755, .st_mtim = {2, 3000}};
-    assert_string_equal(attributes_of_file(&file).text, "mtime=2000003\nmode=0755\n");
+    struct stat file = {.st_mode = S_IFREG | S_ISUID | 0755, .st_mtim = {2, 3007}};
+    assert_string_equal(attributes_of_file(&file, privacy_of_folder((privacy){0}, 0750)).text,
+                        "mtime=2000003\nmode=0750\nns=7\nno-others=1\n");
 }
 
 static void a_gap_reads_back_and_any_change_is_seen_but_for_hops(void **state)

@@ -9,7 +9,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <libgen.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -70,19 +69,18 @@ static void take_small(gathering *files, pq_info *info, int fd, const struct sta
     }
 }
 
-static bool take_file(void *context, int fd, const struct stat *status, const char *path,
-                      const char *below)
+static bool take_file(void *context, int fd, const struct stat *status,
+                      const file_attributes *attributes, const char *path, const char *below)
 {
     gathering *files = context;
     intake *in = files->in;
-    file_attributes attributes = attributes_of_file(status);
     pq_info info = in->model;
     char *joined =
         info.id && strcmp(path, files->root) != 0 ? must_format("%s/%s", info.id, below) : NULL;
     info.id = joined ? joined : info.id ? info.id : below;
     info.size = (uint64_t)status->st_size;
-    info.version = attributes.mtime ? attributes.mtime : 1; /* 0 would mean now */
-    info.attributes = attributes.text;
+    info.version = attributes->mtime ? attributes->mtime : 1; /* 0 would mean now */
+    info.attributes = attributes->text;
     in->model.number++;
     if (strlen(info.id) > PQ_ID_MAX) {
         intake_fail(in, "%.200s...: an id takes at most %d bytes", info.id, PQ_ID_MAX);
@@ -132,17 +130,17 @@ static bool spool(intake *in, int fd, pq_info *info)
 
 static void take_long_stdin(intake *in, pq_info *info)
 {
-    char *folder = must_copy(pq_path(in->queue));
-    int fd = open(dirname(folder), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    char *name = must_format("%s.stdin-XXXXXX", pq_path(in->queue));
+    int fd = mkostemp(name, O_CLOEXEC);
     uint64_t unread;
     pq_draft *draft;
-    if (fd < 0)
+    if (fd < 0 || unlink(name) != 0)
         intake_fail(in, "cannot make a temporary file beside the queue: %s", strerror(errno));
     else if (spool(in, fd, info) && (draft = intake_copy(in, info, 0, fd, &unread)))
         intake_commit(in, draft, info);
     if (fd >= 0)
         close(fd);
-    free(folder);
+    free(name);
 }
 
 void intake_stdin(intake *in)

@@ -120,11 +120,13 @@ void filer_close(filer *files)
 }
 
 /* A file that is still on its way has first claim to its name. */
-static bool is_free_for_folder(void *context, const char *path, size_t length)
+static mode_t is_free_for_folder(void *context, const char *path, size_t length)
 {
     const filer *files = context;
     return !group_has_path(&files->groups[0], path, length) &&
-           !group_has_path(&files->groups[1], path, length);
+                   !group_has_path(&files->groups[1], path, length)
+               ? 0777
+               : 0;
 }
 
 static bool is_manifest(const filer *files, const char *path)

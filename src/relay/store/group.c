@@ -133,10 +133,10 @@ static bool sync_names(const group *files)
     return true;
 }
 
-static bool always(void *context, const char *path, size_t length)
+static mode_t always(void *context, const char *path, size_t length)
 {
     (void)context, (void)path, (void)length;
-    return true;
+    return 0777;
 }
 
 static bool give_name(group *files, group_file *file, const char *temporary)

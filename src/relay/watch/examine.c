@@ -107,7 +107,7 @@ static bool note_intent(source *from, candidate *ready, ledger_row *row)
         ready->version = row->version;
         return true;
     }
-    int64_t mtime = MAX(attributes_of_file(&ready->status).mtime, 1); /* version 0 means unset */
+    int64_t mtime = MAX(ready->attributes.mtime, 1); /* version 0 means unset */
     ready->version = row->state ? MAX(mtime, row->version + 1) : mtime;
     *row = (ledger_row){.seen = now, .version = ready->version, .state = LEDGER_INTENDED};
     text_copy(row->path, sizeof row->path, ready->file->path);
@@ -154,6 +154,7 @@ examine_verdict examine(source *from, pending_file *file, candidate *ready)
         return drop(from, file);
     if ((ready->fd = source_open(from, file->path)) < 0)
         return fail(from, file, errno);
+    ready->attributes = attributes_of_file(&ready->status, from->folder_privacy);
     examine_verdict verdict = examine_open(from, ready, &row);
     if (verdict != EXAMINE_SEND)
         close(ready->fd);

@@ -1,6 +1,7 @@
 /* Decides whether a pending file is to be sent now, and as which version. */
 #pragma once
 
+#include "base/description.h"
 #include "relay/watch/source.h"
 
 typedef enum examine_verdict {
@@ -14,6 +15,7 @@ typedef struct candidate {
     pending_file *file;
     int fd; /* the caller closes it */
     struct stat status;
+    file_attributes attributes;
     int64_t version;
 } candidate;
 

@@ -31,7 +31,6 @@ struct intake {
     size_t count, used;
     candidate *owners[BATCH_FILES];
     pq_item items[BATCH_FILES];
-    file_attributes attributes[BATCH_FILES];
     char buffer[BUFFER_SIZE];
 };
 
@@ -49,14 +48,13 @@ void intake_free(intake *work)
     free(work);
 }
 
-static pq_info describe(const source *from, const candidate *ready, file_attributes *attributes)
+static pq_info describe(const source *from, const candidate *ready)
 {
-    *attributes = attributes_of_file(&ready->status);
     return (pq_info){.id = ready->file->path,
                      .feed = from->feed.name,
                      .feed_mask = from->feed.mask,
                      .origin = from->self->config->name,
-                     .attributes = attributes->text,
+                     .attributes = ready->attributes.text,
                      .size = (uint64_t)ready->status.st_size,
                      .version = ready->version,
                      .digest_kind = from->options->digest_kind,
@@ -136,8 +134,8 @@ static void buffer_file(intake *work, candidate *ready)
     if (!was_read_whole(work, ready, count < 0 ? PQ_SYSTEM : (size_t)count < size ? PQ_END : PQ_OK))
         return;
     work->owners[at] = ready;
-    work->items[at] = (pq_item){.info = describe(work->from, ready, &work->attributes[at]),
-                                .content = work->buffer + work->used};
+    work->items[at] =
+        (pq_item){.info = describe(work->from, ready), .content = work->buffer + work->used};
     work->count++;
     work->used += size;
 }
@@ -145,8 +143,7 @@ static void buffer_file(intake *work, candidate *ready)
 static pq_status insert_large(intake *work, const candidate *ready, pq_error *error)
 {
     worker *self = work->from->self;
-    file_attributes attributes;
-    pq_info info = describe(work->from, ready, &attributes);
+    pq_info info = describe(work->from, ready);
     pq_draft *draft;
     pq_status status = PQ_OK;
     if (info.size > BATCH_BYTES) /* `resend` must not wait for this */

@@ -15,7 +15,8 @@ int source_folder(source *from, const char *path)
     if (from->folder && strncmp(from->folder, path, length) == 0 && !from->folder[length])
         return from->folder_fd;
     source_rest(from);
-    from->folder_fd = beneath_open(from->options->directory, path, length, NULL, NULL);
+    from->folder_fd =
+        beneath_open_source(from->options->directory, path, length, &from->folder_privacy);
     if (from->folder_fd >= 0)
         from->folder = must_format("%.*s", (int)length, path);
     return from->folder_fd;

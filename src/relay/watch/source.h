@@ -1,6 +1,7 @@
 /* The watched directory, with what all of the watcher's parts share. Paths are relative to it. */
 #pragma once
 
+#include "base/privacy.h"
 #include "relay/daemon/worker.h"
 #include "relay/watch/filter.h"
 #include "relay/watch/ledger.h"
@@ -16,6 +17,7 @@ typedef struct source {
     bool remote;  /* other hosts may write it: no events, no leases, and another clock */
     char *folder; /* the one that is open; NULL if none is */
     int folder_fd;
+    privacy folder_privacy;
 } source;
 
 /* A descriptor for the folder of `path`, which lasts until the next call. -1, with errno set. */
