@@ -13,8 +13,10 @@ struct selector {
     selector *earlier;
     pattern *wanted, *unwanted;
     bool excludes;
-    char *
-        text; /* of this clause and the earlier ones: three fields each, as "LENGTH:BYTES" or "-" */
+    bool widens, widened; /* it is an alternative to the clause before; the next is one to it */
+    /* Of this clause and the earlier ones: three fields each, as "LENGTH:BYTES" or "-", after a
+     * "|" if it widens. */
+    char *text;
     feed_set feeds;
 };
 
@@ -25,7 +27,7 @@ static pq_status write_text(selector *clause, const char *earlier, const char *c
     FILE *text = open_memstream(&clause->text, &size);
     if (!text)
         return error_system(error, "cannot make a selection");
-    fputs(earlier, text);
+    fprintf(text, "%s%s", earlier, clause->widens ? "|" : "");
     for (int i = 0; i < 3; i++) {
         if (fields[i])
             fprintf(text, "%zu:%s", strlen(fields[i]), fields[i]);
@@ -35,13 +37,14 @@ static pq_status write_text(selector *clause, const char *earlier, const char *c
     return fclose(text) ? error_system(error, "cannot make a selection") : PQ_OK;
 }
 
-pq_status selector_add(selector **selection, const char *feeds, const char *wanted,
-                       const char *unwanted, unsigned flags, pq_error *error)
+static pq_status add(selector **selection, bool widens, const char *feeds, const char *wanted,
+                     const char *unwanted, unsigned flags, pq_error *error)
 {
     selector *clause = calloc(1, sizeof *clause);
     if (!clause)
         return error_system(error, "cannot make a selection");
     clause->excludes = unwanted != NULL;
+    clause->widens = widens && *selection;
     pq_status status = feed_set_parse(feeds ? feeds : "ANY", &clause->feeds, error);
     if (status == PQ_OK)
         status = pattern_compile(wanted, flags, &clause->wanted, error);
@@ -54,37 +57,83 @@ pq_status selector_add(selector **selection, const char *feeds, const char *want
         selector_free(clause);
         return status;
     }
+    if (clause->widens)
+        (*selection)->widened = true;
     clause->earlier = *selection;
     *selection = clause;
     return PQ_OK;
 }
 
+pq_status selector_add(selector **selection, const char *feeds, const char *wanted,
+                       const char *unwanted, unsigned flags, pq_error *error)
+{
+    return add(selection, false, feeds, wanted, unwanted, flags, error);
+}
+
+pq_status selector_widen(selector **selection, const char *feeds, const char *wanted,
+                         const char *unwanted, pq_error *error)
+{
+    return add(selection, true, feeds, wanted, unwanted, 0, error);
+}
+
+/* Whether each clause, or an alternative to it, passes the test. */
+static inline bool all_pass(const selector *selection,
+                            bool test(const selector *clause, const void *subject),
+                            const void *subject)
+{
+    bool passed = false;
+    for (const selector *clause = selection; clause; clause = clause->earlier) {
+        passed = passed || test(clause, subject);
+        if (!passed && !clause->widens)
+            return false;
+        passed &= clause->widens;
+    }
+    return true;
+}
+
+static bool has_feed(const selector *clause, const void *info)
+{
+    return feed_set_has(&clause->feeds, info);
+}
+
+/* Among alternatives, the feed and the id must fit the same one. */
+static bool has_id(const selector *clause, const void *subject)
+{
+    const pq_info *info = subject;
+    return (!(clause->widens || clause->widened) || has_feed(clause, info)) &&
+           pattern_matches(clause->wanted, info->id) &&
+           !(clause->excludes && pattern_matches(clause->unwanted, info->id));
+}
+
+static bool overlaps(const selector *clause, const void *feeds)
+{
+    return feed_sets_overlap(&clause->feeds, feeds);
+}
+
 bool selector_matches(const selector *selection, const pq_info *info)
 {
-    for (const selector *clause = selection; clause; clause = clause->earlier)
-        if (!feed_set_has(&clause->feeds, info))
-            return false;
-    for (const selector *clause = selection; clause; clause = clause->earlier)
-        if (!pattern_matches(clause->wanted, info->id) ||
-            (clause->excludes && pattern_matches(clause->unwanted, info->id)))
-            return false;
-    return true;
+    return all_pass(selection, has_feed, info) && all_pass(selection, has_id, info);
 }
 
 bool selector_touches(const selector *selection, const pq_gap *gap)
 {
     feed_set lost;
-    if (!selection || feed_set_parse(gap->feeds, &lost, NULL) != PQ_OK)
-        return true;
-    for (const selector *clause = selection; clause; clause = clause->earlier)
-        if (!feed_sets_overlap(&clause->feeds, &lost))
-            return false;
-    return true;
+    return !selection || feed_set_parse(gap->feeds, &lost, NULL) != PQ_OK ||
+           all_pass(selection, overlaps, &lost);
 }
 
 const char *selector_text(const selector *selection)
 {
     return selection ? selection->text : "";
+}
+
+const char *selector_text_after_first(const selector *selection)
+{
+    size_t length = strlen(selector_text(selection));
+    for (const selector *clause = selection; clause && clause->earlier; clause = clause->earlier)
+        if (!clause->widens)
+            length = strlen(clause->earlier->text);
+    return selector_text(selection) + length;
 }
 
 static bool read_field(const char **text, char **field)
@@ -108,8 +157,10 @@ pq_status selector_parse(const char *text, selector **selection, pq_error *error
     pq_status status = PQ_OK;
     while (*text && status == PQ_OK) {
         char *feeds = NULL, *wanted = NULL, *unwanted = NULL;
+        bool widens = *text == '|';
+        text += widens;
         if (read_field(&text, &feeds) && read_field(&text, &wanted) && read_field(&text, &unwanted))
-            status = selector_add(selection, feeds, wanted, unwanted, 0, error);
+            status = add(selection, widens, feeds, wanted, unwanted, 0, error);
         else
             status = error_set(error, PQ_DAMAGED, "a stored selection is damaged");
         free(feeds);

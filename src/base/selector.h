@@ -1,4 +1,4 @@
-/* Which products a reader wants: those that meet every clause. */
+/* Which products a reader wants: those that meet every clause, or an alternative to it. */
 #pragma once
 
 #include <pqrelay/product.h>
@@ -13,6 +13,11 @@ typedef struct selector selector;
 pq_status selector_add(selector **selection, const char *feeds, const char *wanted,
                        const char *unwanted, unsigned flags, pq_error *error);
 
+/* Adds an alternative to the newest clause: a product need meet only one of them. With a NULL
+ * selector it is the first clause. The patterns are trusted. */
+pq_status selector_widen(selector **selection, const char *feeds, const char *wanted,
+                         const char *unwanted, pq_error *error);
+
 bool selector_matches(const selector *selection, const pq_info *info);
 
 /* Whether the gap's feeds may include selected products. */
@@ -21,5 +26,8 @@ bool selector_touches(const selector *selection, const pq_gap *gap);
 /* The clauses as one string, which selector_parse() reads back. */
 const char *selector_text(const selector *selection);
 pq_status selector_parse(const char *text, selector **selection, pq_error *error);
+
+/* The end of that string: the clauses after the first and its alternatives. */
+const char *selector_text_after_first(const selector *selection);
 
 void selector_free(selector *selection);
