@@ -2,9 +2,12 @@
  * last sync, and at several moments since. A cut takes each sector from any one of those. */
 #include "queue_kit.h"
 
+#include "base/clock.h"
 #include "pq/sync.h"
+#include "relay/link/inlet.h"
 
 #include <errno.h>
+#include <poll.h>
 
 enum { MOMENTS = 16, PRODUCTS = 150, SEEDS = 10 };
 
@@ -20,6 +23,7 @@ static struct {
     omission omitted;
     bool acknowledging;
     int fails_with;
+    uint64_t syncs_played;
 
     uint64_t sizes[PRODUCTS + 1];
     uint64_t sent, acknowledged;
@@ -102,21 +106,57 @@ static void cut_power(void)
         rig.breach = breach;
 }
 
-int fdatasync(int fd) /* NOLINT(readability-inconsistent-declaration-parameter-name) */
+static void play_sync(void)
 {
-    if (rig.fails_with) {
-        errno = rig.fails_with;
-        return -1;
-    }
-    if (!rig.queue || fd != rig.queue->fd)
-        return 0;
+    rig.syncs_played = rig.queue->syncs_begun;
     note_moment();
     cut_power();
     if (rig.omitted != (rig.acknowledging ? ACKNOWLEDGING_SYNCS : QUEUES_OWN_SYNCS)) {
         rig.count = 0;
         note_moment();
     }
+}
+
+int fdatasync(int fd) /* NOLINT(readability-inconsistent-declaration-parameter-name) */
+{
+    if (gettid() != getpid())
+        return 0; /* see play_background_sync() */
+    if (rig.fails_with) {
+        errno = rig.fails_with;
+        return -1;
+    }
+    if (rig.queue && fd == rig.queue->fd)
+        play_sync();
     return 0;
+}
+
+/* A background sync saves the file as it was when the sync began, and nothing that came later. */
+static void play_background_sync(void)
+{
+    if (rig.syncs_played < rig.queue->syncs_begun)
+        play_sync();
+}
+
+static void finish_background_sync(void)
+{
+    struct pollfd ended = {.events = POLLIN};
+    if (pq_synced(rig.queue) == rig.queue->syncs_begun)
+        return;
+    assert_ok(pq_sync_fd(rig.queue, &ended.fd, NULL));
+    assert_int_equal(poll(&ended, 1, -1), 1);
+    assert_ok(pq_sync_finish(rig.queue, NULL));
+}
+
+/* As a receiver asks its sink what it may acknowledge. */
+static void acknowledge(usw_sink *sink, int64_t now)
+{
+    pq_position position = {.seq = rig.acknowledged};
+    int64_t due = INT64_MAX;
+    rig.acknowledging = true;
+    assert_ok(sink->durable(sink, now, &position, &due, NULL));
+    rig.acknowledged = position.seq;
+    play_background_sync();
+    rig.acknowledging = false;
 }
 
 static pq_cursor *cursor_of(pq *queue, pq_cursor_kind kind, const char *name)
@@ -145,7 +185,11 @@ static void relay(unsigned seed, omission omitted)
     pq_cursor *store = cursor_of(queue, PQ_CURSOR_FILING, "store");
     pq_reader *reader;
     assert_ok(pq_reader_new(queue, NULL, 0, &reader, NULL));
+    queue->in_memory = false; /* wherever the file is, sync as on a disk: in a thread */
+    inlet in = {.queue = queue, .cursor = link, .held = true};
+    inlet_open(&in, &(usw_message){0});
     rig.queue = queue;
+    rig.syncs_played = queue->syncs_begun;
     rig.seed = seed;
     rig.omitted = omitted;
     rig.count = 0;
@@ -154,19 +198,25 @@ static void relay(unsigned seed, omission omitted)
     for (uint64_t n = 1; n <= PRODUCTS && !rig.breach; n++) {
         rig.sizes[n] = below(seed % 2 ? 2500 : 300);
         rig.sent = n;
-        while (kit_arrive(queue, n, rig.sizes[n]) == PQ_BUSY || below(8) == 0)
+        while (kit_arrive(queue, n, rig.sizes[n]) == PQ_BUSY || below(8) == 0) {
+            play_background_sync();
+            finish_background_sync();
             file_some(reader, store);
-        assert_ok(pq_cursor_move(link, &(pq_position){.queue_id = {1}, .seq = n}, NULL));
-        if ((rig.acknowledging = below(10) == 0)) {
-            assert_ok(pq_sync(queue, NULL));
-            rig.acknowledged = pq_cursor_durable(link).seq;
-            assert_int_equal(rig.acknowledged, n);
         }
-        rig.acknowledging = false;
+        play_background_sync();
+        assert_ok(
+            in.sink.advance(&in.sink, &(pq_position){.queue_id = {1}, .seq = n}, false, NULL));
+        for (uint64_t turns = below(3); turns > 0; turns--) {
+            if (below(2) == 0)
+                finish_background_sync();
+            acknowledge(&in.sink, (int64_t)n * SECOND);
+        }
         note_moment();
         cut_power();
     }
+    assert_true(rig.breach || rig.acknowledged > PRODUCTS / 2);
     rig.queue = NULL;
+    inlet_close(&in);
     pq_reader_close(reader);
     pq_cursor_close(link);
     pq_cursor_close(store);
