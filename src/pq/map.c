@@ -2,6 +2,7 @@
 
 #include "base/checksum.h"
 #include "base/error.h"
+#include "pq/seat.h"
 #include "pq/space.h"
 
 #include <stdlib.h>
@@ -131,8 +132,7 @@ void handle_free(pq *queue)
 {
     if (queue->map)
         munmap(queue->map, queue->layout.end);
-    if (queue->fd >= 0)
-        close(queue->fd);
+    seat_file_close(queue);
     hasher_free(queue->hashing);
     free(queue->staging);
     free(queue->path);

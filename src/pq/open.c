@@ -49,8 +49,7 @@ static bool was_replaced(const pq *queue)
 pq_status attach_enter(pq *queue, bool alone, pq_error *error)
 {
     for (;;) {
-        queue->fd = open(queue->path, O_RDWR | O_CLOEXEC | O_NOCTTY);
-        if (queue->fd < 0 && errno == ENOENT)
+        if (!seat_file_open(queue) && errno == ENOENT)
             return error_set(error, PQ_NOT_FOUND,
                              "there is no queue %s: make one with \"pqrelay create\"", queue->path);
         if (queue->fd < 0)
@@ -61,7 +60,7 @@ pq_status attach_enter(pq *queue, bool alone, pq_error *error)
             return status;
         if (!was_replaced(queue))
             break;
-        close(queue->fd);
+        seat_file_close(queue);
     }
     if (alone && seats_taken(queue->fd))
         return error_set(error, PQ_BUSY,
@@ -229,7 +228,7 @@ static bool gate_try_briefly(const pq *queue)
 
 void pq_close(pq *queue)
 {
-    if (!queue)
+    if (!queue || queue->fd < 0) /* a forked child's copy has nothing left to close */
         return;
     syncing_close(queue);
     sigset_t signals;

@@ -17,6 +17,7 @@ typedef struct pinned_range {
 struct pq {
     char *path;
     int fd;
+    pq *next_opened; /* see seat_file_open() */
     bool in_memory;
     pq_options options;
     file_identity identity;

@@ -3,10 +3,75 @@
 #include "base/clock.h"
 #include "base/error.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <unistd.h>
 
 enum { GATE_BYTE = 0, FIRST_SEAT_BYTE = 1, OCCUPANT_LIMIT = 1 << 21 };
+
+/* Linux has no close-on-fork, so the process keeps a list. */
+static struct {
+    pthread_once_t once;
+    int hook_errno;
+    pthread_mutex_t lock;
+    pq *first;
+} opened = {.once = PTHREAD_ONCE_INIT, .lock = PTHREAD_MUTEX_INITIALIZER};
+
+static void lock_list(void)
+{
+    pthread_mutex_lock(&opened.lock);
+}
+
+static void unlock_list(void)
+{
+    pthread_mutex_unlock(&opened.lock);
+}
+
+static void close_in_child(void)
+{
+    for (pq *queue = opened.first; queue; queue = queue->next_opened) {
+        close(queue->fd);
+        queue->fd = -1;
+    }
+    opened.first = NULL;
+    unlock_list();
+}
+
+static void hook_fork(void)
+{
+    opened.hook_errno = pthread_atfork(lock_list, unlock_list, close_in_child);
+}
+
+bool seat_file_open(pq *queue)
+{
+    pthread_once(&opened.once, hook_fork);
+    errno = opened.hook_errno;
+    if (errno)
+        return false;
+    lock_list();
+    queue->fd = open(queue->path, O_RDWR | O_CLOEXEC | O_NOCTTY);
+    if (queue->fd >= 0) {
+        queue->next_opened = opened.first;
+        opened.first = queue;
+    }
+    unlock_list();
+    return queue->fd >= 0;
+}
+
+void seat_file_close(pq *queue)
+{
+    lock_list();
+    pq **link = &opened.first;
+    while (*link && *link != queue)
+        link = &(*link)->next_opened;
+    if (*link)
+        *link = queue->next_opened;
+    if (queue->fd >= 0)
+        close(queue->fd);
+    queue->fd = -1;
+    unlock_list();
+}
 
 static bool set_byte(int fd, off_t byte, short type)
 {

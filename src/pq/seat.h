@@ -5,6 +5,14 @@
 
 #include "pq/queue.h"
 
+/* From here on, the file's bytes are for others to lock. */
+enum { SEAT_BYTES_END = 1 << 16 };
+
+/* Opens queue->fd, or sets errno. A forked child closes its copy at once, since that would keep the
+ * locks of a parent that has died. Closing accepts any handle. */
+bool seat_file_open(pq *queue);
+void seat_file_close(pq *queue);
+
 /* These three need only the file open, not mapped. */
 bool gate_try(int fd);
 void gate_leave(int fd);
