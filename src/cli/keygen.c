@@ -13,20 +13,9 @@ typedef struct key_text {
     char hex[2 * USW_KEY_SIZE + 1];
 } key_text;
 
-static key_text public_of(const curve_key *secret)
+static pq_status write_key(const char *path, const curve_key *secret, pq_error *error)
 {
-    uint8_t public[USW_KEY_SIZE];
-    usw_key_public(secret->bytes, public);
-    key_text text;
-    hex_encode(text.hex, public, sizeof public);
-    return text;
-}
-
-static pq_status write_new_key(const char *path, curve_key *secret, pq_error *error)
-{
-    pq_status status = usw_key_make(secret->bytes, error);
-    if (status != PQ_OK)
-        return status;
+    pq_status status = PQ_OK;
     int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0 && errno == EEXIST)
         return error_set(error, PQ_EXISTS,
@@ -49,9 +38,14 @@ static int run(const cli_args *args)
     const char *path = cli_operand(args, 0);
     curve_key secret;
     pq_error error;
-    if ((cli_flag(args, "show") ? key_read : write_new_key)(path, &secret, &error) != PQ_OK)
+    uint8_t public[USW_KEY_SIZE];
+    bool show = cli_flag(args, "show");
+    if ((show ? key_read(path, &secret, &error) : usw_key_make(secret.bytes, &error)) != PQ_OK ||
+        usw_key_public(secret.bytes, public, &error) != PQ_OK ||
+        (!show && write_key(path, &secret, &error) != PQ_OK))
         return cli_fail(&error);
-    puts(public_of(&secret).hex);
+    key_text text;
+    puts(hex_encode(text.hex, public, sizeof public));
     return EXIT_DONE;
 }
 

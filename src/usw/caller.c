@@ -10,6 +10,9 @@
 /* Time for a BYE that came before the connection closed to be read; and for ours to leave. */
 #define LAST_WORDS (50 * MILLISECOND)
 
+/* A relay that is flooded may cut a connection before it can say why. */
+#define OR_FULL "; or it is at its limit of connections, which its log would show"
+
 enum { READS_A_STEP = 32, SENDS_A_STEP = 8, CONNECT_MS = 5000, NEVER_MS = 1 << 30 };
 
 enum {
@@ -48,13 +51,16 @@ usw_ending *usw_caller_ending(usw_caller *caller)
     return caller->session ? &caller->session->ending : &caller->ending;
 }
 
-static void secure(usw_socket *socket, const usw_target *target)
+static pq_status secure(usw_socket *socket, const usw_target *target, pq_error *error)
 {
     uint8_t public[USW_KEY_SIZE];
-    usw_key_public(target->secret, public);
-    zmq_setsockopt(socket->zmq, ZMQ_CURVE_SERVERKEY, target->server_key, USW_KEY_SIZE);
-    zmq_setsockopt(socket->zmq, ZMQ_CURVE_PUBLICKEY, public, USW_KEY_SIZE);
-    zmq_setsockopt(socket->zmq, ZMQ_CURVE_SECRETKEY, target->secret, USW_KEY_SIZE);
+    pq_status status = usw_key_public(target->secret, public, error);
+    if (status != PQ_OK)
+        return status;
+    usw_socket_set_bytes(socket, ZMQ_CURVE_SERVERKEY, target->server_key, USW_KEY_SIZE);
+    usw_socket_set_bytes(socket, ZMQ_CURVE_PUBLICKEY, public, USW_KEY_SIZE);
+    usw_socket_set_bytes(socket, ZMQ_CURVE_SECRETKEY, target->secret, USW_KEY_SIZE);
+    return PQ_OK;
 }
 
 static pq_status open_stream(usw_caller *self, const usw_message *first, pq_error *error)
@@ -72,7 +78,9 @@ static pq_status open_stream(usw_caller *self, const usw_message *first, pq_erro
     /* Not -1, which would discard what came just before a connection closed. */
     usw_socket_set(socket, ZMQ_RECONNECT_IVL, NEVER_MS);
     if (self->target.curve)
-        secure(socket, &self->target);
+        status = secure(socket, &self->target, error);
+    if (status != PQ_OK || (status = usw_socket_check(socket, error)) != PQ_OK)
+        return status;
     char where[sizeof self->target.address + 16];
     snprintf(where, sizeof where, six ? "tcp://[%s]:%u" : "tcp://%s:%u", self->target.address.text,
              self->target.port);
@@ -247,11 +255,11 @@ static void end_lost(usw_caller *self)
     else if (self->target.curve)
         usw_end(&self->ending, USW_REFUSED,
                 "the handshake failed; check that the key given is that relay's public key, and "
-                "that it has a KEY line");
+                "that it has a KEY line" OR_FULL);
     else
         usw_end(&self->ending, USW_BROKEN,
                 "the handshake failed; if that relay has a KEY line, give its public key (key=, or "
-                "--key); if it has none, check that the port is pqrelay's");
+                "--key); if it has none, check that the port is pqrelay's" OR_FULL);
 }
 
 void usw_caller_step(usw_caller *caller, int64_t now)

@@ -4,6 +4,7 @@
 #include "base/bytes.h"
 #include "base/text.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -82,6 +83,14 @@ static request *read_request(usw_gate *gate)
     return asked;
 }
 
+/* A part lost to a signal would run this reply into the next. A ROUTER fails in no other way: it
+ * drops a reply whose connection has gone. */
+static void send_part(usw_gate *gate, const void *bytes, size_t size, int flags)
+{
+    while (zmq_send(gate->socket.zmq, bytes, size, flags) < 0 && errno == EINTR)
+        continue;
+}
+
 /* The identity rides with the connection as its user id: "KEY NAME", either of which may be empty.
  */
 static void reply(usw_gate *gate, request *asked, bool admitted)
@@ -90,13 +99,13 @@ static void reply(usw_gate *gate, request *asked, bool admitted)
     if (asked->who.has_key)
         hex_encode(key, asked->who.key, USW_KEY_SIZE);
     snprintf(user, sizeof user, "%s %s", key, asked->who.name);
-    void *socket = gate->socket.zmq;
     for (int i = ROUTE; i <= REQUEST_ID; i++)
-        zmq_msg_send(&asked->frames[i], socket, ZMQ_SNDMORE);
-    zmq_send(socket, admitted ? "200" : "400", 3, ZMQ_SNDMORE);
-    zmq_send(socket, "", 0, ZMQ_SNDMORE);
-    zmq_send(socket, user, strlen(user), ZMQ_SNDMORE);
-    zmq_send(socket, "", 0, 0);
+        send_part(gate, zmq_msg_data(&asked->frames[i]), zmq_msg_size(&asked->frames[i]),
+                  ZMQ_SNDMORE);
+    send_part(gate, admitted ? "200" : "400", 3, ZMQ_SNDMORE);
+    send_part(gate, "", 0, ZMQ_SNDMORE);
+    send_part(gate, user, strlen(user), ZMQ_SNDMORE);
+    send_part(gate, "", 0, 0);
     gate->socket.unread = true;
 }
 

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/bytes.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
@@ -14,36 +15,60 @@
 #define QUIET (2 * MILLISECOND)
 #define UNFINISHED_MAX (4 * (USW_BODY_MAX + USW_HEAD_MAX))
 
+/* A few connections past a limit are kept for long enough to be told so. */
+#define SURPLUS_FOR (5 * SECOND)
+enum { SURPLUS_MAX = 64, SPARE_DESCRIPTORS = 256 };
+
 struct usw_port {
     usw_wire wire;
     usw_connection **by_fd;
     size_t fds;
-    unsigned count;
+    unsigned count, surplus, most; /* the count includes the surplus */
+    uint64_t surplus_ever;
+    usw_crowding *crowding;
     int64_t patrolled;
     clock_t cpu;
 };
 
+/* With no descriptor left, ZeroMQ would accept nobody, and nobody would be told. */
+static unsigned connections_allowed(void)
+{
+    long descriptors = sysconf(_SC_OPEN_MAX);
+    return (unsigned)MIN(USW_CONNECTIONS_MAX,
+                         MAX(descriptors - SPARE_DESCRIPTORS, descriptors / 2));
+}
+
+static pq_status bind_to(usw_socket *socket, int fd, const uint8_t *secret, pq_error *error)
+{
+    usw_socket_set(socket, ZMQ_ROUTER_MANDATORY, 1);
+    usw_socket_set(socket, ZMQ_USE_FD, fd);
+    /* Without a domain, plain connections would not pass the gate. */
+    usw_socket_set_bytes(socket, ZMQ_ZAP_DOMAIN, "usw", strlen("usw"));
+    if (secret) {
+        usw_socket_set_bytes(socket, ZMQ_CURVE_SECRETKEY, secret, USW_KEY_SIZE);
+        usw_socket_set(socket, ZMQ_CURVE_SERVER, 1);
+    }
+    pq_status status = usw_socket_check(socket, error);
+    /* The address is a formality: the descriptor decides. */
+    if (status == PQ_OK && zmq_bind(socket->zmq, "tcp://127.0.0.1:*"))
+        return error_system(error, "ZeroMQ refused the socket");
+    return status;
+}
+
 pq_status usw_port_open(void *context, const char *host, uint16_t number, const uint8_t *secret,
-                        usw_port **made, pq_error *error)
+                        usw_crowding *crowding, usw_port **made, pq_error *error)
 {
     int fd;
     pq_status status = usw_tcp_listen(host, number, &fd, error);
     if (status != PQ_OK)
         return status;
     usw_port *port = must_alloc(1, sizeof *port);
-    usw_socket *socket = &port->wire.socket;
+    port->crowding = crowding;
+    port->most = connections_allowed();
     status = usw_wire_open(&port->wire, context, ZMQ_ROUTER,
                            ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_DISCONNECTED, error);
-    if (status == PQ_OK) {
-        usw_socket_set(socket, ZMQ_ROUTER_MANDATORY, 1);
-        usw_socket_set(socket, ZMQ_USE_FD, fd);
-        /* Without a domain, plain connections would not pass the gate. */
-        zmq_setsockopt(socket->zmq, ZMQ_ZAP_DOMAIN, "usw", strlen("usw"));
-        if ((secret && zmq_setsockopt(socket->zmq, ZMQ_CURVE_SECRETKEY, secret, USW_KEY_SIZE)) ||
-            (secret && zmq_setsockopt(socket->zmq, ZMQ_CURVE_SERVER, &(int){1}, sizeof(int))) ||
-            zmq_bind(socket->zmq, "tcp://127.0.0.1:*")) /* a formality: the descriptor decides */
-            status = error_system(error, "ZeroMQ refused the socket");
-    }
+    if (status == PQ_OK)
+        status = bind_to(&port->wire.socket, fd, secret, error);
     if (status != PQ_OK) {
         close(fd);
         usw_port_close(port, 0);
@@ -74,17 +99,40 @@ static void note_closed(usw_port *port, int fd, int64_t now)
         return;
     port->by_fd[fd] = NULL;
     port->count--;
+    port->surplus -= connection->surplus != 0;
     connection->closed = now;
     if (!connection->claimed)
         free(connection);
 }
 
-static bool is_too_many(const usw_port *port, const usw_address *address)
+static usw_limit limit_reached(const usw_port *port, const usw_address *address)
 {
     unsigned same = 0;
-    for (size_t fd = 0; fd < port->fds && port->count >= USW_CONNECTIONS_A_HOST; fd++)
-        same += port->by_fd[fd] && !strcmp(port->by_fd[fd]->address.text, address->text);
-    return same >= USW_CONNECTIONS_A_HOST || port->count >= USW_CONNECTIONS_MAX;
+    for (size_t fd = 0; fd < port->fds && port->count >= USW_CONNECTIONS_A_HOST; fd++) {
+        const usw_connection *other = port->by_fd[fd];
+        same += other && !other->surplus && !strcmp(other->address.text, address->text);
+    }
+    usw_limit limit = {""};
+    if (same >= USW_CONNECTIONS_A_HOST)
+        snprintf(limit.text, sizeof limit.text,
+                 "the limit of %d connections from one address is reached", USW_CONNECTIONS_A_HOST);
+    else if (port->count - port->surplus >= port->most)
+        snprintf(limit.text, sizeof limit.text,
+                 "the limit of %u connections to one port is reached", port->most);
+    return limit;
+}
+
+/* Keeps the newest, which have had the least time to say HELLO. */
+static void trim_surplus(usw_port *port, int64_t now)
+{
+    for (size_t fd = 0; fd < port->fds && port->surplus > SURPLUS_MAX; fd++) {
+        const usw_connection *connection = port->by_fd[fd];
+        if (connection && connection->surplus &&
+            connection->surplus + SURPLUS_MAX <= port->surplus_ever) {
+            usw_tcp_cut((int)fd);
+            note_closed(port, (int)fd, now);
+        }
+    }
 }
 
 static void note_accepted(usw_port *port, int fd, int64_t now)
@@ -93,10 +141,10 @@ static void note_accepted(usw_port *port, int fd, int64_t now)
     note_closed(port, fd, now);
     if (!usw_tcp_peer(fd, &address))
         return;
-    if (is_too_many(port, &address)) {
-        usw_tcp_cut(fd);
-        return;
-    }
+    usw_limit passed = limit_reached(port, &address);
+    bool surplus = *passed.text;
+    if (surplus)
+        *port->crowding = (usw_crowding){port->crowding->count + 1, address, passed};
     if ((size_t)fd >= port->fds) {
         size_t fds = 2 * (size_t)fd + 1;
         port->by_fd = must_resize(port->by_fd, fds, sizeof(usw_connection *));
@@ -104,9 +152,14 @@ static void note_accepted(usw_port *port, int fd, int64_t now)
             port->by_fd[port->fds++] = NULL;
     }
     port->by_fd[fd] = must_alloc(1, sizeof(usw_connection));
-    *port->by_fd[fd] =
-        (usw_connection){.port = port, .fd = fd, .address = address, .cut_at = now + HELLO_WITHIN};
+    *port->by_fd[fd] = (usw_connection){.port = port,
+                                        .fd = fd,
+                                        .address = address,
+                                        .passed = passed,
+                                        .surplus = surplus ? ++port->surplus_ever : 0,
+                                        .cut_at = now + (surplus ? SURPLUS_FOR : HELLO_WITHIN)};
     port->count++;
+    port->surplus += surplus;
 }
 
 static void read_events(usw_port *port, int64_t now)
@@ -118,6 +171,7 @@ static void read_events(usw_port *port, int64_t now)
         else
             note_closed(port, fd, now);
     }
+    trim_surplus(port, now);
 }
 
 /* Descriptors are reused at once, so before one is trusted, all news of it must be in. */

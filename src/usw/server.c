@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/bytes.h"
+#include "base/text.h"
 
 #include <openssl/crypto.h>
 #include <stdlib.h>
@@ -19,6 +20,7 @@ struct usw_server {
     usw_port *ports[USW_PORTS_MAX];
     unsigned port_count;
     usw_visit *visits;
+    usw_crowding crowding;
 };
 
 pq_status usw_server_open(const usw_host *host, usw_server **made, pq_error *error)
@@ -40,7 +42,7 @@ pq_status usw_server_listen(usw_server *server, const char *host, uint16_t port,
 {
     if (server->port_count == USW_PORTS_MAX)
         return error_set(error, PQ_INVALID, "a relay listens on %d ports at most", USW_PORTS_MAX);
-    pq_status status = usw_port_open(server->context, host, port, secret,
+    pq_status status = usw_port_open(server->context, host, port, secret, &server->crowding,
                                      &server->ports[server->port_count], error);
     server->port_count += status == PQ_OK;
     return status;
@@ -123,7 +125,7 @@ static void turn_away(usw_connection *connection, const usw_ending *reason, uint
     usw_connection_release(connection, now);
 }
 
-static void check_room(const usw_server *server, const usw_identity *who, usw_ending *refusal)
+static void check_room(usw_server *server, const usw_identity *who, usw_ending *refusal)
 {
     unsigned all = 0, same = 0;
     for (const usw_visit *visit = server->visits; visit; visit = visit->next) {
@@ -135,6 +137,11 @@ static void check_room(const usw_server *server, const usw_identity *who, usw_en
     if (all >= USW_SESSIONS_MAX)
         usw_end(refusal, USW_REFUSED, "the relay has %d sessions, and takes no more",
                 USW_SESSIONS_MAX);
+    if (same < USW_SESSIONS_A_HOST && all < USW_SESSIONS_MAX)
+        return;
+    server->crowding.count++;
+    server->crowding.address = who->address;
+    text_copy(server->crowding.limit.text, sizeof server->crowding.limit.text, refusal->text);
 }
 
 static void take_hello(usw_server *server, usw_connection *connection, const usw_identity *who,
@@ -194,7 +201,12 @@ static void take_first(usw_server *server, usw_port *port, const usw_received *r
         usw_gate_identify(received, &who) ? usw_port_claim(port, received, now) : NULL;
     if (!connection)
         return;
-    if (!fault && received->message.type == USW_HELLO) {
+    if (*connection->passed.text) {
+        usw_ending refusal = {0};
+        usw_end(&refusal, USW_REFUSED, "%s; see its log for who has them open",
+                connection->passed.text);
+        turn_away(connection, &refusal, fault ? 0 : received->message.session, now);
+    } else if (!fault && received->message.type == USW_HELLO) {
         take_hello(server, connection, &who, &received->message, now);
     } else if (!fault && received->message.type == USW_JOIN) {
         take_join(server, connection, &who, &received->message, now);
@@ -293,6 +305,13 @@ void usw_server_step(usw_server *server, int64_t now)
             usw_visit_cut(visit);
         link = &visit->next;
     }
+}
+
+usw_crowding usw_server_crowding(usw_server *server)
+{
+    usw_crowding crowding = server->crowding;
+    server->crowding.count = 0;
+    return crowding;
 }
 
 void usw_server_watch(usw_server *server, usw_watch *watch)

@@ -48,6 +48,9 @@ pq_status usw_server_listen(usw_server *server, const char *host, uint16_t port,
 void usw_server_step(usw_server *server, int64_t now);
 void usw_server_watch(usw_server *server, usw_watch *watch);
 
+/* The connections and sessions that were turned away at a limit, since the last call. */
+usw_crowding usw_server_crowding(usw_server *server);
+
 /* A WELCOME to fill in, make the session with, and hand to usw_visit_welcome(). */
 usw_message usw_visit_answer(const usw_visit *visit, const usw_message *hello);
 void usw_visit_welcome(usw_visit *visit, const usw_message *welcome, usw_session *session);

@@ -26,11 +26,11 @@ static int listen_at(const struct addrinfo *at, bool both_families)
     int fd = socket(at->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return -1;
-    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
-    if (at->ai_family == AF_INET6)
-        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){!both_families}, sizeof(int));
     usw_tcp_prefer_bbr(fd);
-    if (bind(fd, at->ai_addr, at->ai_addrlen) == 0 && listen(fd, SOMAXCONN) == 0)
+    if (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
+        (at->ai_family != AF_INET6 ||
+         setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){!both_families}, sizeof(int)) == 0) &&
+        bind(fd, at->ai_addr, at->ai_addrlen) == 0 && listen(fd, SOMAXCONN) == 0)
         return fd;
     int cause = errno;
     close(fd);
@@ -82,6 +82,7 @@ bool usw_tcp_peer(int fd, usw_address *address)
     return true;
 }
 
+/* These figures only inform: one that the kernel does not give stays 0. */
 static struct tcp_info info_of(int fd)
 {
     struct tcp_info info = {0};
@@ -117,7 +118,8 @@ uint64_t usw_tcp_bytes_read(int fd)
 {
     uint64_t received = info_of(fd).tcpi_bytes_received;
     int waiting = 0;
-    ioctl(fd, FIONREAD, &waiting);
+    if (ioctl(fd, FIONREAD, &waiting) != 0)
+        return 0;
     return received > (uint64_t)waiting ? received - (uint64_t)waiting : 0;
 }
 

@@ -20,6 +20,15 @@ enum {
     IO_THREADS_MAX = 4,
 };
 
+pq_status usw_curve_check(pq_error *error)
+{
+    if (zmq_has("curve"))
+        return PQ_OK;
+    return error_set(
+        error, PQ_INVALID,
+        "this libzmq was built without CURVE, so keys cannot be used; install one that has it");
+}
+
 pq_status usw_key_make(uint8_t secret[USW_KEY_SIZE], pq_error *error)
 {
     if (getrandom(secret, USW_KEY_SIZE, 0) != USW_KEY_SIZE)
@@ -27,12 +36,16 @@ pq_status usw_key_make(uint8_t secret[USW_KEY_SIZE], pq_error *error)
     return PQ_OK;
 }
 
-void usw_key_public(const uint8_t secret[USW_KEY_SIZE], uint8_t public[USW_KEY_SIZE])
+pq_status usw_key_public(const uint8_t secret[USW_KEY_SIZE], uint8_t public[USW_KEY_SIZE],
+                         pq_error *error)
 {
     char secret_text[Z85_KEY_SIZE], public_text[Z85_KEY_SIZE] = "";
-    zmq_z85_encode(secret_text, secret, USW_KEY_SIZE);
-    zmq_curve_public(public_text, secret_text);
-    zmq_z85_decode(public, public_text);
+    pq_status status = usw_curve_check(error);
+    if (status == PQ_OK &&
+        (!zmq_z85_encode(secret_text, secret, USW_KEY_SIZE) ||
+         zmq_curve_public(public_text, secret_text) || !zmq_z85_decode(public, public_text)))
+        return error_system(error, "libzmq cannot work out a CURVE public key");
+    return status;
 }
 
 pq_status usw_context_open(void **context, pq_error *error)
@@ -42,7 +55,8 @@ pq_status usw_context_open(void **context, pq_error *error)
     mallopt(M_TRIM_THRESHOLD, 32 * USW_BODY_MAX);
     if (!(*context = zmq_ctx_new()))
         return error_system(error, "cannot start ZeroMQ");
-    zmq_ctx_set(*context, ZMQ_IO_THREADS, MIN(MAX(get_nprocs() / 2, 1), IO_THREADS_MAX));
+    if (zmq_ctx_set(*context, ZMQ_IO_THREADS, MIN(MAX(get_nprocs() / 2, 1), IO_THREADS_MAX)))
+        return error_system(error, "cannot give ZeroMQ its threads");
     return PQ_OK;
 }
 
@@ -57,13 +71,34 @@ pq_status usw_socket_open(usw_socket *socket, void *context, int type, pq_error 
     *socket = (usw_socket){.zmq = zmq_socket(context, type), .unread = true};
     if (!socket->zmq)
         return error_system(error, "cannot make a socket");
-    zmq_getsockopt(socket->zmq, ZMQ_FD, &socket->fd, &(size_t){sizeof socket->fd});
-    return PQ_OK;
+    if (zmq_getsockopt(socket->zmq, ZMQ_FD, &socket->fd, &(size_t){sizeof socket->fd}) == 0)
+        return PQ_OK;
+    pq_status status = error_system(error, "cannot wait on a socket");
+    usw_socket_close(socket, 0);
+    return status;
+}
+
+void usw_socket_set_bytes(usw_socket *socket, int option, const void *value, size_t size)
+{
+    if (zmq_setsockopt(socket->zmq, option, value, size) && !socket->refused_option) {
+        socket->refused_option = option;
+        socket->refused_errno = errno;
+    }
 }
 
 void usw_socket_set(usw_socket *socket, int option, int value)
 {
-    zmq_setsockopt(socket->zmq, option, &value, sizeof value);
+    usw_socket_set_bytes(socket, option, &value, sizeof value);
+}
+
+pq_status usw_socket_check(const usw_socket *socket, pq_error *error)
+{
+    int option = socket->refused_option;
+    if (!option)
+        return PQ_OK;
+    bool curve = option >= ZMQ_CURVE_SERVER && option <= ZMQ_CURVE_SERVERKEY;
+    errno = socket->refused_errno;
+    return error_system(error, "libzmq refused %s option %d", curve ? "CURVE" : "socket", option);
 }
 
 void usw_socket_watch(usw_socket *socket, usw_watch *watch)
@@ -97,6 +132,8 @@ static pq_status open_monitor(usw_wire *wire, void *context, int events, pq_erro
         return status;
     /* A full monitor would stop all traffic. */
     usw_socket_set(&wire->monitor, ZMQ_RCVHWM, 0);
+    if ((status = usw_socket_check(&wire->monitor, error)) != PQ_OK)
+        return status;
     if (zmq_connect(wire->monitor.zmq, name) || zmq_socket_monitor(wire->socket.zmq, name, events))
         return error_system(error, "cannot watch a socket");
     return PQ_OK;
@@ -109,7 +146,7 @@ pq_status usw_wire_open(usw_wire *wire, void *context, int type, int events, pq_
     if (status != PQ_OK)
         return status;
     int64_t frame_max = USW_BODY_MAX + CURVE_OVERHEAD;
-    zmq_setsockopt(wire->socket.zmq, ZMQ_MAXMSGSIZE, &frame_max, sizeof frame_max);
+    usw_socket_set_bytes(&wire->socket, ZMQ_MAXMSGSIZE, &frame_max, sizeof frame_max);
     usw_socket_set(&wire->socket, ZMQ_SNDHWM, SEND_QUEUE);
     usw_socket_set(&wire->socket, ZMQ_RCVHWM, RECEIVE_QUEUE);
     usw_socket_set(&wire->socket, ZMQ_HANDSHAKE_IVL, HANDSHAKE_MS);

@@ -8,9 +8,11 @@
 
 enum { USW_KEY_SIZE = 32 };
 
-/* CURVE keys. */
+/* CURVE keys. PQ_INVALID: this libzmq was built without CURVE. */
+pq_status usw_curve_check(pq_error *error);
 pq_status usw_key_make(uint8_t secret[USW_KEY_SIZE], pq_error *error);
-void usw_key_public(const uint8_t secret[USW_KEY_SIZE], uint8_t public[USW_KEY_SIZE]);
+pq_status usw_key_public(const uint8_t secret[USW_KEY_SIZE], uint8_t public[USW_KEY_SIZE],
+                         pq_error *error);
 
 /* Once a context is closed, every loan sent through it has been returned. */
 pq_status usw_context_open(void **context, pq_error *error);
@@ -19,12 +21,18 @@ void usw_context_close(void *context); /* accepts NULL */
 typedef struct usw_socket {
     void *zmq;
     int fd;
-    bool unread; /* there may be input, whatever the descriptor says */
+    bool unread;                       /* there may be input, whatever the descriptor says */
+    int refused_option, refused_errno; /* the first that could not be set */
 } usw_socket;
 
 pq_status usw_socket_open(usw_socket *socket, void *context, int type, pq_error *error);
-void usw_socket_set(usw_socket *socket, int option, int value);
 void usw_socket_watch(usw_socket *socket, usw_watch *watch);
+
+/* A socket that lacks an option may be unencrypted or unbounded, so it must not be used: ask
+ * usw_socket_check() whether all were set, before binding or connecting. */
+void usw_socket_set(usw_socket *socket, int option, int value);
+void usw_socket_set_bytes(usw_socket *socket, int option, const void *value, size_t size);
+pq_status usw_socket_check(const usw_socket *socket, pq_error *error);
 
 /* What is unsent gets `linger` to leave. Accepts a socket that is not open. */
 void usw_socket_close(usw_socket *socket, int64_t linger);

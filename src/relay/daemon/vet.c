@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "relay/config/path.h"
 #include "relay/rules/check.h"
+#include "usw/wire.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -59,7 +60,20 @@ static void vet_key(const config *settings, findings *found)
         bool readable_now = key_read(settings->key_file, &key, &error) == PQ_OK;
         found_error(found, settings->key_named_in, settings->key_named_at, "%s",
                     readable_now ? "the key file changed while it was read" : error.message);
+    } else if (settings->key_file && usw_curve_check(&error) != PQ_OK) {
+        found_error(found, settings->key_named_in, settings->key_named_at, "%s", error.message);
     }
+}
+
+static void vet_line_key(const config_line *line, findings *found)
+{
+    pq_error error;
+    bool keyed =
+        line->kind == CONFIG_PROBE
+            ? line->probe.key.set
+            : (line->kind == CONFIG_REQUEST || line->kind == CONFIG_SEND) && line->link.key.set;
+    if (keyed && usw_curve_check(&error) != PQ_OK)
+        found_error(found, line->file, line->number, "%s", error.message);
 }
 
 config *vet_config(const char *path, findings *found)
@@ -71,6 +85,7 @@ config *vet_config(const char *path, findings *found)
     vet_key(settings, found);
     for (size_t i = 0; i < settings->line_count; i++) {
         const config_line *line = &settings->lines[i];
+        vet_line_key(line, found);
         if (line->kind == CONFIG_WATCH)
             vet_folder(line, line->watch.directory, found);
         else if (line->kind == CONFIG_STORE)
