@@ -67,9 +67,15 @@ def test_the_relay_keeps_the_history_while_nobody_looks(solo):
         history = solo.web.json(f"/history.json?after={after}")
         return [dict(zip(history["columns"], row, strict=True)) for row in history["points"]]
 
-    last = until(lambda: [point for point in points() if point["fill"]])[-1]
-    assert last["fill"] == pytest.approx(0.25, abs=0.01)
-    assert all(point["time"] > last["time"] for point in points(last["time"]))
+    first = until(lambda: [point for point in points() if point["fill"]])[0]
+    assert first["fill"] == pytest.approx(0.25, abs=0.01)
+    solo.insert("y", bytes(2 << 20))
+    until(lambda: points()[-1]["fill"] > 0.3)
+    later = points(first["time"])
+    assert later[-1]["fill"] == pytest.approx(0.375, abs=0.01)
+    assert all(point["time"] > first["time"] for point in later)
+    assert any(point["inserted"] > 0 for point in later)
+    assert first in points()
 
 
 def test_opentsdb_gets_the_same_figures_once_its_collector_is_there(site):
@@ -88,6 +94,20 @@ def test_opentsdb_gets_the_same_figures_once_its_collector_is_there(site):
                 line = lines.readline()
                 assert re.fullmatch(r"put \w+ \d{10} [\d.e+-]+ relay=solo( \w+=[\w./-]+)*\n", line)
                 names.discard(line.split()[1])
+
+
+def test_names_that_opentsdb_cannot_spell_stay_apart(site):
+    names = ["低频", "高频", "a+b", "a=b", "a_b"]
+    web, port, listen = Web(site), site.port(), site.port()
+    serve = f"LISTEN 127.0.0.1:{listen}\nALLOW ANY 127.0.0.1 hold-for={','.join(names)}"
+    with socket.create_server(("127.0.0.1", port)) as collector:
+        site.relay("solo", f"{web.line} opentsdb=127.0.0.1:{port}\n{serve}").start()
+        collector.settimeout(PATIENCE)
+        connection, _ = collector.accept()
+        with connection, connection.makefile() as lines:
+            held = (line for line in lines if line.startswith("put pqrelay_hold_bytes "))
+            tags = {re.search(r" name=([\w./-]+) ", next(held), re.ASCII)[1] for _ in names}
+    assert len(tags) == len(names) and "a_b" in tags
 
 
 @needs_prometheus

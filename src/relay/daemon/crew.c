@@ -35,17 +35,18 @@ struct crew {
     size_t count;
     const config *settings;
     board *table;
+    int claim;
     _Atomic uint64_t *accepted;
 };
 
-pq_status crew_new(board *table, crew **made, pq_error *error)
+pq_status crew_new(board *table, int claim, crew **made, pq_error *error)
 {
     void *shared =
         mmap(NULL, sizeof(uint64_t), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (shared == MAP_FAILED)
         return error_system(error, "cannot map shared memory");
     *made = must_alloc(1, sizeof **made);
-    **made = (crew){.table = table, .accepted = shared};
+    **made = (crew){.table = table, .claim = claim, .accepted = shared};
     return PQ_OK;
 }
 
@@ -164,13 +165,15 @@ static void start(crew *workers, member *one)
     one->started = clock_steady();
     one->pid = process_start(&(process_plan){
         one->kind, workers->settings, one->kind->directive == CONFIG_LISTEN ? NULL : one->line,
-        one->label, workers->table, one->row, workers->accepted});
+        one->label, workers->table, one->row, workers->accepted, workers->claim});
     if (one->pid > 0) {
         one->row->pid = one->pid;
         return;
     }
-    log_error("cannot start %s: %s", one->label, strerror(errno));
-    board_set_error(one->row, "cannot start a process: %s", strerror(errno));
+    int cause = errno;
+    log_error("cannot start %s: %s", one->label, strerror(cause));
+    board_set_error(one->row, "cannot start a process: %s", strerror(cause));
+    board_set_state(one->row, BOARD_BLOCKED);
     back_off(one, PAUSE_MOST);
 }
 

@@ -9,7 +9,7 @@
 
 typedef struct crew crew;
 
-pq_status crew_new(board *table, crew **made, pq_error *error);
+pq_status crew_new(board *table, int claim, crew **made, pq_error *error);
 void crew_free(crew *workers);
 
 /* Asks workers whose line is gone or changed to stop, and the others to reload. New ones start

@@ -35,10 +35,12 @@ static pq_status spawn(const config_exec *command, pid_t *child, pq_error *error
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_addchdir_np(&actions, command->directory);
-    int cause =
-        posix_spawnp(child, command->words[0], &actions, &attributes, command->words, environ);
+    int cause = posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+    if (!cause)
+        cause = posix_spawn_file_actions_addchdir_np(&actions, command->directory);
+    if (!cause)
+        cause =
+            posix_spawnp(child, command->words[0], &actions, &attributes, command->words, environ);
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
     errno = cause;
@@ -50,7 +52,8 @@ pq_status keeper_run(worker *self, pq_error *error)
     if (setpgid(0, 0) != 0)
         return error_system(error, "cannot make a process group");
     sigaction(SIGQUIT, &(struct sigaction){.sa_handler = end_group}, NULL);
-    prctl(PR_SET_PDEATHSIG, SIGQUIT);
+    if (prctl(PR_SET_PDEATHSIG, SIGQUIT) != 0)
+        return error_system(error, "cannot tie the command to the relay's life");
 
     sigset_t child_ended, usual;
     sigemptyset(&child_ended);
@@ -58,8 +61,9 @@ pq_status keeper_run(worker *self, pq_error *error)
     sigprocmask(SIG_BLOCK, &child_ended, &usual);
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = wake}, NULL);
 
-    setenv("PQRELAY_QUEUE", self->config->queue, 1);
-    setenv("PQRELAY_CONFIG", self->config->path, 1);
+    if (setenv("PQRELAY_QUEUE", self->config->queue, 1) != 0 ||
+        setenv("PQRELAY_CONFIG", self->config->path, 1) != 0)
+        return error_system(error, "cannot set the command's environment");
     pid_t child;
     pq_status status = spawn(&self->line->exec, &child, error);
     if (status != PQ_OK)
@@ -67,7 +71,9 @@ pq_status keeper_run(worker *self, pq_error *error)
 
     int outcome;
     bool stopping = false;
-    while (waitpid(child, &outcome, WNOHANG) == 0) {
+    for (pid_t ended; (ended = waitpid(child, &outcome, WNOHANG)) != child;) {
+        if (ended < 0)
+            return error_system(error, "cannot wait for %s", self->line->exec.words[0]);
         ppoll(&(struct pollfd){self->signal_fd, POLLIN, 0}, !stopping, NULL, &usual);
         if (!stopping && worker_check(self) == WORKER_STOP) {
             stopping = true;

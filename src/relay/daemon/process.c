@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -148,7 +149,11 @@ pid_t process_start(const process_plan *plan)
     pid_t supervisor = getpid(), pid = fork();
     if (pid != 0)
         return pid;
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    close(plan->claim);
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0) {
+        board_set_error(plan->row, "cannot tie it to the supervisor's life: %s", strerror(errno));
+        exit(EXIT_FAILURE);
+    }
     exit(getppid() == supervisor ? live(plan) : EXIT_FAILURE);
 }
 

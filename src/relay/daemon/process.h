@@ -18,6 +18,7 @@ typedef struct process_plan {
     /* In shared memory: the fingerprint of the configuration that the supervisor has accepted. On
      * SIGHUP a worker reads the files again, and stops if they no longer say that. */
     const _Atomic uint64_t *accepted;
+    int claim; /* the supervisor's, on the queue; a worker closes it */
 } process_plan;
 
 /* Call it with SIGTERM, SIGINT and SIGHUP blocked. The worker dies when the caller does. It exits

@@ -7,13 +7,20 @@
 #include "relay/daemon/systemd.h"
 #include "relay/daemon/vet.h"
 #include "relay/log.h"
+#include "relay/status/queue_claim.h"
 
+#include <errno.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#define COPY_BOARD_EVERY (500 * MILLISECOND)
+
 typedef struct supervisor {
     config *settings;
+    int claim; /* on the queue */
     board *table;
+    pq_status restored;
     crew *workers;
     sigset_t signals;
     bool ready, stopping;
@@ -86,6 +93,21 @@ static void await_signal(supervisor *relay, int64_t until)
         stop(relay);
 }
 
+/* Returns how soon it is due again. */
+static int64_t tend_board(supervisor *relay)
+{
+    board_sample(relay->table);
+    pq_error error;
+    pq_status status = board_restore(relay->table, &error);
+    if (status != relay->restored && status != PQ_END)
+        log_warn("%s",
+                 status == PQ_OK
+                     ? "the board beside the queue was deleted or replaced, and has been made again"
+                     : error.message);
+    relay->restored = status;
+    return status == PQ_OK ? COPY_BOARD_EVERY : BOARD_SAMPLE_EVERY;
+}
+
 static pq_status keep_running(supervisor *relay, pq_error *error)
 {
     pq_status status = PQ_OK;
@@ -105,8 +127,8 @@ static pq_status keep_running(supervisor *relay, pq_error *error)
             log_info("ready");
             systemd_notify("READY=1");
         }
-        board_sample(relay->table);
-        await_signal(relay, MIN(next, clock_steady() + BOARD_SAMPLE_EVERY));
+        int64_t due = clock_steady() + tend_board(relay);
+        await_signal(relay, MIN(next, due));
     }
 }
 
@@ -121,22 +143,35 @@ static void set_up_process(supervisor *relay)
     signal(SIGPIPE, SIG_IGN);
 
     struct rlimit files;
-    getrlimit(RLIMIT_NOFILE, &files);
-    files.rlim_cur = files.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &files);
+    if (getrlimit(RLIMIT_NOFILE, &files) != 0 ||
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max}) != 0)
+        log_warn("cannot raise the limit on open files: %s", strerror(errno));
+}
+
+/* A second relay must change nothing. While there is no queue yet, the board's lock keeps it out.
+ */
+static pq_status take_queue(supervisor *relay, pq_error *error)
+{
+    const char *path = relay->settings->queue;
+    pq_status status = queue_claim(path, &relay->claim, error);
+    if (status == PQ_OK || status == PQ_NOT_FOUND)
+        status = board_create(path, &relay->table, error);
+    if (status == PQ_OK)
+        status = prepare(relay, relay->settings, error);
+    if (status == PQ_OK && relay->claim < 0)
+        status = queue_claim(path, &relay->claim, error);
+    return status;
 }
 
 pq_status supervise(config *settings, pq_error *error)
 {
-    supervisor relay = {.settings = settings};
+    supervisor relay = {.settings = settings, .restored = PQ_END};
     set_up_process(&relay);
     log_as_daemon(NULL);
     log_info("pqrelay " PACKAGE_VERSION " is starting as %s, pid %d", settings->name, getpid());
-    pq_status status = board_create(settings->queue, &relay.table, error);
+    pq_status status = take_queue(&relay, error);
     if (status == PQ_OK)
-        status = prepare(&relay, settings, error);
-    if (status == PQ_OK)
-        status = crew_new(relay.table, &relay.workers, error);
+        status = crew_new(relay.table, relay.claim, &relay.workers, error);
     if (status == PQ_OK)
         status = keep_running(&relay, error);
     if (status == PQ_OK)
@@ -144,6 +179,8 @@ pq_status supervise(config *settings, pq_error *error)
     log_flush();
     crew_free(relay.workers);
     board_close(relay.table);
+    if (relay.claim >= 0)
+        close(relay.claim);
     config_free(relay.settings);
     return status;
 }

@@ -21,6 +21,7 @@
 
 #define BOARD_WORKER_COUNTS(X)                                                                     \
     X(restarts, COUNTER, "Times that the worker was started again")                                \
+    X(turned_away, COUNTER, "Connections and sessions refused at a limit")                         \
     X(backlog, GAUGE, "Products or files waiting for the worker")
 
 #define BOARD_LINK_COUNTS(X)                                                                       \
@@ -34,6 +35,7 @@
     BOARD_WORKER_COUNTS(X)                                                                         \
     BOARD_LINK_COUNTS(X)                                                                           \
     X(lag_us, GAUGE, "Age of the oldest product that the link has yet to pass")                    \
+    X(turned_away_at, GAUGE, "When the last was refused; last_error names the limit")              \
     X(rtt_us, GAUGE, "Round-trip time")
 
 typedef enum board_kind { BOARD_WORKER = 1, BOARD_LINK_IN, BOARD_LINK_OUT } board_kind;
@@ -79,6 +81,10 @@ typedef struct board_row {
  * process dies or closes the board. */
 pq_status board_create(const char *queue_path, board **made, pq_error *error);
 void board_close(board *table);
+
+/* For the supervisor. If the board's file has been deleted or replaced, the workers still write
+ * the old one, so this puts a copy of it under the name. PQ_END: there is no need. */
+pq_status board_restore(board *table, pq_error *error);
 
 /* The row with this kind, name and peer (NULL for a worker), made if need be, so that counters go
  * on across restarts and reconnections. A link's name is the subscriber's or sender's own, and

@@ -2,6 +2,8 @@
 #include "relay/status/board_file.h"
 
 #include "base/alloc.h"
+#include "base/io.h"
+#include "relay/status/queue_claim.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,6 +18,7 @@
 /* A killed process keeps its locks until the kernel has taken it apart. */
 #define SUPERVISOR_PATIENCE (2 * SECOND)
 #define WORKER_PATIENCE (10 * SECOND)
+#define RESTORED_WITHIN (3 * BOARD_SAMPLE_EVERY)
 
 enum { RUNNING_BYTE, WORKERS_BYTE };
 
@@ -49,10 +52,7 @@ static pq_status take_locks(int fd, const char *path, const char *queue_path, pq
         if (errno != EAGAIN && errno != EACCES)
             return error_system(error, "cannot lock %s", path);
         is_locked(fd, RUNNING_BYTE, &pid);
-        return error_set(error, PQ_BUSY,
-                         "a relay is already running on %s (pid %d); stop it, or give this one a "
-                         "queue of its own",
-                         queue_path, pid);
+        return queue_refuse_second(queue_path, pid, error);
     }
     /* The old workers have ports and cursors that the new ones will want. */
     wait_for_unlock(fd, WORKERS_BYTE, WORKER_PATIENCE);
@@ -71,7 +71,7 @@ static pq_status map(board *table, int protection, const char *path, pq_error *e
     return PQ_OK;
 }
 
-static void start_afresh(board_file *file)
+static pq_status start_afresh(board_file *file, pq_error *error)
 {
     file->magic = 0;
     memset(file, 0, sizeof *file);
@@ -82,9 +82,13 @@ static void start_afresh(board_file *file)
     pthread_mutexattr_init(&shared);
     pthread_mutexattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
     pthread_mutexattr_setrobust(&shared, PTHREAD_MUTEX_ROBUST);
-    pthread_mutex_init(&file->claiming, &shared);
+    int cause = pthread_mutex_init(&file->claiming, &shared);
     pthread_mutexattr_destroy(&shared);
+    errno = cause;
+    if (cause)
+        return error_system(error, "cannot make a lock that processes share");
     file->magic = MAGIC;
+    return PQ_OK;
 }
 
 /* The file is never shortened or replaced, since `status` may have it mapped. */
@@ -100,9 +104,7 @@ static pq_status create(board *table, const char *path, const char *queue_path, 
     if (errno)
         return error_system(error, "cannot make room for %s", path);
     status = map(table, PROT_READ | PROT_WRITE, path, error);
-    if (status == PQ_OK)
-        start_afresh(table->file);
-    return status;
+    return status == PQ_OK ? start_afresh(table->file, error) : status;
 }
 
 static pq_status attach(board *table, const char *path, const char *queue_path, pq_error *error)
@@ -129,9 +131,9 @@ typedef pq_status opener(board *table, const char *path, const char *queue_path,
 static pq_status open_with(opener *how, const char *queue_path, board **opened, pq_error *error)
 {
     board *table = must_alloc(1, sizeof *table);
-    char *path = must_format("%s.board", queue_path);
-    pq_status status = how(table, path, queue_path, error);
-    free(path);
+    table->path = must_format("%s.board", queue_path);
+    table->copy_fd = -1;
+    pq_status status = how(table, table->path, queue_path, error);
     if (status == PQ_OK)
         *opened = table;
     else
@@ -146,7 +148,51 @@ pq_status board_create(const char *queue_path, board **made, pq_error *error)
 
 pq_status board_open(const char *queue_path, board **opened, pq_error *error)
 {
-    return open_with(attach, queue_path, opened, error);
+    int64_t deadline = clock_steady() + RESTORED_WITHIN;
+    for (;;) {
+        pq_status status = open_with(attach, queue_path, opened, error);
+        int pid = status == PQ_NOT_FOUND || status == PQ_BUSY ? queue_claimant(queue_path) : 0;
+        if (pid <= 0)
+            return status;
+        if (clock_steady() >= deadline)
+            return status == PQ_BUSY
+                       ? status
+                       : error_set(error, PQ_BUSY,
+                                   "a relay is running on %s (pid %d), but has no %s.board; name "
+                                   "the queue as its config does, or see its log",
+                                   queue_path, pid, queue_path);
+        usleep(20 * MILLISECOND);
+    }
+}
+
+static bool is_named(int fd, const char *path)
+{
+    struct stat opened, named;
+    return fstat(fd, &opened) == 0 && stat(path, &named) == 0 && opened.st_ino == named.st_ino &&
+           opened.st_dev == named.st_dev;
+}
+
+static bool open_copy(board *table)
+{
+    struct stat original;
+    if (fstat(table->fd, &original) != 0)
+        return false;
+    if (table->copy_fd >= 0)
+        close(table->copy_fd);
+    table->copy_fd = open(table->path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+    return table->copy_fd >= 0 && fchmod(table->copy_fd, original.st_mode & 0777) == 0;
+}
+
+pq_status board_restore(board *table, pq_error *error)
+{
+    if (is_named(table->fd, table->path))
+        return PQ_END;
+    struct flock running = lock_on(RUNNING_BYTE, F_WRLCK);
+    if ((!is_named(table->copy_fd, table->path) && !open_copy(table)) ||
+        fcntl(table->copy_fd, F_SETLK, &running) != 0 ||
+        !pwrite_all(table->copy_fd, table->file, sizeof *table->file, 0))
+        return error_system(error, "cannot make %s again", table->path);
+    return PQ_OK;
 }
 
 void board_close(board *table)
@@ -157,6 +203,9 @@ void board_close(board *table)
         munmap(table->file, sizeof *table->file);
     if (table->fd >= 0)
         close(table->fd);
+    if (table->copy_fd >= 0)
+        close(table->copy_fd);
+    free(table->path);
     free(table);
 }
 

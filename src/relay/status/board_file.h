@@ -17,6 +17,7 @@ typedef struct board_file {
 } board_file;
 
 struct board {
-    int fd;
+    char *path;
+    int fd, copy_fd; /* the second is board_restore()'s */
     board_file *file;
 };

@@ -9,6 +9,10 @@
 
 #define FULL_SOON (6 * HOUR)
 
+/* A reader moves only between products, so it also gets the time that the largest might take. */
+#define STALLED (5 * MINUTE)
+#define SLOW_BYTES_PER_SECOND 5000000
+
 /* For a command that can be pasted into a shell. */
 static void put_word(FILE *out, const char *word)
 {
@@ -55,12 +59,36 @@ static char *hold_outlook(const hold_view *hold)
                        hold->gives_way ? ", and hold-max then drops its oldest products" : "");
 }
 
+bool check_progress(verdicts *found, const hold_view *hold)
+{
+    const snapshot *look = found->look;
+    const pq_cursor_state *cursor = &hold->cursor;
+    const board_entry *reader = hold->reader;
+    bool expected = hold->connected || (hold->worker && cursor->kind == PQ_CURSOR_FILING);
+    bool explained = reader && (reader->state == BOARD_BLOCKED || reader->failing);
+    if (!cursor->lag.products || hold->advancing || !expected || explained)
+        return false;
+    int64_t idle = MIN(hold->age, look->now - MAX(cursor->moved, board_started(look->board)));
+    if (reader && reader->state != BOARD_DOWN)
+        idle = MIN(idle, look->now - reader->state_since);
+    uint64_t largest = MIN(cursor->lag.bytes, look->stats.limits.max_product);
+    if (idle < STALLED + (int64_t)(largest / SLOW_BYTES_PER_SECOND) * SECOND)
+        return false;
+    const char *name = hold->worker ? hold->worker : cursor->name;
+    report(found, FAULT, "reader_stalled", name,
+           must_copy(cursor->kind == PQ_CURSOR_FILING ? "look for a disk or a command that hangs"
+                                                      : "see why, with pqrelay status there"),
+           "%s has not advanced for %s, with %s waiting", name, since(found, look->now - idle).text,
+           show_size(cursor->lag.bytes).text);
+    return true;
+}
+
 void check_hold(verdicts *found, const hold_view *hold)
 {
     const snapshot *look = found->look;
     bool blocking = hold->cursor.blocking;
     bool filling = hold->until_full >= 0 && hold->until_full < FULL_SOON;
-    if (hold->connected && !blocking && !filling)
+    if ((!blocking && check_progress(found, hold)) || (hold->connected && !blocking && !filling))
         return;
     const char *code = "hold_behind", *doing = "is behind by";
     int64_t span = hold->age;
@@ -74,9 +102,10 @@ void check_hold(verdicts *found, const hold_view *hold)
         span = hold->away;
 
     bool stuck = blocking && !hold->advancing;
+    bool stranded = hold->orphan && hold->cursor.lag.products;
     char *outlook = hold_outlook(hold);
-    report(found, stuck ? FAULT : WARNING, stuck ? "hold_blocking" : code, hold->cursor.name,
-           hold_remedy(look, hold), "hold %s %s %s; %s", hold->cursor.name, doing,
-           since(found, look->now - span).text, outlook);
+    report(found, stuck || stranded ? FAULT : WARNING, stuck ? "hold_blocking" : code,
+           hold->cursor.name, hold_remedy(look, hold), "hold %s %s %s; %s", hold->cursor.name,
+           doing, since(found, look->now - span).text, outlook);
     free(outlook);
 }

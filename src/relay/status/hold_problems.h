@@ -4,3 +4,6 @@
 #include "relay/status/problems.h"
 
 void check_hold(verdicts *found, const hold_view *hold);
+
+/* Reports a reader that has work, and has long done none without saying why. True if it did. */
+bool check_progress(verdicts *found, const hold_view *hold);

@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/bytes.h"
+#include "base/checksum.h"
 #include "relay/status/report.h"
 
 #include <ctype.h>
@@ -134,12 +135,28 @@ typedef struct writer {
     char name[96];
 } writer;
 
+/* OpenTSDB takes few characters. A value that had others, which become '_', ends in a hash of
+ * itself, so that two values are never one series. Where the relay words the value, as in
+ * "request host:3880", its own blank and colons need none. */
+static void write_tag(FILE *out, const char *key, const char *value, bool own_words)
+{
+    bool altered = false;
+    fprintf(out, " %s=%s", key, *value ? "" : "_");
+    for (const char *at = value; *at; at++) {
+        bool plain = isalnum((unsigned char)*at) || strchr("-./_", *at);
+        fputc(plain ? *at : '_', out);
+        altered |= !plain && !(own_words && (strchr(":[]", *at) || at == strchr(value, ' ')));
+    }
+    if (altered)
+        fprintf(out, "-%08x", (unsigned)checksum_of(value, strlen(value)));
+}
+
 static void write_label(const writer *to, bool first, const char *key, const char *value)
 {
     if (to->format == METRICS_OPENTSDB) {
-        fprintf(to->out, " %s=%s", key, *value ? "" : "_");
-        for (; *value; value++)
-            fputc(isalnum((unsigned char)*value) || strchr("-./", *value) ? *value : '_', to->out);
+        bool named = !strcmp(key, "relay") ||
+                     (!strcmp(key, "name") && to->section->metrics != worker_metrics);
+        write_tag(to->out, key, value, !named);
         return;
     }
     fprintf(to->out, "%c%s=\"", first ? '{' : ',', key);
@@ -190,7 +207,8 @@ static void write_delays(const writer *to, const json_t *feed, const json_t *buc
         write_sample(to, feed, "_bucket", "le", bound,
                      json_number_value(json_array_get(bucket, 1)));
     }
-    write_sample(to, feed, "_bucket", "le", "+Inf", field_number(feed, "products"));
+    write_sample(to, feed, "_bucket", "le", to->format == METRICS_OPENTSDB ? "_Inf" : "+Inf",
+                 field_number(feed, "products"));
     write_sample(to, feed, "_sum", NULL, NULL, field_number(feed, "delay_seconds_sum"));
     write_sample(to, feed, "_count", NULL, NULL, field_number(feed, "products"));
 }
@@ -224,6 +242,31 @@ static void write_metric(writer *to, const json_t *part, const metric *what)
         write_field(to, json_array_get(part, i), what);
 }
 
+/* A series for each code and level that has any. Subjects would make too many. */
+static void write_problems(writer *to, const json_t *problems)
+{
+    static const section labelled = {.labels = {"code", "level"}};
+    to->section = &labelled;
+    snprintf(to->name, sizeof to->name, "pqrelay_problems");
+    if (to->format == METRICS_PROMETHEUS)
+        fprintf(to->out, "# HELP %s Problems that status reports.\n# TYPE %s gauge\n", to->name,
+                to->name);
+    json_t *kinds = json_object();
+    for (size_t i = 0; i < json_array_size(problems); i++) {
+        json_t *problem = json_array_get(problems, i);
+        char *key = must_format("%s %s", field_text(problem, "code"), field_text(problem, "level"));
+        if (!json_object_get(kinds, key))
+            json_object_set_new(kinds, key, json_array());
+        json_array_append(json_object_get(kinds, key), problem);
+        free(key);
+    }
+    for (void *at = json_object_iter(kinds); at; at = json_object_iter_next(kinds, at)) {
+        const json_t *alike = json_object_iter_value(at);
+        write_sample(to, json_array_get(alike, 0), "", NULL, NULL, (double)json_array_size(alike));
+    }
+    json_decref(kinds);
+}
+
 char *metrics_of(const json_t *report, metrics_format format)
 {
     char *text;
@@ -239,6 +282,7 @@ char *metrics_of(const json_t *report, metrics_format format)
         for (const metric *what = to.section->metrics; what->key; what++)
             write_metric(&to, part, what);
     }
+    write_problems(&to, json_object_get(report, "problems"));
     fclose(to.out);
     return text;
 }

@@ -129,6 +129,15 @@ static struct MHD_Response *response_from(const route *found, exchange *talk)
     return MHD_create_response_from_buffer(strlen(text), text, MHD_RESPMEM_MUST_FREE);
 }
 
+static bool add_headers(struct MHD_Response *response, const char *type)
+{
+    return MHD_add_response_header(response, "Content-Type", type) &&
+           MHD_add_response_header(response, "Cache-Control", "no-store") &&
+           MHD_add_response_header(response, "X-Content-Type-Options", "nosniff") &&
+           MHD_add_response_header(response, "Content-Security-Policy", POLICY) &&
+           MHD_add_response_header(response, "Allow", "GET, HEAD");
+}
+
 enum MHD_Result routes_answer(void *context, struct MHD_Connection *connection, const char *path,
                               const char *method, const char *version, const char *upload,
                               size_t *upload_size, void **request)
@@ -144,12 +153,9 @@ enum MHD_Result routes_answer(void *context, struct MHD_Connection *connection, 
     struct MHD_Response *response = response_from(&found, &talk);
     if (!response)
         return MHD_NO;
-    MHD_add_response_header(response, "Content-Type", found.type);
-    MHD_add_response_header(response, "Cache-Control", "no-store");
-    MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
-    MHD_add_response_header(response, "Content-Security-Policy", POLICY);
-    MHD_add_response_header(response, "Allow", "GET, HEAD");
-    enum MHD_Result result = MHD_queue_response(connection, talk.status, response);
+    enum MHD_Result result = add_headers(response, found.type)
+                                 ? MHD_queue_response(connection, talk.status, response)
+                                 : MHD_NO;
     MHD_destroy_response(response);
     return result;
 }

@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "base/bytes.h"
 #include "pq/reader.h"
+#include "relay/status/queue_claim.h"
 
 #include <stdlib.h>
 
@@ -193,10 +194,13 @@ static pq_status read_holds(snapshot *look, pq *queue, pq_error *error)
     if (status != PQ_OK)
         return status;
     look->holds = must_alloc(count + 1, sizeof *look->holds);
+    look->filers = must_alloc(count + 1, sizeof *look->filers);
     for (size_t i = 0; i < count; i++) {
-        if (!cursors[i].hold.held || cursors[i].kind == PQ_CURSOR_INBOUND)
+        bool held = cursors[i].hold.held && cursors[i].kind != PQ_CURSOR_INBOUND;
+        if (!held && cursors[i].kind != PQ_CURSOR_FILING)
             continue;
-        hold_view *hold = &look->holds[look->hold_count++];
+        hold_view *hold =
+            held ? &look->holds[look->hold_count++] : &look->filers[look->filer_count++];
         hold->cursor = cursors[i];
         view_hold(look, hold);
         carry_lag(look, hold);
@@ -226,6 +230,9 @@ snapshot *snapshot_take(const config *settings, const board *table, pq **queue)
     look->board = table;
     look->now = clock_wall();
     look->entries = board_read(table, &look->entry_count);
+    int claimant = queue_claimant(settings->queue); /* the claim comes before any worker */
+    look->queue_replaced =
+        look->entry_count && claimant >= 0 && claimant != board_supervisor(table);
     look->queue_error.status = read_queue(look, queue, &look->queue_error);
     return look;
 }
@@ -234,5 +241,6 @@ void snapshot_free(snapshot *look)
 {
     free(look->entries);
     free(look->holds);
+    free(look->filers);
     free(look);
 }

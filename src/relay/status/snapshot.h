@@ -26,6 +26,7 @@ typedef struct snapshot {
     int64_t now;
     board_entry *entries;
     size_t entry_count;
+    bool queue_replaced; /* the workers have a file that is no longer under the queue's name */
 
     /* What follows is incomplete unless queue_error.status is PQ_OK. */
     pq_error queue_error;
@@ -33,6 +34,8 @@ typedef struct snapshot {
     double bytes_per_second, products_per_second; /* inserted, over the last few seconds */
     hold_view *holds;
     size_t hold_count;
+    hold_view *filers; /* the STORE and RULES lines that hold nothing */
+    size_t filer_count;
     pq_gap_entry gaps[PQ_GAP_LOG];
     size_t gap_count;
 } snapshot;
