@@ -16,7 +16,7 @@ doc_DATA = README.md $(wildcard $(srcdir)/doc/*.md $(srcdir)/doc/*.png $(srcdir)
 EXTRA_DIST += %D%/pqrelay.service.in %D%/man/pqrelay.1.in %D%/man/pqrelay.conf.5.in \
 	%D%/man/help-to-man
 EXTRA_DIST += debian/changelog debian/control debian/copyright debian/pqrelay.dirs debian/rules \
-	debian/source/format
+	debian/pqrelay.prerm debian/source/format
 CLEANFILES += $(nodist_systemdunit_DATA) $(nodist_man_MANS) %D%/man/commands.roff
 
 FILL_IN = $(MKDIR_P) $(@D) && sed -e 's|@bindir[@]|$(bindir)|g' -e 's|@docdir[@]|$(docdir)|g' \
