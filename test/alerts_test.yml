@@ -213,3 +213,19 @@ tests:
         exp_alerts:
           - exp_labels: {severity: "warning", instance: "hub:9388", job: "pqrelay", peer: "a", limit: "loss"}
             exp_annotations: {summary: "The path to a loses packets"}
+
+  - interval: 1m
+    input_series:
+      - series: 'pqrelay_problems{instance="hub:9388", code="reader_stalled", level="fault"}'
+        values: _x10 1x60
+      - series: 'pqrelay_problems{instance="hub:9388", code="link_down", level="fault"}'
+        values: 1x70
+      - series: 'pqrelay_problems{instance="hub:9388", code="gap", level="warning"}'
+        values: 1x70
+    alert_rule_test:
+      - {alertname: PqrelayFault, eval_time: 9m}
+      - alertname: PqrelayFault
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: {severity: "critical", instance: "hub:9388", code: "reader_stalled", level: "fault"}
+            exp_annotations: {summary: "The relay at hub:9388 has the fault reader_stalled"}

@@ -70,6 +70,16 @@ groups:
         annotations:
           summary: "{{ $labels.name }} keeps failing"
 
+      # Every fault that has no alert of its own above.
+      - alert: PqrelayFault
+        expr: >
+          pqrelay_problems{level="fault", code!~"queue_unavailable|sync_failed|link_.*|hold_blocking|worker_.*"}
+          > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The relay at {{ $labels.instance }} has the fault {{ $labels.code }}"
+
       - alert: PqrelayProductsLost
         expr: >
           sum by (job, instance) (increase(pqrelay_link_gaps_total[15m])) > 0
