@@ -71,6 +71,7 @@ pq_status usw_socket_open(usw_socket *socket, void *context, int type, pq_error 
     *socket = (usw_socket){.zmq = zmq_socket(context, type), .unread = true};
     if (!socket->zmq)
         return error_system(error, "cannot make a socket");
+    usw_socket_set(socket, ZMQ_LINGER, 0); /* closing sets it again, too late to be checked */
     if (zmq_getsockopt(socket->zmq, ZMQ_FD, &socket->fd, &(size_t){sizeof socket->fd}) == 0)
         return PQ_OK;
     pq_status status = error_system(error, "cannot wait on a socket");

@@ -44,7 +44,7 @@ def test_without_curve_there_is_no_key_and_check_says_so(site):
         assert "CURVE" in done.stderr and not done.out and not (site.folder / "key").exists()
 
 
-@pytest.mark.parametrize("option", ["ZMQ_ZAP_DOMAIN", "ZMQ_MAXMSGSIZE", "ZMQ_USE_FD", "ZMQ_RCVHWM"])
+@pytest.mark.parametrize("option", ["ZMQ_ZAP_DOMAIN", "ZMQ_MAXMSGSIZE", "ZMQ_USE_FD", "ZMQ_LINGER"])
 def test_a_relay_does_not_listen_without_any_one_option(site, option):
     relay = site.relay("a", f"LISTEN 127.0.0.1:{site.port()}\nALLOW ANY 127.0.0.1")
     env = preloading(site, REFUSING % f"option == {option}")

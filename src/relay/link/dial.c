@@ -1,6 +1,7 @@
 #include "relay/link/dial.h"
 
 #include "base/bytes.h"
+#include "base/text.h"
 #include "relay/link/lookup.h"
 #include "relay/link/report.h"
 
@@ -16,7 +17,8 @@
 link_dial dial_start(const link_peer *peer, int wake_fd)
 {
     link_dial dial = {.peer = peer, .wake_fd = wake_fd};
-    gethostname(dial.host_name, sizeof dial.host_name - 1);
+    if (gethostname(dial.host_name, sizeof dial.host_name - 1) != 0)
+        text_copy(dial.host_name, sizeof dial.host_name, "localhost");
     return dial;
 }
 
