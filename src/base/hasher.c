@@ -21,6 +21,7 @@ struct hasher {
     EVP_MD *algorithm[2];
     EVP_MD_CTX *context[2];
     bool running[2];
+    bool failed; /* since the start; a wrong signature could pass a product off as a duplicate */
     checksum *sum;
 };
 
@@ -57,6 +58,7 @@ void hasher_free(hasher *hashing)
 
 static pq_status start_digests(hasher *hashing, const pq_info *info, pq_error *error)
 {
+    hashing->failed = false;
     hashing->running[PQ_SHA256] = info->digest_kind == PQ_SHA256;
     hashing->running[PQ_MD5] = info->digest_kind == PQ_MD5 || info->signing == PQ_SIGN_CONTENT;
     if (!hashing->algorithm[PQ_MD5] && (hashing->running[PQ_MD5] || info->signing == PQ_SIGN_ID))
@@ -72,15 +74,16 @@ static void add_to_digests(hasher *hashing, const void *bytes, size_t size)
 {
     for (int kind = 0; kind < 2; kind++)
         if (hashing->running[kind])
-            EVP_DigestUpdate(hashing->context[kind], bytes, size);
+            hashing->failed |= !EVP_DigestUpdate(hashing->context[kind], bytes, size);
 }
 
 static void sign(hasher *hashing, int kind, const void *bytes, size_t size, pq_info *info)
 {
-    uint8_t result[EVP_MAX_MD_SIZE];
-    EVP_DigestInit_ex2(hashing->context[kind], hashing->algorithm[kind], NULL);
-    EVP_DigestUpdate(hashing->context[kind], bytes, size);
-    EVP_DigestFinal_ex(hashing->context[kind], result, NULL);
+    uint8_t result[PQ_DIGEST_MAX] = {0};
+    EVP_MD_CTX *context = hashing->context[kind];
+    hashing->failed |= !EVP_DigestInit_ex2(context, hashing->algorithm[kind], NULL) ||
+                       !EVP_DigestUpdate(context, bytes, size) ||
+                       !EVP_DigestFinal_ex(context, result, NULL);
     memcpy(info->signature, result, PQ_SIGNATURE_SIZE);
 }
 
@@ -97,10 +100,10 @@ static void sign_by_default(hasher *hashing, pq_info *info)
     sign(hashing, PQ_SHA256, input, (size_t)(end - input), info);
 }
 
-static void finish_digests(hasher *hashing, pq_info *info)
+static pq_status finish_digests(hasher *hashing, pq_info *info, pq_error *error)
 {
     memset(info->digest, 0, sizeof info->digest);
-    EVP_DigestFinal_ex(hashing->context[info->digest_kind], info->digest, NULL);
+    hashing->failed |= !EVP_DigestFinal_ex(hashing->context[info->digest_kind], info->digest, NULL);
     if (info->signing == PQ_SIGN_DEFAULT)
         sign_by_default(hashing, info);
     else if (info->signing == PQ_SIGN_ID)
@@ -108,7 +111,8 @@ static void finish_digests(hasher *hashing, pq_info *info)
     else if (info->signing == PQ_SIGN_CONTENT && info->digest_kind == PQ_MD5)
         memcpy(info->signature, info->digest, PQ_SIGNATURE_SIZE);
     else if (info->signing == PQ_SIGN_CONTENT)
-        EVP_DigestFinal_ex(hashing->context[PQ_MD5], info->signature, NULL);
+        hashing->failed |= !EVP_DigestFinal_ex(hashing->context[PQ_MD5], info->signature, NULL);
+    return hashing->failed ? error_set(error, PQ_SYSTEM, "OpenSSL cannot compute a digest") : PQ_OK;
 }
 
 pq_status hasher_start(hasher *hashing, const pq_info *info, pq_error *error)
@@ -131,10 +135,10 @@ uint64_t hasher_checksum(const hasher *hashing)
     return checksum_value(hashing->sum);
 }
 
-void hasher_finish(hasher *hashing, pq_info *info)
+pq_status hasher_finish(hasher *hashing, pq_info *info, pq_error *error)
 {
     info->checksum = checksum_value(hashing->sum);
-    finish_digests(hashing, info);
+    return finish_digests(hashing, info, error);
 }
 
 pq_status hasher_run(hasher *hashing, pq_info *info, const void *content, pq_error *error)
@@ -149,8 +153,7 @@ pq_status hasher_run(hasher *hashing, pq_info *info, const void *content, pq_err
     else
         hasher_add(hashing, content, info->size);
     info->checksum = small ? checksum_of(content, info->size) : checksum_value(hashing->sum);
-    finish_digests(hashing, info);
-    return PQ_OK;
+    return finish_digests(hashing, info, error);
 }
 
 size_t digest_size(const pq_info *info)

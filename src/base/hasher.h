@@ -17,7 +17,7 @@ void hasher_add(hasher *hashing, const void *bytes, size_t size);
 uint64_t hasher_checksum(const hasher *hashing); /* of what has been added */
 
 /* Sets digest, checksum and signature. Feed, id and version must be final. */
-void hasher_finish(hasher *hashing, pq_info *info);
+pq_status hasher_finish(hasher *hashing, pq_info *info, pq_error *error);
 
 /* All three steps, for content that is in memory. */
 pq_status hasher_run(hasher *hashing, pq_info *info, const void *content, pq_error *error);

@@ -47,6 +47,11 @@ ssize_t read_full(int fd, void *bytes, size_t size)
     return (ssize_t)done;
 }
 
+bool sync_folder(int fd)
+{
+    return fsync(fd) == 0 || errno == EINVAL || errno == ENOTSUP || errno == ENOSYS;
+}
+
 bool sync_parent(const char *path)
 {
     char copy[PATH_MAX];
@@ -54,7 +59,7 @@ bool sync_parent(const char *path)
     int fd = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0)
         return false;
-    bool synced = fsync(fd) == 0;
+    bool synced = sync_folder(fd);
     int cause = errno;
     close(fd);
     errno = cause;

@@ -12,5 +12,9 @@ bool pwrite_all(int fd, const void *bytes, size_t size, uint64_t offset);
 /* Less than `size` only at the end of the file; -1 on failure. */
 ssize_t read_full(int fd, void *bytes, size_t size);
 
+/* fsync() for a folder. A file system that has none, such as SMB, changes names synchronously, so
+ * that is no failure. */
+bool sync_folder(int fd);
+
 /* Makes the creation or renaming of `path` durable. */
 bool sync_parent(const char *path);

@@ -273,7 +273,9 @@ static pq_status finish(pq_draft *draft, pq_error *error)
         return PQ_OK;
     }
     uint8_t description[DESCRIPTION_MAX];
-    hasher_finish(draft->hashing, &draft->info);
+    pq_status status = hasher_finish(draft->hashing, &draft->info, error);
+    if (status != PQ_OK)
+        return status;
     memcpy(draft->reserved.signature, draft->info.signature, PQ_SIGNATURE_SIZE);
     description_encode(&draft->info, description);
     record_describe(draft->queue, &draft->reserved, description, false);

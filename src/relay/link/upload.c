@@ -212,9 +212,7 @@ static pq_status hash_file(link_upload *self, pq_info *info, int fd, pq_error *e
         if (at)
             status = step(self, error);
     }
-    if (status == PQ_OK)
-        hasher_finish(self->hashing, info);
-    return status;
+    return status == PQ_OK ? hasher_finish(self->hashing, info, error) : status;
 }
 
 pq_status link_upload_file(link_upload *upload, pq_info *info, int fd, pq_error *error)

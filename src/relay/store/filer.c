@@ -13,6 +13,7 @@
 #include "relay/store/direct.h"
 #include "relay/store/layout.h"
 #include "relay/store/manifest.h"
+#include "relay/store/sparse.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -23,6 +24,7 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #define GROUP_BYTES (256 * MIB)
@@ -33,9 +35,11 @@
 typedef struct current {
     group_file *file; /* NULL: none; otherwise the first unused one of the group */
     pq_info info;     /* without its strings */
-    bool is_direct, has_mtime, has_mode;
-    int64_t mtime, mode;
-    uint64_t written, started; /* the second: bytes that the disk has been told of */
+    bool is_direct, is_sparse, has_mtime, has_mode;
+    struct timespec mtime;
+    mode_t mode;
+    int64_t group_depth, others_depth; /* as in base/privacy.h */
+    uint64_t written, started;         /* the second: bytes that the disk has been told of */
 } current;
 
 struct filer {
@@ -72,12 +76,19 @@ static void *publish_groups(void *argument)
     }
 }
 
+static uint64_t owner_on_this_host(const char *owner)
+{
+    struct utsname host = {0};
+    uname(&host);
+    return checksum_seeded(owner, strlen(owner), checksum_of(host.nodename, strlen(host.nodename)));
+}
+
 pq_status filer_open(const filer_options *options, filer **made, pq_error *error)
 {
     filer *files = must_alloc(1, sizeof *files);
     files->options = *options;
     files->options.layout = options->layout ? options->layout : "%id";
-    files->owner = options->owner ? checksum_of(options->owner, strlen(options->owner)) : 0;
+    files->owner = owner_on_this_host(options->owner);
     files->list = options->manifest ? manifest_new(options->manifest) : NULL;
     files->groups[0].directory = files->groups[1].directory = options->directory;
     files->writing = files->groups;
@@ -120,13 +131,17 @@ void filer_close(filer *files)
 }
 
 /* A file that is still on its way has first claim to its name. */
-static mode_t is_free_for_folder(void *context, const char *path, size_t length)
+static mode_t mode_for_folder(void *context, const char *path, size_t length)
 {
     const filer *files = context;
-    return !group_has_path(&files->groups[0], path, length) &&
-                   !group_has_path(&files->groups[1], path, length)
-               ? 0777
-               : 0;
+    if (group_has_path(&files->groups[0], path, length) ||
+        group_has_path(&files->groups[1], path, length))
+        return 0;
+    int64_t depth = 0;
+    for (const char *rest = path + length; *rest; rest++)
+        depth += *rest == '/';
+    return S_IRWXU | (depth > files->now.group_depth ? S_IRWXG : 0) |
+           (depth > files->now.others_depth ? S_IRWXO : 0);
 }
 
 static bool is_manifest(const filer *files, const char *path)
@@ -145,13 +160,14 @@ static const group_folder *find_place(filer *files, const pq_info *info, char pa
         fault = "that name is the manifest's";
     const group_folder *folder = NULL;
     if (!fault) {
-        folder = group_folder_for(files->writing, path, is_free_for_folder, files);
+        folder = group_folder_for(files->writing, path, mode_for_folder, files);
         if (folder || !group_path_is_impossible(errno))
             return folder;
         fault = errno == ENOTDIR ? "a file or link is in its way" : strerror(errno);
     }
+    files->now.group_depth = files->now.others_depth = 0;
     snprintf(path, LAYOUT_PATH_MAX, "%s", group_rejected_path(info->signature).text);
-    folder = group_folder_for(files->writing, path, is_free_for_folder, files);
+    folder = group_folder_for(files->writing, path, mode_for_folder, files);
     if (folder)
         log_warn("filing as %s an id that cannot be a path in %s (%s): %s", path,
                  files->options.directory, fault, info->id);
@@ -180,6 +196,28 @@ static bool needs_sha256(const filer *files)
     return files->list && files->now.info.digest_kind != PQ_SHA256;
 }
 
+static int64_t attribute_or_zero(const pq_info *info, const char *key)
+{
+    int64_t value;
+    return attribute_number(info, key, &value) ? value : 0;
+}
+
+static void read_attributes(current *now, const pq_info *info, mode_t chosen_mode)
+{
+    int64_t mtime = 0, mode = chosen_mode;
+    now->has_mtime = attribute_number(info, "mtime", &mtime);
+    now->mtime.tv_sec = mtime / SECOND - (mtime % SECOND < 0);
+    now->mtime.tv_nsec = (mtime % SECOND + SECOND) % SECOND * 1000 +
+                         (long)((uint64_t)attribute_or_zero(info, "ns") % 1000);
+    now->is_sparse = attribute_or_zero(info, "sparse");
+    now->has_mode = chosen_mode || attribute_number(info, "mode", &mode);
+    now->mode = (mode_t)(mode & 0777);
+    if (!chosen_mode) {
+        now->group_depth = attribute_or_zero(info, "no-group");
+        now->others_depth = attribute_or_zero(info, "no-others");
+    }
+}
+
 pq_status filer_begin(filer *files, const pq_info *info, pq_error *error)
 {
     if (filer_is_full(files))
@@ -189,8 +227,7 @@ pq_status filer_begin(filer *files, const pq_info *info, pq_error *error)
     current *now = &files->now;
     *now = (current){.info = *info};
     now->info.id = now->info.feed = now->info.origin = now->info.attributes = "";
-    now->has_mtime = attribute_number(info, "mtime", &now->mtime);
-    now->has_mode = attribute_number(info, "mode", &now->mode);
+    read_attributes(now, info, files->options.mode);
     checksum_reset(files->sum);
     if (needs_sha256(files) &&
         hasher_start(files->hashing, &(pq_info){.signing = PQ_SIGN_GIVEN}, error) != PQ_OK)
@@ -208,7 +245,8 @@ pq_status filer_begin(filer *files, const pq_info *info, pq_error *error)
         return error_system(error, "cannot create %s/%s", files->options.directory, path);
     file->path = must_copy(path);
     now->file = file;
-    now->is_direct = direct_start(&files->uncached, file->fd, info->size);
+    now->is_sparse = now->is_sparse && ftruncate(file->fd, (off_t)info->size) == 0;
+    now->is_direct = !now->is_sparse && direct_start(&files->uncached, file->fd, info->size);
     return PQ_OK;
 }
 
@@ -231,6 +269,15 @@ static pq_status fail_writing(filer *files, pq_error *error)
     return PQ_SYSTEM;
 }
 
+static bool write_slice(filer *files, const char *bytes, size_t size)
+{
+    const current *now = &files->now;
+    if (now->is_direct)
+        return direct_write(&files->uncached, bytes, size);
+    return now->is_sparse ? sparse_write(now->file->fd, bytes, size, now->written)
+                          : write_all(now->file->fd, bytes, size);
+}
+
 pq_status filer_write(filer *files, const void *bytes, size_t size, pq_error *error)
 {
     current *now = &files->now;
@@ -240,8 +287,7 @@ pq_status filer_write(filer *files, const void *bytes, size_t size, pq_error *er
         checksum_add(files->sum, from, slice);
         if (needs_sha256(files))
             hasher_add(files->hashing, from, slice);
-        if (now->is_direct ? !direct_write(&files->uncached, from, slice)
-                           : !write_all(now->file->fd, from, slice))
+        if (!write_slice(files, from, slice))
             return fail_writing(files, error);
         now->written += slice;
         if (!now->is_direct && now->written - now->started >= WRITE_AHEAD) {
@@ -253,16 +299,18 @@ pq_status filer_write(filer *files, const void *bytes, size_t size, pq_error *er
     return PQ_OK;
 }
 
-/* A file system that keeps neither is no reason to stop filing. */
-static void set_attributes(const current *now)
+/* A file system that keeps neither is no reason to stop filing. But NFS writes the file out for
+ * these calls, and may report a failed write here. */
+static bool is_harmless(int result)
 {
-    int64_t fraction = (now->mtime % SECOND + SECOND) % SECOND;
-    struct timespec times[] = {{.tv_nsec = UTIME_OMIT},
-                               {now->mtime / SECOND - (now->mtime % SECOND < 0), fraction * 1000}};
-    if (now->has_mode)
-        fchmod(now->file->fd, (mode_t)(now->mode & 0777));
-    if (now->has_mtime)
-        futimens(now->file->fd, times);
+    return result == 0 || (errno != EIO && errno != ENOSPC && errno != EDQUOT && errno != ESTALE);
+}
+
+static bool set_attributes(const current *now)
+{
+    struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, now->mtime};
+    return (!now->has_mode || is_harmless(fchmod(now->file->fd, now->mode))) &&
+           (!now->has_mtime || is_harmless(futimens(now->file->fd, times)));
 }
 
 pq_status filer_end(filer *files, pq_error *error)
@@ -277,20 +325,16 @@ pq_status filer_end(filer *files, pq_error *error)
     if (needs_sha256(files)) {
         now->info.digest_kind = PQ_SHA256;
         now->info.signing = PQ_SIGN_GIVEN;
-        hasher_finish(files->hashing, &now->info);
+        if (hasher_finish(files->hashing, &now->info, error) != PQ_OK) {
+            filer_abort(files);
+            return PQ_SYSTEM;
+        }
         memcpy(file->sha256, now->info.digest, sizeof file->sha256);
     }
-    if (now->is_direct && !direct_finish(&files->uncached))
+    if ((now->is_direct && !direct_finish(&files->uncached)) || !set_attributes(now) ||
+        !group_add(files->writing, now->written))
         return fail_writing(files, error);
-    set_attributes(now);
-    if (files->writing->file_count >= GROUP_FEW) {
-        int closed = close(file->fd);
-        file->fd = -1;
-        if (closed != 0)
-            return fail_writing(files, error);
-    }
-    files->writing->file_count++;
-    files->writing->bytes += now->written;
+    files->writing->has_private |= now->has_mode && !(now->mode & S_IROTH);
     now->file = NULL;
     return PQ_OK;
 }
@@ -299,7 +343,7 @@ bool filer_is_full(const filer *files)
 {
     const group *writing = files->writing;
     return writing->file_count == GROUP_FILES || writing->folder_count >= GROUP_FOLDERS ||
-           writing->bytes >= GROUP_BYTES;
+           writing->open_count >= GROUP_OPEN || writing->bytes >= GROUP_BYTES;
 }
 
 bool filer_commit(filer *files)

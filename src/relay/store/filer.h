@@ -13,6 +13,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <sys/types.h>
 
 typedef struct filer filer;
 
@@ -21,7 +22,10 @@ typedef struct filer_options {
     const char *directory; /* never created */
     const char *layout;    /* NULL: "%id" */
     const char *manifest;  /* NULL: none */
-    const char *owner;     /* keeps the temporary names of filers in one directory apart */
+    /* With this host's name, it keeps temporary names apart. Two filers on this host must never
+     * have the same at once, or one would give its final name to the other's unfinished file. */
+    const char *owner;
+    mode_t mode; /* 0: each file's own, in folders as closed as its source's */
 } filer_options;
 
 pq_status filer_open(const filer_options *options, filer **made, pq_error *error);

@@ -1,6 +1,8 @@
 #include "relay/store/group.h"
 
 #include "base/alloc.h"
+#include "base/file_system.h"
+#include "base/io.h"
 #include "base/text.h"
 #include "relay/log.h"
 #include "relay/store/layout.h"
@@ -50,7 +52,7 @@ const group_folder *group_folder_for(group *files, const char *path, beneath_mak
     if (fd < 0)
         return NULL;
     group_folder *folder = &files->folders[files->folder_count++];
-    *folder = (group_folder){must_format("%.*s", (int)length, path), fd};
+    *folder = (group_folder){must_format("%.*s", (int)length, path), fd, syncfs_is_reliable(fd)};
     return folder;
 }
 
@@ -76,12 +78,38 @@ bool group_has_temporary(const group *files, uint64_t temporary)
     return false;
 }
 
+/* Network file systems may report a failed write only now. */
+static bool close_file(group_file *file)
+{
+    int fd = file->fd;
+    file->fd = -1;
+    return fd < 0 || close(fd) == 0;
+}
+
+bool group_add(group *files, uint64_t size)
+{
+    group_file *file = &files->files[files->file_count];
+    if (files->file_count >= GROUP_FEW && file->folder->has_syncfs && !close_file(file))
+        return false;
+    files->open_count += file->fd >= 0;
+    files->file_count++;
+    files->bytes += size;
+    return true;
+}
+
+static bool is_left_to_syncfs(const group *files, const group_folder *folder)
+{
+    return files->file_count > GROUP_FEW && folder->has_syncfs;
+}
+
 static bool sync_file_systems(const group *files)
 {
     dev_t devices[GROUP_FOLDERS + 1];
     size_t count = 0;
     for (size_t i = 0; i < files->folder_count; i++) {
         struct stat status;
+        if (!is_left_to_syncfs(files, &files->folders[i]))
+            continue;
         if (fstat(files->folders[i].fd, &status) != 0)
             return false;
         size_t at = 0;
@@ -94,20 +122,23 @@ static bool sync_file_systems(const group *files)
     return true;
 }
 
-static bool sync_contents(const group *files)
+static bool sync_contents(group *files)
 {
-    if (files->file_count > GROUP_FEW)
-        return sync_file_systems(files);
-    for (size_t i = 0; i < files->file_count; i++)
-        if (fsync(files->files[i].fd) != 0)
+    group_file *end = files->files + files->file_count;
+    if (files->open_count > GROUP_FEW) /* all are started before any is waited for */
+        for (group_file *file = files->files; file < end; file++)
+            if (!is_left_to_syncfs(files, file->folder))
+                sync_file_range(file->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+    for (group_file *file = files->files; file < end; file++)
+        if ((!is_left_to_syncfs(files, file->folder) && fsync(file->fd) != 0) || !close_file(file))
             return false;
-    return true;
+    return sync_file_systems(files);
 }
 
 /* Those above it may be new as well, made by this process or by one that was killed. */
 static bool sync_folder_and_parents(const group_folder *folder)
 {
-    if (fsync(folder->fd) != 0)
+    if (!sync_folder(folder->fd))
         return false;
     int fd = folder->fd;
     bool synced = true;
@@ -116,7 +147,7 @@ static bool sync_folder_and_parents(const group_folder *folder)
         if (fd != folder->fd)
             close(fd);
         fd = parent;
-        synced = fd >= 0 && fsync(fd) == 0;
+        synced = fd >= 0 && sync_folder(fd);
     }
     if (fd >= 0 && fd != folder->fd)
         close(fd);
@@ -125,12 +156,11 @@ static bool sync_folder_and_parents(const group_folder *folder)
 
 static bool sync_names(const group *files)
 {
-    if (files->file_count > GROUP_FEW)
-        return sync_file_systems(files);
     for (size_t i = 0; i < files->folder_count; i++)
-        if (!sync_folder_and_parents(&files->folders[i]))
+        if (!is_left_to_syncfs(files, &files->folders[i]) &&
+            !sync_folder_and_parents(&files->folders[i]))
             return false;
-    return true;
+    return sync_file_systems(files);
 }
 
 static mode_t always(void *context, const char *path, size_t length)
@@ -186,6 +216,7 @@ void group_clear(group *files, uint64_t owner)
         close(files->folders[i].fd);
         free(files->folders[i].path);
     }
-    files->file_count = files->folder_count = 0;
+    files->file_count = files->folder_count = files->open_count = 0;
     files->bytes = 0;
+    files->has_private = false;
 }

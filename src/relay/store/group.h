@@ -10,13 +10,16 @@
 enum {
     GROUP_FILES = 2048,
     GROUP_FOLDERS = 128,
-    /* Up to this many files are synced one by one; more, with their whole file system. */
+    /* Up to this many files are synced one by one; more, with their whole file system, if it can
+     * be. Where it cannot, each stays open until it is synced, up to GROUP_OPEN of them. */
     GROUP_FEW = 8,
+    GROUP_OPEN = 128,
 };
 
 typedef struct group_folder {
     char *path;
     int fd;
+    bool has_syncfs;
 } group_folder;
 
 typedef struct group_file {
@@ -30,8 +33,9 @@ typedef struct group_file {
 
 typedef struct group {
     const char *directory;
-    size_t file_count, folder_count;
+    size_t file_count, folder_count, open_count;
     uint64_t bytes;
+    bool has_private; /* a file that others may not read */
     group_file files[GROUP_FILES];
     group_folder folders[GROUP_FOLDERS + 1]; /* the last may be needed for rejects */
 } group;
@@ -56,6 +60,10 @@ bool group_path_is_impossible(int cause);
 
 bool group_has_path(const group *files, const char *path, size_t length);
 bool group_has_temporary(const group *files, uint64_t temporary);
+
+/* Takes in the first unused file, which has been written. False, with errno set, if closing it
+ * shows that a write failed. */
+bool group_add(group *files, uint64_t size);
 
 /* Syncs the files, renames them in order, and syncs their folders. */
 pq_status group_publish(group *files, uint64_t owner, pq_error *error);

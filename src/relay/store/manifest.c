@@ -6,13 +6,15 @@
 #include "base/text.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { HEX_DIGITS = 2 * PQ_DIGEST_MAX };
+enum { HEX_DIGITS = 2 * PQ_DIGEST_MAX, OPEN_TRIES = 100 };
 
 struct manifest {
     const char *path;
@@ -107,12 +109,30 @@ static bool finish(manifest *list, FILE *file, char **lines, size_t count)
            fstat(fileno(file), &list->known) == 0;
 }
 
+/* Nobody can open it before it has the old one's group and mode. */
+static FILE *create_like(const char *path, FILE *old)
+{
+    struct stat status;
+    if (fstat(fileno(old), &status) != 0 || (unlink(path) != 0 && errno != ENOENT))
+        return NULL;
+    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return NULL;
+    if (fchown(fd, (uid_t)-1, status.st_gid) != 0)
+        status.st_mode &= ~(mode_t)S_IRWXG | (status.st_mode & S_IRWXO) << 3;
+    fchmod(fd, status.st_mode & 0777);
+    FILE *file = fdopen(fd, "w");
+    if (!file)
+        close(fd);
+    return file;
+}
+
 /* Leaves out the old lines for the paths in `fresh`. */
 static bool rewrite(manifest *list, FILE *old, void *fresh, char **lines, size_t count)
 {
     char *path = must_format("%s.new", list->path), *line = NULL;
     size_t capacity = 0;
-    FILE *copy = fopen(path, "we");
+    FILE *copy = create_like(path, old);
     bool done = copy && fseek(old, 0, SEEK_SET) == 0;
     while (done && getline(&line, &capacity, old) > 0)
         if (!tfind(line, &fresh, by_name))
@@ -151,11 +171,33 @@ static bool add_lines(manifest *list, FILE *file, const group *files)
     return done;
 }
 
+/* Another writer may have replaced the file while this one waited. A file system without locks is
+ * no reason to stop filing. */
+static FILE *open_locked(const char *path, struct stat *status)
+{
+    for (int tries = 1;; tries++) {
+        FILE *file = fopen(path, "a+e");
+        if (!file)
+            return NULL;
+        struct stat named;
+        flock(fileno(file), LOCK_EX);
+        if (fstat(fileno(file), status) == 0 && stat(path, &named) == 0 &&
+            named.st_ino == status->st_ino)
+            return file;
+        fclose(file);
+        errno = EBUSY;
+        if (tries == OPEN_TRIES)
+            return NULL;
+    }
+}
+
 pq_status manifest_add(manifest *list, const group *files, pq_error *error)
 {
-    FILE *file = fopen(list->path, "a+e");
     struct stat now;
-    bool done = file && fstat(fileno(file), &now) == 0;
+    FILE *file = open_locked(list->path, &now);
+    bool done = file != NULL;
+    if (done && files->has_private && now.st_mode & S_IRWXO)
+        fchmod(fileno(file), now.st_mode & 0770);
     if (done && (now.st_ino != list->known.st_ino || now.st_size != list->known.st_size))
         done = learn(list, file);
     done = done && add_lines(list, file, files);

@@ -1,6 +1,7 @@
 /* A list of filed products that `sha256sum -c` reads, from inside the STORE's directory. It has
  * one line for each path: filing a path again replaces its line. The file may be moved away at any
- * time, and a new one is then begun. */
+ * time, and a new one is then begun. Once it lists a file that others may not read, they may not
+ * read it either. Relays that share it take turns. */
 #pragma once
 
 #include "relay/store/group.h"

@@ -1,14 +1,18 @@
 #include "relay/store/store.h"
 
+#include "base/alloc.h"
 #include "base/bytes.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "pq/bell.h"
+#include "pq/inspect.h"
 #include "pq/reader.h"
 #include "relay/log.h"
 #include "relay/store/filer.h"
 
 #include <poll.h>
+#include <stdlib.h>
+#include <sys/stat.h>
 
 #define STRIDE (16 * MIB) /* of a large product, between looks at the signals */
 #define GROUP_TIME                                                                                 \
@@ -23,6 +27,7 @@ typedef struct store {
     pq_cursor *cursor;
     pq_reader *reader;
     pq_bell *bell;
+    char *owner;
     filer *files;
     pq_position written;   /* the end of the group being written */
     pq_position committed; /* the end of the last group handed to the filer's thread */
@@ -224,12 +229,28 @@ static pq_status wait_out(store *job, pq_error *error)
     return return_to_cursor(job, error);
 }
 
+/* Only one process can have a queue's cursor open. Containers may share a host name and a path,
+ * but hardly a queue's id as well. */
+static char *name_owner(const store *job)
+{
+    char id[2 * QUEUE_ID_SIZE + 1];
+    hex_encode(id, pq_id(job->self->queue), QUEUE_ID_SIZE);
+    return must_format("%s %s %s", job->self->config->queue, id, job->self->line->cursor);
+}
+
+static pq_status open_filer(store *job, pq_error *error)
+{
+    const config_store *settings = &job->self->line->store;
+    job->owner = name_owner(job);
+    filer_options options = {settings->directory, settings->layout, settings->manifest, job->owner,
+                             0};
+    return filer_open(&options, &job->files, error);
+}
+
 static pq_status set_up(store *job, pq_error *error)
 {
     const config_line *line = job->self->line;
     pq *queue = job->self->queue;
-    filer_options options = {line->store.directory, line->store.layout, line->store.manifest,
-                             line->cursor};
     pq_status status = selector_add(&job->selection, line->feeds, line->pattern, NULL, 0, error);
     if (status == PQ_OK)
         status = pq_cursor_open(queue, PQ_CURSOR_FILING, line->cursor, &job->cursor, error);
@@ -241,8 +262,8 @@ static pq_status set_up(store *job, pq_error *error)
     if (status == PQ_OK)
         status = pq_bell_open(queue, PQ_BELL_PRODUCTS, &job->bell, error);
     if (status == PQ_OK)
-        status = filer_open(&options, &job->files, error);
-    return status == PQ_OK ? return_to_cursor(job, error) : status;
+        status = return_to_cursor(job, error);
+    return status == PQ_OK ? open_filer(job, error) : status;
 }
 
 pq_status store_run(worker *self, pq_error *error)
@@ -257,6 +278,7 @@ pq_status store_run(worker *self, pq_error *error)
     if (status == PQ_OK)
         status = flush(&job, error);
     filer_close(job.files);
+    free(job.owner);
     pq_bell_close(job.bell);
     pq_reader_close(job.reader);
     pq_cursor_close(job.cursor);
