@@ -4,6 +4,7 @@
 
 #include <linux/magic.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/utsname.h>
 
 const char *network_file_system(const struct statfs *system)
@@ -35,4 +36,14 @@ bool syncfs_is_reliable(int fd)
     return kind == TMPFS_MAGIC ||
            ((kind == EXT4_SUPER_MAGIC || kind == XFS_SUPER_MAGIC || kind == BTRFS_SUPER_MAGIC) &&
             strverscmp(kernel.release, "5.8") >= 0);
+}
+
+bool close_to_others(int fd)
+{
+    struct stat file;
+    if (fstat(fd, &file) != 0)
+        return false;
+    mode_t mode = file.st_mode & 0777;
+    return mode == OWN_FILE_MODE || !(mode & 0077) || fchmod(fd, OWN_FILE_MODE) == 0 ||
+           !(mode & S_IRWXO);
 }

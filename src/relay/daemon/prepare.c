@@ -1,11 +1,19 @@
 #include "relay/daemon/prepare.h"
 
+#include "base/alloc.h"
 #include "base/clock.h"
+#include "base/file_system.h"
 #include "base/units.h"
 #include "pq/inspect.h"
+#include "relay/beneath.h"
 #include "relay/log.h"
 
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 static pq_status open_or_create(const config *settings, const pq_options *options, pq **queue,
                                 pq_error *error)
@@ -18,6 +26,37 @@ static pq_status open_or_create(const config *settings, const pq_options *option
     if (status != PQ_OK && status != PQ_EXISTS)
         return status;
     return pq_open(settings->queue, options, queue, error);
+}
+
+static void close_to_others_or_warn(const char *path, int flags)
+{
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC | flags);
+    if (fd < 0)
+        return;
+    if (!close_to_others(fd))
+        log_warn("%s is open to every user (%s); as its owner, run: chmod 660 %s", path,
+                 strerror(errno), path);
+    close(fd);
+}
+
+/* Ledgers whose lines are gone still name files. */
+static void close_ledgers_to_others(const char *queue)
+{
+    const char *name = beneath_name(queue);
+    char *folder = must_format("%.*s", (int)(name - queue), queue);
+    char *start = must_format("%s.ledger-", name);
+    DIR *entries = opendir(folder);
+    for (const struct dirent *entry; entries && (entry = readdir(entries));) {
+        if (strncmp(entry->d_name, start, strlen(start)) != 0)
+            continue;
+        char *path = must_format("%s%s", folder, entry->d_name);
+        close_to_others_or_warn(path, O_NOFOLLOW);
+        free(path);
+    }
+    if (entries)
+        closedir(entries);
+    free(start);
+    free(folder);
 }
 
 static void compare_limits(const config *settings, const pq *queue)
@@ -81,6 +120,8 @@ pq_status prepare_queue(const config *settings, const pq_options *options, pq_er
     pq_status status = open_or_create(settings, options, &queue, error);
     if (status != PQ_OK)
         return status;
+    close_to_others_or_warn(settings->queue, 0);
+    close_ledgers_to_others(settings->queue);
     compare_limits(settings, queue);
     for (size_t i = 0; i < settings->line_count && status == PQ_OK; i++)
         status = declare(queue, &settings->lines[i], error);

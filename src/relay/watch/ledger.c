@@ -3,8 +3,10 @@
 #include "base/alloc.h"
 #include "base/bytes.h"
 #include "base/checksum.h"
+#include "base/file_system.h"
 #include "base/text.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <sqlite3.h>
 #include <stdlib.h>
@@ -128,10 +130,22 @@ static bool set_up(ledger *book)
     return book->failure.status == PQ_OK;
 }
 
+/* SQLite would make it 0644. It gives the files beside it this one's mode. */
+static void create_file(const char *path)
+{
+    int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, OWN_FILE_MODE);
+    if (fd < 0)
+        return;
+    close_to_others(fd);
+    close(fd);
+}
+
 pq_status ledger_open(const char *path, bool create, ledger **opened, pq_error *error)
 {
     if (!create && access(path, F_OK) != 0)
         return error_set(error, PQ_NOT_FOUND, "there is no ledger %s", path);
+    if (create)
+        create_file(path);
     ledger *book = must_alloc(1, sizeof *book);
     book->path = must_copy(path);
     sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0); /* spares each allocation a lock */
