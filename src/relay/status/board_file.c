@@ -2,6 +2,7 @@
 #include "relay/status/board_file.h"
 
 #include "base/alloc.h"
+#include "base/file_system.h"
 #include "base/io.h"
 #include "relay/status/queue_claim.h"
 
@@ -94,9 +95,10 @@ static pq_status start_afresh(board_file *file, pq_error *error)
 /* The file is never shortened or replaced, since `status` may have it mapped. */
 static pq_status create(board *table, const char *path, const char *queue_path, pq_error *error)
 {
-    table->fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
+    table->fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, OWN_FILE_MODE);
     if (table->fd < 0)
         return error_system(error, "cannot create %s", path);
+    close_to_others(table->fd);
     pq_status status = take_locks(table->fd, path, queue_path, error);
     if (status != PQ_OK)
         return status;
