@@ -11,3 +11,6 @@ SCENARIOS += test/scenario/test_scour.py
 SCENARIOS += test/scenario/test_act.py
 SCENARIOS += test/scenario/test_ldm_names.py
 SCENARIOS += test/scenario/test_rules.py
+SCENARIOS += test/scenario/test_failed_actions.py
+SCENARIOS += test/scenario/test_rules_disks.py
+EXTRA_DIST += test/scenario/remote_disk.c

@@ -76,6 +76,7 @@ typedef enum pq_gap_reason {
     PQ_GAP_REPLACED = 6, /* an upstream's queue was replaced or restored; loss is possible */
     PQ_GAP_HOPS = 7,     /* passed through too many relays */
     PQ_GAP_REFUSED = 8,  /* a receiver would not take them */
+    PQ_GAP_FAILED = 9,   /* a filing action failed; only in the gap log, never told to a reader */
 } pq_gap_reason;
 
 /* A loss. It names no product, so it may be told to any reader of its feeds. */

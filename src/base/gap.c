@@ -34,6 +34,7 @@ static const struct {
     [PQ_GAP_REPLACED] = {"replaced", "%s perhaps lost: the queue at %s was replaced or restored"},
     [PQ_GAP_HOPS] = {"hops", "%s dropped at %s, after too many hops"},
     [PQ_GAP_REFUSED] = {"refused", "%s refused at %s"},
+    [PQ_GAP_FAILED] = {"failed", "%s not filed: the action of %s failed for "},
 };
 
 static uint64_t seal_of(const encoded_gap *coded)
@@ -78,6 +79,41 @@ void gap_identify(pq_gap *gap, const uint8_t *queue_id, uint64_t seq)
     store64(gap->id + 8, checksum_seeded(facts, sizeof facts, 2));
 }
 
+bool gap_is_missed(const pq_gap *gap)
+{
+    return !gap->hops && gap->reason != PQ_GAP_DELETED;
+}
+
+pq_gap gap_of_rule(const char *file, unsigned line)
+{
+    pq_gap gap = {.reason = PQ_GAP_FAILED};
+    snprintf(gap.where, sizeof gap.where, "%.50s:%u", basename(file), line);
+    return gap;
+}
+
+void gap_add_failed(pq_gap *gap, const pq_product *product)
+{
+    if (!product->seq)
+        return;
+    if (!gap->count++) { /* each failure is a gap of its own, be it of the same product */
+        gap->from = product->inserted;
+        store64(gap->id, product->seq);
+        store64(gap->id + 8, (uint64_t)clock_wall());
+    }
+    gap->to = product->inserted;
+    const char *id = product->info.id;
+    size_t length = strlen(id), most = sizeof gap->feeds - 1;
+    memset(gap->feeds, 0, sizeof gap->feeds);
+    text_copy(gap->feeds, sizeof gap->feeds, id + length - MIN(length, most));
+    for (size_t i = 0; length > most && (i < 3 || (gap->feeds[i] & 0xc0) == 0x80); i++)
+        gap->feeds[i] = '.'; /* and leaves no half of a character */
+}
+
+const char *gap_product(const pq_gap *gap)
+{
+    return gap->reason == PQ_GAP_FAILED ? gap->feeds : "";
+}
+
 static size_t known(uint8_t reason)
 {
     return reason < COUNT_OF(reasons) ? reason : 0;
@@ -106,5 +142,8 @@ gap_text gap_show(const pq_gap *gap)
              *gap->where ? gap->where : "this relay");
     gap_text out;
     snprintf(out.text, sizeof out.text, "%sproduct%s%s %s", count, one ? "" : "s", times, fate);
+    if (gap->reason == PQ_GAP_FAILED)
+        snprintf(strchr(out.text, '\0'), sizeof out.text - strlen(out.text), "\"%s\"%s",
+                 gap_product(gap), one ? "" : " or earlier ones");
     return out;
 }

@@ -73,6 +73,16 @@ pq_status parse_duration(const char *text, int64_t *duration, pq_error *error)
     return PQ_OK;
 }
 
+pq_status parse_retry(const char *text, int64_t *duration, pq_error *error)
+{
+    if (strcasecmp(text, "forever") == 0)
+        *duration = INT64_MAX;
+    else if (parse_duration(text, duration, NULL) != PQ_OK)
+        return error_set(error, PQ_INVALID, "\"%s\" is neither a duration, such as 1h, nor forever",
+                         text);
+    return PQ_OK;
+}
+
 pq_status parse_rate(const char *text, uint64_t *bytes_per_second, pq_error *error)
 {
     static const unit units[] = {{"bit", 0.125}, {"kbit", 125}, {"Mbit", 125e3}, {"Gbit", 125e6},

@@ -8,6 +8,9 @@ pq_status parse_size(const char *text, uint64_t *bytes, pq_error *error);       
 pq_status parse_duration(const char *text, int64_t *duration, pq_error *error); /* 500ms, 2d, 0 */
 pq_status parse_rate(const char *text, uint64_t *bytes_per_second, pq_error *error); /* 500Mbit */
 
+/* A duration, or "forever", which is INT64_MAX. */
+pq_status parse_retry(const char *text, int64_t *duration, pq_error *error);
+
 /* ISO 8601 (UTC unless it names an offset), "now", or a duration before `now`. */
 pq_status parse_time(const char *text, int64_t now, int64_t *time, pq_error *error);
 

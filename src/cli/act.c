@@ -16,9 +16,11 @@ static int read_settings(const cli_args *args, config_rules *settings)
                                .directory = (char *)(directory ? directory : "."),
                                .timeout = RULES_TIMEOUT,
                                .ldm_words = cli_flag(args, "ldm-words")};
+    const char *retry = cli_value(args, "retry");
     uint64_t most = RULES_CHILDREN;
     pq_error error;
     if ((timeout && parse_duration(timeout, &settings->timeout, &error) != PQ_OK) ||
+        (retry && parse_retry(retry, &settings->retry, &error) != PQ_OK) ||
         (children && parse_count(children, &most, &error) != PQ_OK))
         return cli_misuse(args, "%s", error.message);
     if (settings->timeout <= 0)
@@ -66,8 +68,6 @@ static int file_queue(const rules_job *job, rule_table *table)
         log_as_daemon(NULL);
     pq_error error;
     pq_status status = standalone_run(&alone, table, &error);
-    if (job->once && alone.figures.failures)
-        log_warn("%s of the actions failed", show_count(alone.figures.failures).text);
     return status == PQ_OK ? EXIT_DONE : cli_fail(&error);
 }
 
@@ -105,6 +105,7 @@ static const cli_option options[] = {
     {"dir", 'd', "DIR", "where relative paths start, and commands run (default: here)"},
     {"once", 0, NULL, "do the whole queue, wait for the commands, and exit"},
     {"timeout", 't', "DURATION", "how long a command may hold up the rules (60s)"},
+    {"retry", 0, "DURATION", "try a failed PIPE -close or EXEC again for so long, or forever"},
     {"children", 0, "N", "commands that may run at once (32)"},
     {"ldm-words", 0, NULL, "split text from an id at its blanks, as LDM does"},
     {"explain", 0, "FEED ID", "show what the rules would do with such a product"},
@@ -118,8 +119,8 @@ const cli_command act_command = {
     .operands = "RULES",
     .summary = "file and decode products by the rules of an LDM pqact.conf",
     .details = "Without --once it follows the queue from where it last stopped; the first time,\n"
-               "from now. SIGHUP reads RULES again. An action that fails is logged, and does not\n"
-               "change the exit status.",
+               "from now. SIGHUP reads RULES again. With --once or --until, the exit\n"
+               "status is 1 if an action failed, or a product was lost before its turn.",
     .example = "pqrelay act pqact.conf --explain 'IDS|DDPLUS' 'SAUS70 KWBC 010000'",
     .options = {options, cli_queue_options, cli_select_options},
     .least = 1,

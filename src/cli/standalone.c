@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/gap.h"
+#include "base/units.h"
 #include "pq/gaplog.h"
 
 #include <signal.h>
@@ -33,10 +34,12 @@ static worker_news check(void *context)
 
 static void report_gap(void *context, const pq_gap *gap)
 {
-    const standalone *self = context;
+    standalone *self = context;
     log_warn("gap: %s", gap_show(gap).text);
-    if (self->job.cursor)
-        pq_gap_log(self->job.queue, gap, self->job.cursor, NULL);
+    self->missed |= gap_is_missed(gap);
+    pq_error error;
+    if (self->job.cursor && pq_gap_log(self->job.queue, gap, self->job.cursor, &error) != PQ_OK)
+        log_warn("cannot note the gap: %s", error.message);
 }
 
 static int catch_signals(void)
@@ -48,6 +51,17 @@ static int catch_signals(void)
     sigaddset(&signals, SIGTERM);
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
     return signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+}
+
+static pq_status check_complete(const standalone *self, pq_error *error)
+{
+    if (self->host.stop_by)
+        return error_set(error, PQ_INTERRUPTED, "stopped before the end");
+    if (self->host.failed_actions)
+        return error_set(error, PQ_SYSTEM, "%s of the actions failed",
+                         show_count(self->host.failed_actions).text);
+    return self->missed ? error_set(error, PQ_GAP, "some products were lost before their turn")
+                        : PQ_OK;
 }
 
 pq_status standalone_run(standalone *self, rule_table *table, pq_error *error)
@@ -65,11 +79,16 @@ pq_status standalone_run(standalone *self, rule_table *table, pq_error *error)
                               .context = self};
     if (self->greeting)
         log_info("%s", self->greeting);
+    if (self->host.signal_fd < 0) {
+        error_fill_system(error, "cannot watch for signals");
+        table_free(table);
+        free(cursor);
+        return PQ_SYSTEM;
+    }
     pq_status status = rules_run(&self->job, table, &self->host, error);
     close(self->host.signal_fd);
     free(cursor);
     log_flush();
-    if (status == PQ_OK && self->job.once && self->host.stop_by)
-        return error_set(error, PQ_INTERRUPTED, "stopped before the end of the queue");
-    return status;
+    bool has_end = self->job.once || self->job.until;
+    return status == PQ_OK && has_end ? check_complete(self, error) : status;
 }

@@ -10,9 +10,10 @@ typedef struct standalone {
     const char *greeting; /* logged once signals are heeded; or NULL */
     /* Set by the run. */
     board_row figures;
+    bool missed; /* a product left the queue before its turn */
     rules_host host;
 } standalone;
 
-/* As rules_run(). SIGHUP reloads; SIGTERM and SIGINT stop. PQ_INTERRUPTED: a single pass was
- * stopped. */
+/* As rules_run(). SIGHUP reloads; SIGTERM and SIGINT stop. A run that has an end fails unless it
+ * got there with every product filed. */
 pq_status standalone_run(standalone *self, rule_table *table, pq_error *error);

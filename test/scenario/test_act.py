@@ -52,7 +52,7 @@ def test_every_match_runs_in_order_and_else_takes_the_rest(site):
         "ANY  ^_ELSE_$  FILE  never",
         "EXP  .  FILE  all",
     )
-    files, log = act(site, rules, letters("a b c _d"))
+    files, log = act(site, rules, letters("a b c _d"), status=1)
     assert files == {"plain": b"a", "rest": b"c", "all": b"abc_d"}
     assert 'rules:2: FILE failed for "a": cannot write plain/impossible' in log
     assert 'rules:3: EXEC failed for "a": cannot run ./absent' in log
@@ -128,7 +128,7 @@ def test_a_decoder_that_has_gone_is_started_again(site):
 def test_a_script_with_no_first_line_runs_and_its_failure_is_logged(site):
     (site.folder / "old").write_text("echo $1 > ran; exit 3\n")
     (site.folder / "old").chmod(0o755)
-    files, log = act(site, rule_text("EXP  (.)  EXEC  ../old \\1"), letters("a"))
+    files, log = act(site, rule_text("EXP  (.)  EXEC  ../old \\1"), letters("a"), status=1)
     assert files == {"ran": b"a\n"}
     assert "rules:1: ../old a (pid " in log and "exited with status 3" in log
 
@@ -147,7 +147,7 @@ def test_awkward_names_stay_names(site):
 def test_a_hostile_id_is_refused_and_the_rest_go_on(site):
     rules = rule_text("EXP  (.+)  FILE  \\1", 'EXP  (.+)  EXEC  -wait sh -c "true \\1"')
     ids = ["../escaped", "/rooted", "x;touch ran", "n" * 300, "good"]
-    files, log = act(site, rules, [Product(name) for name in ids])
+    files, log = act(site, rules, [Product(name) for name in ids], status=1)
     assert sorted(files) == ["good", "rooted", "x;touch ran"]
     assert not (site.folder / "escaped").exists()
     assert "out of the rule's folder" in log and "shell syntax into a -c script" in log
@@ -174,14 +174,14 @@ def test_more_files_and_decoders_than_may_be_open(site):
 
 def test_once_does_not_wait_for_ever(site):
     rules = rule_text("EXP  a  EXEC  -wait sleep 600", "EXP  .  FILE  out")
-    files, log = act(site, rules, letters("a b"), "--timeout", "100ms")
+    files, log = act(site, rules, letters("a b"), "--timeout", "100ms", status=1)
     assert files == {"out": b"ab"}
     assert "the rules go on without it" in log and "after the last product, so it is ended" in log
 
 
 def test_a_command_that_keeps_the_last_place_is_ended(site):
     rules = rule_text("EXP  a  EXEC  sleep 600", "EXP  b  EXEC  sh -c true")
-    _, log = act(site, rules, letters("a b"), "--timeout", "300ms", "--children", "1")
+    _, log = act(site, rules, letters("a b"), "--timeout", "300ms", "--children", "1", status=1)
     assert "rules:1: sleep 600 (pid " in log and "its place is needed" in log
     assert "no room" not in log
 

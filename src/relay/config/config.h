@@ -93,6 +93,7 @@ typedef struct config_store {
 typedef struct config_rules {
     char *file, *directory;
     int64_t timeout;
+    int64_t retry; /* how long a failed command is tried again; 0: its status is not awaited */
     unsigned children;
     bool ldm_words;
 } config_rules;

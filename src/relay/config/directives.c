@@ -70,6 +70,7 @@ static const syntax forms[] = {
                {"feed", FIELD_FEEDS, 0},
                {"dir", FIELD_PATH, AT(rules.directory)},
                {"timeout", FIELD_PERIOD, AT(rules.timeout)},
+               {"retry", FIELD_RETRY, AT(rules.retry)},
                {"children", FIELD_CHILDREN, AT(rules.children)},
                {"ldm-words", FIELD_YES_NO, AT(rules.ldm_words)})},
     [CONFIG_EXEC] = {"EXEC", "\"command\"", 1,

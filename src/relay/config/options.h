@@ -24,6 +24,7 @@ typedef enum field_type {
     FIELD_RATE,      /* uint64_t */
     FIELD_DURATION,  /* int64_t */
     FIELD_PERIOD,    /* int64_t, above zero */
+    FIELD_RETRY,     /* int64_t, INT64_MAX for "forever" */
     FIELD_STREAMS,   /* unsigned */
     FIELD_CHILDREN,  /* unsigned */
     FIELD_KEY,       /* curve_key */

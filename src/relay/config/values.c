@@ -198,6 +198,8 @@ pq_status field_set(const field *which, const char *text, const char *folder, vo
         return parse_duration(text, to, error);
     case FIELD_PERIOD:
         return above_zero(parse_duration(text, to, error), to, error);
+    case FIELD_RETRY:
+        return parse_retry(text, to, error);
     case FIELD_STREAMS:
         return is(text, "auto") ? PQ_OK : set_bounded(to, text, STREAMS_MOST, error);
     case FIELD_CHILDREN:

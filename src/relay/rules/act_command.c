@@ -32,28 +32,37 @@ static child *make_room(stage *scene)
                   "%s timed out: it is still running after %s and its place is needed, so it is "
                   "ended; if it is only slow, raise children= or timeout=",
                   finishing->name, show_duration(clock_steady() - finishing->used).text);
-        child_end(finishing);
+        child_end(family, finishing);
         ended_one = true;
         deadline = finishing->kill_at + scene->timeout;
     }
     return children_vacancy(family);
 }
 
+/* Whether retry= applies to the action in hand. */
+static bool is_awaited(const stage *scene, const rule *entry)
+{
+    return scene->retry && (entry->action == ACTION_EXEC || scene->planned.options & OPTION_CLOSE);
+}
+
 static outcome start(stage *scene, const rule *entry, const pq_product *product, child **started)
 {
     char *const *command = scene->planned.command;
+    bool awaited = is_awaited(scene, entry);
+    outcome failed = awaited ? OUTCOME_RETRY : OUTCOME_FAILED;
     *started = make_room(scene);
     if (!*started) {
         error_fill(&scene->trouble, PQ_BUSY, "no room for %.300s: other commands will not end",
                    command[0]);
-        return stage_must_stop(scene) ? OUTCOME_STOPPED : OUTCOME_FAILED;
+        return stage_must_stop(scene) ? OUTCOME_STOPPED : failed;
     }
-    launch what = {entry, command, &product->info, scene->directory, action_is_pipe(entry->action)};
+    launch what = {entry,  command, &product->info, scene->directory, action_is_pipe(entry->action),
+                   awaited};
     if (child_start(*started, &what))
         return OUTCOME_DONE;
     error_fill_system(&scene->trouble, "cannot run %.300s", command[0]);
     bool can_clear = errno == EAGAIN || errno == ENOMEM || errno == EMFILE || errno == ENFILE;
-    return can_clear ? OUTCOME_BLOCKED : OUTCOME_FAILED;
+    return can_clear ? OUTCOME_BLOCKED : failed;
 }
 
 /* Rules share a process if they have the same action and words, options included. */
@@ -63,16 +72,42 @@ static uint64_t key_of(const words *expanded, rule_action action)
     return checksum_seeded(first, (size_t)(strchr(last, '\0') - first), action);
 }
 
-static outcome give_up_on(stage *scene, child *decoder, const pq_product *product)
+static outcome give_up_on(stage *scene, child *command, const char *symptom)
 {
-    child_end(decoder);
+    child_end(scene->family, command);
     if (stage_must_stop(scene))
         return OUTCOME_STOPPED;
-    host_fail(scene->host,
-              "%s timed out: it read nothing for %s, so it is ended and misses \"%.200s\"; if it "
-              "is only slow, raise timeout=",
-              decoder->name, show_duration(scene->timeout).text, product->info.id);
-    scene->trouble.message[0] = '\0';
+    error_fill(&scene->trouble, PQ_BUSY,
+               "%s timed out: %s %s, so it is ended (if it is only slow, raise timeout=)",
+               command->name, symptom, show_duration(scene->timeout).text);
+    return command->awaited ? OUTCOME_RETRY : OUTCOME_FAILED;
+}
+
+/* False if it is still running. */
+static bool wait_for(stage *scene, const child *command)
+{
+    int64_t deadline = clock_steady() + scene->timeout;
+    while (command->pid && stage_wait(scene, -1, deadline))
+        continue;
+    return !command->pid;
+}
+
+static outcome await_status(stage *scene, child *command)
+{
+    if (!wait_for(scene, command))
+        return give_up_on(scene, command, "it is still running after");
+    return child_succeeded(command, &scene->trouble) ? OUTCOME_DONE : OUTCOME_RETRY;
+}
+
+/* After a write to it, which it took whole or not. */
+static outcome conclude_pipe(stage *scene, child *decoder, const pq_product *product, bool taken)
+{
+    outcome result = decoder->awaited ? await_status(scene, decoder) : OUTCOME_DONE;
+    if (taken && !decoder->awaited)
+        child_hand(decoder, product);
+    if (taken || result != OUTCOME_DONE)
+        return result;
+    error_fill(&scene->trouble, PQ_SYSTEM, "%s closed its input before the end", decoder->name);
     return OUTCOME_FAILED;
 }
 
@@ -92,18 +127,12 @@ outcome act_pipe(stage *scene, const rule *entry, const pq_product *product)
         decoder->key = key;
         bool taken = stage_write(scene, &decoder->input, &written);
         if (!taken && errno == ETIMEDOUT)
-            return give_up_on(scene, decoder, product);
+            return give_up_on(scene, decoder, "it read nothing for");
         decoder->used = clock_steady();
         if (!taken || planned->options & OPTION_CLOSE)
             child_close_input(decoder);
-        if (taken)
-            return OUTCOME_DONE;
-        if (!reused) {
-            host_fail(scene->host, "%s closed its input before the end of \"%.200s\"",
-                      decoder->name, product->info.id);
-            scene->trouble.message[0] = '\0';
-            return OUTCOME_FAILED;
-        }
+        if (taken || !reused)
+            return conclude_pipe(scene, decoder, product, taken);
     }
 }
 
@@ -111,12 +140,13 @@ outcome act_exec(stage *scene, const rule *entry, const pq_product *product)
 {
     child *command;
     outcome started = start(scene, entry, product, &command);
-    if (started != OUTCOME_DONE || !(scene->planned.options & OPTION_WAIT))
+    if (started != OUTCOME_DONE)
         return started;
-    int64_t deadline = clock_steady() + scene->timeout;
-    while (command->pid && stage_wait(scene, -1, deadline))
-        continue;
-    if (command->pid && !stage_must_stop(scene))
+    if (command->awaited)
+        return await_status(scene, command);
+    child_hand(command, product);
+    if (scene->planned.options & OPTION_WAIT && !wait_for(scene, command) &&
+        !stage_must_stop(scene))
         host_fail(scene->host,
                   "%s timed out: it is still running after %s, and the rules go on without it; "
                   "if it is only slow, raise timeout=",
@@ -142,7 +172,8 @@ void act_finish(stage *scene)
     children_close_inputs(scene->family);
     if (wait_for_all(scene, scene->timeout) || stage_must_stop(scene))
         return;
-    for (child *late; (late = children_oldest(scene->family, false)); child_end(late))
+    for (child *late; (late = children_oldest(scene->family, false));
+         child_end(scene->family, late))
         host_fail(scene->host,
                   "%s timed out: it is still running %s after the last product, so it is ended; "
                   "if it is only slow, raise the time-out",

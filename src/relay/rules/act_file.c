@@ -11,9 +11,10 @@
 #include <unistd.h>
 
 /* O_NONBLOCK keeps a FIFO from hanging the rules. */
-enum { OPEN_FLAGS = O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK | O_NOCTTY | O_CLOEXEC };
+enum { OPEN_FLAGS = O_WRONLY | O_APPEND | O_NONBLOCK | O_NOCTTY | O_CLOEXEC };
 
-/* Makes the folders that lead to `path`. */
+/* Makes the folders that lead to `path`. For one that is there already, NFS and automounters may
+ * give other errors than EEXIST. */
 static bool make_folders(int directory, const char *path)
 {
     char *folder = must_copy(path);
@@ -21,6 +22,8 @@ static bool make_folders(int directory, const char *path)
     for (char *slash = folder; !failure && (slash = strchr(slash + 1, '/'));) {
         *slash = '\0';
         failure = mkdirat(directory, folder, 0777) == 0 || errno == EEXIST ? 0 : errno;
+        if (failure && faccessat(directory, folder, F_OK, 0) == 0)
+            failure = 0;
         *slash = '/';
     }
     free(folder);
@@ -28,36 +31,57 @@ static bool make_folders(int directory, const char *path)
     return !failure;
 }
 
-/* A new file is on disk only once its name is. */
+/* A new file is on disk only once its name is, and those of any new folders above it. */
 static void sync_name(stage *scene, int fd, dev_t device, bool new_folders)
 {
+    if (new_folders)
+        syncer_add_file_system(scene->syncing, fd, device);
     if (syncer_covers(scene->syncing, device))
         return;
-    char *path = must_copy(scene->planned.path);
-    int folder = new_folders ? -1 : openat(scene->directory, dirname(path), O_RDONLY | O_CLOEXEC);
+    char *path = must_copy(scene->planned.path), *name = path;
+    do {
+        name = dirname(name);
+        struct stat status;
+        int folder = openat(scene->directory, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        if (folder < 0) {
+            syncer_add_file_system(scene->syncing, fd, device);
+            continue;
+        }
+        if (fstat(folder, &status) == 0 && status.st_dev == device)
+            syncer_add(scene->syncing, folder, device);
+        close(folder);
+    } while (new_folders && strcmp(name, ".") != 0 && strcmp(name, "/") != 0);
     free(path);
-    if (folder < 0) {
-        syncer_add_file_system(scene->syncing, fd, device);
+}
+
+void act_file_sync(stage *scene)
+{
+    struct stat status;
+    if (fstatat(scene->directory, scene->planned.path, &status, 0) != 0 ||
+        !S_ISREG(status.st_mode) || syncer_covers(scene->syncing, status.st_dev))
         return;
-    }
-    syncer_add(scene->syncing, folder, device);
-    close(folder);
+    int fd = openat(scene->directory, scene->planned.path, OPEN_FLAGS);
+    if (fd < 0)
+        return;
+    syncer_add(scene->syncing, fd, status.st_dev);
+    sync_name(scene, fd, status.st_dev, true);
+    close(fd);
 }
 
 /* NULL, with errno set, on failure. */
-static output *open_output(stage *scene, rule_action action, struct stat *status)
+static output *open_output(stage *scene, rule_action action, mode_t denied, struct stat *status)
 {
     const char *path = scene->planned.path;
     output *file = outputs_find(scene->files, action, path);
-    if (file && fstat(file->fd, status) == 0 && status->st_nlink > 0)
+    if (file && output_stat(file, scene->directory, status))
         return file;
-    if (file) /* it was deleted, and would swallow the product */
+    if (file)
         outputs_close(scene->files, file);
 
-    int fd = openat(scene->directory, path, OPEN_FLAGS, 0666);
+    int fd = openat(scene->directory, path, OPEN_FLAGS | O_CREAT, 0666 & ~denied);
     bool new_folders = fd < 0 && errno == ENOENT;
     if (new_folders && make_folders(scene->directory, path))
-        fd = openat(scene->directory, path, OPEN_FLAGS, 0666);
+        fd = openat(scene->directory, path, OPEN_FLAGS | O_CREAT, 0666 & ~denied);
     if (fd < 0)
         return NULL;
     file = outputs_add(scene->files, action, path, fd);
@@ -114,12 +138,8 @@ static void undo(int fd, off_t start, uint64_t written)
     errno = cause;
 }
 
-static bool write_regular(stage *scene, const rule *entry, output *file, const struct stat *status)
+static bool write_record(stage *scene, const rule *entry, output *file, const struct stat *status)
 {
-    if (file->sync_group != syncer_group(scene->syncing))
-        syncer_add(scene->syncing, file->fd, status->st_dev);
-    file->sync_group = syncer_group(scene->syncing);
-
     bool overwrite = file->options & OPTION_OVERWRITE;
     remains left = overwrite ? REMAINS_NONE : find_remains(scene, status->st_size);
     if (left == REMAINS_WHOLE)
@@ -134,6 +154,26 @@ static bool write_regular(stage *scene, const rule *entry, output *file, const s
         return true;
     undo(file->fd, start, written);
     return false;
+}
+
+/* Closes a file that is more open than the product's source. False if the wrong users could read
+ * it, and only its owner can change that. A file system that keeps no permissions is no reason to
+ * stop filing. */
+static bool narrow(int fd, const struct stat *status, mode_t denied)
+{
+    mode_t excess = status->st_mode & denied;
+    return !excess || fchmod(fd, status->st_mode & 07777 & ~excess) == 0 || errno != EPERM ||
+           status->st_uid == geteuid() || !(excess & 044);
+}
+
+static bool write_regular(stage *scene, const rule *entry, output *file, const struct stat *status)
+{
+    if (!write_record(scene, entry, file, status))
+        return false;
+    if (file->sync_group != syncer_group(scene->syncing))
+        syncer_add(scene->syncing, file->fd, status->st_dev);
+    file->sync_group = syncer_group(scene->syncing);
+    return true;
 }
 
 /* Whether what may not be written is the place that the rule names, and not one that the id chose
@@ -196,13 +236,19 @@ static outcome explain_failure(stage *scene)
 outcome act_file(stage *scene, const rule *entry, const pq_product *product)
 {
     struct stat status;
-    output *file = open_output(scene, entry->action, &status);
+    mode_t denied = source_umask(&product->info);
+    output *file = open_output(scene, entry->action, denied, &status);
     if (!file)
         return explain_failure(scene);
     outcome result = OUTCOME_DONE;
     uint64_t written;
     if (!record_make(&scene->bytes, entry->action, file->options, product)) {
         error_fill(&scene->trouble, PQ_TOO_BIG, RECORD_TOO_BIG);
+        result = OUTCOME_FAILED;
+    } else if (S_ISREG(status.st_mode) && !narrow(file->fd, &status, denied)) {
+        error_fill(&scene->trouble, PQ_INVALID,
+                   "%.300s is another user's, and more open than the product's source",
+                   scene->planned.path);
         result = OUTCOME_FAILED;
     } else if (S_ISREG(status.st_mode) ? !write_regular(scene, entry, file, &status)
                                        : !stage_write(scene, &file->fd, &written)) {

@@ -1,11 +1,14 @@
-/* The actions. Each carries out scene->planned. With OUTCOME_FAILED or OUTCOME_BLOCKED, the cause
- * is in scene->trouble; it is empty if it has been reported already. */
+/* The actions. Each carries out scene->planned. If it is neither done nor stopped, the cause is in
+ * scene->trouble. */
 #pragma once
 
 #include "relay/rules/stage.h"
 
 /* FILE and STDIOFILE. If scene->steps has an offset, an earlier attempt began there. */
 outcome act_file(stage *scene, const rule *entry, const pq_product *product);
+
+/* Has the file that the action wrote, in a process that was then killed, synced. */
+void act_file_sync(stage *scene);
 
 /* PIPE, SPIPE and XPIPE. */
 outcome act_pipe(stage *scene, const rule *entry, const pq_product *product);

@@ -1,9 +1,14 @@
 #include "relay/rules/actor.h"
 
 #include "base/alloc.h"
+#include "base/bytes.h"
+#include "base/gap.h"
 #include "relay/rules/actions.h"
 
 #include <stdlib.h>
+
+#define PAUSE_MIN (250 * MILLISECOND)
+#define PAUSE_MAX (30 * SECOND)
 
 /* Tells a rule from the others, and from one that an edit has put in its place. */
 static uint64_t tag_of(const rule *entry)
@@ -32,9 +37,27 @@ static outcome carry_out(stage *scene, const rule *entry, const pq_product *prod
 
 static void report_failure(stage *scene, const rule *entry, const pq_product *product)
 {
-    if (scene->trouble.message[0])
-        host_fail(scene->host, "%s:%u: %s failed for \"%.200s\": %s", entry->file, entry->line,
-                  action_name(entry->action), product->info.id, scene->trouble.message);
+    host_fail(scene->host, "%s:%u: %s failed for \"%.200s\": %s", entry->file, entry->line,
+              action_name(entry->action), product->info.id, scene->trouble.message);
+    pq_gap gap = gap_of_rule(entry->file, entry->line);
+    gap_add_failed(&gap, product);
+    host_give_up(scene->host, &gap);
+}
+
+/* OUTCOME_BLOCKED while retry= lasts. The pauses grow with the time that it has been failing. */
+static outcome plan_retry(actor *acting, const rule *entry, const pq_product *product)
+{
+    int64_t now = clock_steady();
+    if (acting->failing_seq != product->seq || acting->failing_rule != entry->hash)
+        acting->failing_since = now;
+    int64_t spent = now - acting->failing_since, left = acting->scene->retry - spent;
+    if (left <= 0)
+        return OUTCOME_FAILED;
+    acting->failing_seq = product->seq;
+    acting->failing_rule = entry->hash;
+    acting->pause = MIN(MIN(PAUSE_MIN + spent / 4, PAUSE_MAX), left);
+    error_prefix(&acting->scene->trouble, "\"%.200s\" will be tried again", product->info.id);
+    return OUTCOME_BLOCKED;
 }
 
 static void note_done(actor *acting, const rule *entry)
@@ -83,6 +106,9 @@ outcome actor_take(actor *acting, rule_table *table, const pq_product *product)
         if (at != in_hand)
             trail_mark(&scene->steps, tag_of(entry), TRAIL_NO_OFFSET);
         outcome result = carry_out(scene, entry, product);
+        acting->pause = PAUSE_MIN;
+        if (result == OUTCOME_RETRY)
+            result = plan_retry(acting, entry, product);
         if (result == OUTCOME_BLOCKED)
             error_prefix(&scene->trouble, "%s:%u", entry->file, entry->line);
         if (result == OUTCOME_BLOCKED || result == OUTCOME_STOPPED)
@@ -91,9 +117,22 @@ outcome actor_take(actor *acting, rule_table *table, const pq_product *product)
             report_failure(scene, entry, product);
             whole = result;
         }
+        acting->failing_seq = 0;
         note_done(acting, entry);
     }
     return whole;
+}
+
+void actor_sync(actor *acting, rule_table *table, const pq_product *product)
+{
+    stage *scene = acting->scene;
+    rule *const *matches;
+    size_t count = table_match(table, &product->info, &matches);
+    for (size_t i = 0; i < count; i++) {
+        plan_match(&scene->planned, matches[i], &product->info, scene->ldm_words);
+        if (scene->planned.path && !scene->planned.refusal)
+            act_file_sync(scene);
+    }
 }
 
 void actor_begin(actor *acting, rule_table *table)
@@ -109,7 +148,7 @@ void actor_begin(actor *acting, rule_table *table)
     for (size_t i = 0; i < count; i++) {
         scene->steps = (trail){.offset = TRAIL_NO_OFFSET};
         outcome result = carry_out(scene, matches[i], &begin);
-        if (result == OUTCOME_FAILED || result == OUTCOME_BLOCKED)
+        if (result != OUTCOME_DONE && result != OUTCOME_STOPPED)
             report_failure(scene, matches[i], &begin);
     }
     scene->steps = kept;

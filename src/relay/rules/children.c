@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/bytes.h"
+#include "base/gap.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "relay/rules/outputs.h"
@@ -13,7 +14,9 @@
 #include <signal.h>
 #include <spawn.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -56,6 +59,9 @@ void children_free(children *family)
     for (child *one = next_living(family, NULL); one; one = next_living(family, one))
         if (one->kill_at)
             kill(-one->pid, SIGKILL);
+        else if (one->handed.count)
+            log_warn("%s is left running, so it is not known whether it succeeds for \"%s\"",
+                     one->name, gap_product(&one->handed));
     for (unsigned i = 0; i < family->most; i++)
         free(family->places[i].name);
     close(family->signal_fd);
@@ -67,15 +73,55 @@ int children_fd(const children *family)
     return family->signal_fd;
 }
 
+bool child_succeeded(const child *one, pq_error *error)
+{
+    if (WIFSIGNALED(one->status))
+        error_fill(error, PQ_SYSTEM, "%s was ended by a signal: %s", one->name,
+                   strsignal(WTERMSIG(one->status)));
+    else if (one->status)
+        error_fill(error, PQ_SYSTEM, "%s exited with status %d", one->name,
+                   WEXITSTATUS(one->status));
+    return !one->status;
+}
+
+void child_hand(child *one, const pq_product *product)
+{
+    one->answerable = true;
+    gap_add_failed(&one->handed, product);
+}
+
+static void report_loss(children *family, child *one)
+{
+    if (one->answerable)
+        host_give_up(family->host, &one->handed);
+    one->answerable = false;
+}
+
+static bool has_unread_input(const child *one)
+{
+    int unread;
+    return one->input >= 0 && ioctl(one->input, FIONREAD, &unread) == 0 && unread > 0;
+}
+
+static void judge(children *family, child *one)
+{
+    pq_error cause;
+    if (child_succeeded(one, &cause)) {
+        if (!one->answerable || !has_unread_input(one))
+            return;
+        error_fill(&cause, PQ_SYSTEM, "%s exited before it had read its input", one->name);
+    }
+    host_fail(family->host, "%s", cause.message);
+    report_loss(family, one);
+}
+
 static void bury(children *family, child *one, int status)
 {
+    one->status = status;
     if (one->kill_at)
         kill(-one->pid, SIGKILL); /* what it started may have ignored SIGTERM */
-    else if (WIFSIGNALED(status))
-        host_fail(family->host, "%s was ended by a signal: %s", one->name,
-                  strsignal(WTERMSIG(status)));
-    else if (WEXITSTATUS(status))
-        host_fail(family->host, "%s exited with status %d", one->name, WEXITSTATUS(status));
+    else if (!one->awaited)
+        judge(family, one);
     child_close_input(one);
     one->pid = 0;
 }
@@ -218,9 +264,13 @@ bool child_start(child *place, const launch *what)
     if (what->piped && pipe2(ends, O_CLOEXEC) != 0)
         return false;
     pid_t pid;
+    mode_t own_mask = umask(0777);
+    umask(own_mask | source_umask(what->info));
     int failure = spawn(&pid, what, ends[0]);
+    umask(own_mask);
     free(place->name);
-    *place = (child){.input = ends[1], .used = clock_steady()};
+    *place = (child){.input = ends[1], .used = clock_steady(), .awaited = what->awaited};
+    place->handed = gap_of_rule(what->entry->file, what->entry->line);
     if (what->piped) {
         close(ends[0]);
         fcntl(ends[1], F_SETFL, O_NONBLOCK);
@@ -245,7 +295,7 @@ void child_close_input(child *one)
     one->input = -1;
 }
 
-void child_end(child *one)
+void child_end(children *family, child *one)
 {
     if (!one->pid)
         return;
@@ -253,4 +303,5 @@ void child_end(child *one)
     kill(-one->pid, SIGCONT);
     one->kill_at = clock_steady() + KILL_AFTER;
     child_close_input(one);
+    report_loss(family, one);
 }

@@ -1,5 +1,5 @@
 /* The commands that rules have started: never more than a cap, each reaped as it ends, and each
- * failure reported with its rule. It takes over SIGCHLD, and ignores SIGPIPE. */
+ * failure reported with its rule and as a gap. It takes over SIGCHLD, and ignores SIGPIPE. */
 #pragma once
 
 #include "relay/rules/host.h"
@@ -12,6 +12,10 @@ typedef struct child {
     int64_t used;    /* when it was started or last written to */
     int64_t kill_at; /* once it has been told to end; else 0 */
     char *name;      /* "FILE:LINE: COMMAND (pid N)"; it lasts until the place is taken again */
+    bool awaited;    /* its action waits for it, and answers for its failure */
+    int status;      /* from waitpid(), once it has ended */
+    bool answerable; /* it has been handed something, so its failure is an action's */
+    pq_gap handed;   /* what that failure would lose */
 } child;
 
 typedef struct children children;
@@ -44,13 +48,21 @@ typedef struct launch {
     char *const *command;
     const pq_info *info; /* goes into the environment */
     int directory;
-    bool piped;
+    bool piped, awaited;
 } launch;
 
-/* Starts it in a process group of its own. False, with errno set, if it could not be run. */
+/* Starts it in a process group of its own, with a umask that is no more open than the product's
+ * source. False, with errno set, if it could not be run. */
 bool child_start(child *place, const launch *what);
+
+/* Notes that it has had the whole of this product. */
+void child_hand(child *one, const pq_product *product);
+
+/* For one that has ended. False, with the cause in *error, unless it exited with status 0. */
+bool child_succeeded(const child *one, pq_error *error);
 
 void child_close_input(child *one);
 
-/* Ends its process group: SIGTERM now, and SIGKILL if that is not enough. */
-void child_end(child *one);
+/* Ends its process group: SIGTERM now, and SIGKILL if that is not enough. What it was handed is
+ * reported as a gap. */
+void child_end(children *family, child *one);

@@ -10,6 +10,7 @@ typedef struct rules_host {
     worker_news (*check)(void *context);
     void (*report_gap)(void *context, const pq_gap *gap);
     void *context;
+    uint64_t failed_actions;
     /* Set by host_listen(). */
     bool reload;
     int64_t stop_by; /* once asked to stop: until when work in hand may go on; else 0 */
@@ -30,10 +31,19 @@ static inline void host_listen(rules_host *host)
     (log_warn(__VA_ARGS__), board_set_error((host)->row, __VA_ARGS__),                             \
      (void)(host)->row->failures++)
 
+/* An action has failed for good. Its gap is empty if it was for no product, as at start-up. */
+static inline void host_give_up(rules_host *host, const pq_gap *gap)
+{
+    host->failed_actions++;
+    if (gap->count)
+        host->report_gap(host->context, gap);
+}
+
 /* How an action went. */
 typedef enum outcome {
     OUTCOME_DONE,
     OUTCOME_FAILED,  /* for good */
+    OUTCOME_RETRY,   /* a command failed, and retry= applies to it */
     OUTCOME_BLOCKED, /* by a fault that can clear, such as a full disk; nothing of it is left */
     OUTCOME_STOPPED, /* the host is stopping */
 } outcome;

@@ -3,8 +3,10 @@
 #pragma once
 
 #include "relay/rules/rule.h"
+#include "relay/rules/syncer.h"
 
 #include <sys/queue.h>
+#include <sys/stat.h>
 
 #define OUTPUT_IDLE_MAX (6 * HOUR)
 
@@ -15,6 +17,7 @@ typedef struct output {
     /* The rest belongs to the functions below. */
     rule_action action;
     const char *path;
+    enum { DELETION_UNKNOWN, DELETION_UNLINKS, DELETION_RENAMES } deletion;
     int64_t used;
     LIST_ENTRY(output) by_name;
     TAILQ_ENTRY(output) by_use;
@@ -22,14 +25,22 @@ typedef struct output {
 
 typedef struct outputs outputs;
 
-outputs *outputs_new(size_t most);
+/* NFS and FUSE may report a failed write only when the file is closed; `syncing` hears of it. */
+outputs *outputs_new(size_t most, syncer *syncing);
 void outputs_free(outputs *files);
 
 /* NULL if it is not open. */
 output *outputs_find(outputs *files, rule_action action, const char *path);
+
+/* False if it has been deleted, and would swallow what is written. Its path starts at `directory`.
+ */
+bool output_stat(output *file, int directory, struct stat *status);
 
 /* Takes over `fd`. */
 output *outputs_add(outputs *files, rule_action action, const char *path, int fd);
 
 void outputs_close(outputs *files, output *file);
 void outputs_close_idle(outputs *files);
+
+/* The permissions that the product's source denies, as a umask. The owner keeps its own. */
+mode_t source_umask(const pq_info *info);

@@ -12,7 +12,6 @@
 
 #define TICK (20 * MILLISECOND)
 #define BACKLOG_EVERY (200 * MILLISECOND)
-#define RETRY_EVERY (250 * MILLISECOND)
 #define IDLE_SLEEP (10 * MINUTE)
 
 typedef struct runner {
@@ -169,8 +168,9 @@ static pq_status wait_out_fault(runner *run, pq_error *error)
     set_blocked(run, true);
     pq_status status = pq_reader_seek(run->reader, &run->scene->steps.position, error);
     pq_reader_rest(run->reader);
-    int64_t deadline = clock_steady() + RETRY_EVERY;
-    for (int64_t left; !run->host->stop_by && (left = deadline - clock_steady()) > 0;)
+    int64_t deadline = clock_steady() + run->acting.pause;
+    for (int64_t left;
+         !run->host->stop_by && !run->host->reload && (left = deadline - clock_steady()) > 0;)
         stage_sleep(run->scene, -1, 0, left);
     stage_enter(run->scene, NULL);
     return status;
@@ -240,6 +240,23 @@ static pq_status step(runner *run, pq_error *error)
     return PQ_OK;
 }
 
+/* A killed process wrote files that it never synced: those of the products since the last sync,
+ * and of the one in hand. The rules tell which they are. */
+static pq_status sync_leftovers(runner *run, pq_error *error)
+{
+    uint64_t done = run->scene->steps.position.seq;
+    pq_status status = pq_reader_seek(run->reader, &run->safe, error);
+    while (status == PQ_OK && pq_reader_position(run->reader).seq <= done) {
+        pq_product product;
+        status = pq_read(run->reader, &product, NULL, error);
+        if (status == PQ_OK)
+            actor_sync(&run->acting, run->table, &product);
+        else if (status == PQ_GAP || status == PQ_AGAIN)
+            status = PQ_OK;
+    }
+    return status == PQ_END ? PQ_OK : status;
+}
+
 static pq_status take_position(runner *run, pq_error *error)
 {
     const rules_job *job = run->job;
@@ -251,9 +268,9 @@ static pq_status take_position(runner *run, pq_error *error)
             return status;
         trail_load(steps);
         run->safe = pq_cursor_position(steps->cursor);
+        if ((!is_all_safe(run) || steps->action) && (status = sync_leftovers(run, error)) != PQ_OK)
+            return status;
     }
-    if (!is_all_safe(run)) /* a killed process wrote files that it never synced */
-        syncer_add_everything(run->scene->syncing);
     return job->since == FROM_CURSOR ? pq_reader_seek(run->reader, &steps->position, error)
                                      : go_to_time(run, job->since, error);
 }
@@ -277,9 +294,12 @@ static pq_status work(runner *run, pq_error *error)
         status = checkpoint(run, true, error);
     if (status == PQ_OK && run->job->cursor)
         status = pq_sync(run->job->queue, error);
-    if (status == PQ_OK)
-        act_finish(run->scene);
-    return status;
+    if (status != PQ_OK)
+        return status;
+    uint64_t failed = run->host->failed_actions;
+    act_finish(run->scene);
+    bool new_gaps = run->job->cursor && run->host->failed_actions != failed;
+    return new_gaps ? pq_sync(run->job->queue, error) : PQ_OK;
 }
 
 pq_status rules_run(const rules_job *job, rule_table *table, rules_host *host, pq_error *error)

@@ -31,11 +31,14 @@ pq_status stage_open(const config_rules *settings, rules_host *host, stage **mad
     scene->directory_name = must_copy(settings->directory);
     scene->directory = -1;
     scene->timeout = settings->timeout;
+    scene->retry = settings->retry;
     scene->ldm_words = settings->ldm_words;
-    scene->files = outputs_new(MIN(spare - 2 * singly + 1, OPEN_FILES_MAX));
-    scene->family = children_new(settings->children, host);
     scene->syncing = syncer_new(singly);
-    pq_status status = stage_enter(scene, error);
+    scene->files = outputs_new(MIN(spare - 2 * singly + 1, OPEN_FILES_MAX), scene->syncing);
+    scene->family = children_new(settings->children, host);
+    pq_status status = children_fd(scene->family) < 0
+                           ? error_system(error, "cannot watch for the end of commands")
+                           : stage_enter(scene, error);
     if (status == PQ_OK)
         *made = scene;
     else

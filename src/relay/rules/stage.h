@@ -12,7 +12,7 @@ typedef struct stage {
     rules_host *host;
     char *directory_name;
     int directory;
-    int64_t timeout;
+    int64_t timeout, retry;
     bool ldm_words;
     bool unattended; /* a folder that may not be written to is waited for, like a full disk */
     outputs *files;

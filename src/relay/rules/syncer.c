@@ -1,6 +1,7 @@
 #include "relay/rules/syncer.h"
 
 #include "base/alloc.h"
+#include "base/file_system.h"
 #include "base/thread.h"
 
 #include <errno.h>
@@ -11,12 +12,12 @@
 typedef struct member {
     int fd;
     dev_t device;
+    bool whole; /* it stands for its file system */
 } member;
 
 typedef struct group {
     member *members;
     size_t count;
-    enum { SYNC_FILES, SYNC_FILE_SYSTEMS, SYNC_EVERYTHING } reach;
     int failure; /* an errno */
 } group;
 
@@ -39,7 +40,8 @@ syncer *syncer_new(size_t few)
 static void dissolve(group *files)
 {
     for (size_t i = 0; i < files->count; i++)
-        close(files->members[i].fd);
+        if (close(files->members[i].fd) != 0)
+            files->failure = errno;
     free(files->members);
     *files = (group){.failure = files->failure};
 }
@@ -56,69 +58,70 @@ uint64_t syncer_group(const syncer *syncing)
     return syncing->number;
 }
 
-static bool has_device(const group *files, size_t among, dev_t device)
+static bool covers(const group *files, dev_t device)
 {
-    for (size_t i = 0; i < among; i++)
-        if (files->members[i].device == device)
+    for (size_t i = files->count; i-- > 0;)
+        if (files->members[i].whole && files->members[i].device == device)
             return true;
     return false;
 }
 
 bool syncer_covers(const syncer *syncing, dev_t device)
 {
-    const group *next = &syncing->next;
-    return next->reach == SYNC_EVERYTHING ||
-           (next->reach == SYNC_FILE_SYSTEMS && has_device(next, next->count, device));
+    return covers(&syncing->next, device);
 }
 
-static void widen(group *files)
+static void sync_member(group *files, const member *file)
 {
-    if (files->reach == SYNC_FILES)
-        files->reach = SYNC_FILE_SYSTEMS;
-}
-
-void syncer_add(syncer *syncing, int fd, dev_t device)
-{
-    group *next = &syncing->next;
-    if (next->count >= syncing->few)
-        widen(next);
-    if (syncer_covers(syncing, device))
-        return;
-    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-    if (copy < 0) {
-        syncer_add_everything(syncing);
-        return;
-    }
-    next->members = must_resize(next->members, next->count + 1, sizeof *next->members);
-    next->members[next->count++] = (member){copy, device};
-}
-
-void syncer_add_file_system(syncer *syncing, int fd, dev_t device)
-{
-    widen(&syncing->next);
-    syncer_add(syncing, fd, device);
-}
-
-void syncer_add_everything(syncer *syncing)
-{
-    syncing->next.reach = SYNC_EVERYTHING;
+    /* EINVAL: a file that cannot be synced, as in /proc. */
+    if ((file->whole ? syncfs : fsync)(file->fd) != 0 && errno != EINVAL)
+        files->failure = errno;
 }
 
 static void *sync_group(void *argument)
 {
     group *files = argument;
-    if (files->reach == SYNC_EVERYTHING)
-        sync();
-    for (size_t i = 0; i < files->count; i++) {
-        const member *file = &files->members[i];
-        if (files->reach != SYNC_FILES && has_device(files, i, file->device))
-            continue;
-        /* EINVAL: a file that cannot be synced, as in /proc. */
-        if ((files->reach == SYNC_FILES ? fsync : syncfs)(file->fd) != 0 && errno != EINVAL)
-            files->failure = errno;
-    }
+    for (size_t i = 0; i < files->count; i++)
+        if (files->members[i].whole || !covers(files, files->members[i].device))
+            sync_member(files, &files->members[i]);
     dissolve(files);
     return NULL;
+}
+
+static void add(group *files, member file)
+{
+    int copy = fcntl(file.fd, F_DUPFD_CLOEXEC, 0);
+    if (copy < 0) {
+        sync_member(files, &file);
+        return;
+    }
+    file.fd = copy;
+    files->members = must_resize(files->members, files->count + 1, sizeof *files->members);
+    files->members[files->count++] = file;
+}
+
+void syncer_add(syncer *syncing, int fd, dev_t device)
+{
+    group *next = &syncing->next;
+    if (covers(next, device))
+        return;
+    bool full = next->count >= syncing->few, whole = full && syncfs_is_reliable(fd);
+    if (full && !whole) {
+        sync_group(next);
+        syncing->number++;
+    }
+    add(next, (member){fd, device, whole});
+}
+
+void syncer_add_file_system(syncer *syncing, int fd, dev_t device)
+{
+    if (!covers(&syncing->next, device) && syncfs_is_reliable(fd))
+        add(&syncing->next, (member){fd, device, true});
+}
+
+void syncer_fail(syncer *syncing, int cause)
+{
+    syncing->next.failure = cause;
 }
 
 void syncer_start(syncer *syncing)
@@ -126,7 +129,7 @@ void syncer_start(syncer *syncing)
     syncing->started = syncing->next;
     syncing->next = (group){0};
     syncing->number++;
-    if (!syncing->started.count && syncing->started.reach == SYNC_FILES)
+    if (!syncing->started.count)
         return;
     syncing->running = thread_start(&syncing->thread, sync_group, &syncing->started, NULL) == PQ_OK;
     if (!syncing->running)

@@ -1,5 +1,6 @@
 /* Syncs written files in groups, in a thread, while more are being written. A few files are synced
- * one by one; for more than that, their whole file systems are. */
+ * one by one. For more than that their whole file system is, where syncfs() can be relied on;
+ * elsewhere the writer waits while they are. */
 #pragma once
 
 #include <pqrelay/product.h>
@@ -14,13 +15,17 @@ typedef struct syncer syncer;
 syncer *syncer_new(size_t few);
 void syncer_free(syncer *syncing);
 
-/* Rises whenever a group is started. A file needs adding once for each value. Never 0. */
+/* Rises whenever a group is synced. A file needs adding once for each value. Never 0. */
 uint64_t syncer_group(const syncer *syncing);
 
-/* These add to the next group. Descriptors are borrowed. */
+/* Adds to the next group, after the change has been made. The descriptor is borrowed. */
 void syncer_add(syncer *syncing, int fd, dev_t device);
+
+/* Does nothing where syncfs() cannot be relied on. */
 void syncer_add_file_system(syncer *syncing, int fd, dev_t device);
-void syncer_add_everything(syncer *syncing);
+
+/* Fails the next group with this errno. */
+void syncer_fail(syncer *syncing, int cause);
 
 /* Whether the next group covers the whole of this device already. */
 bool syncer_covers(const syncer *syncing, dev_t device);

@@ -152,6 +152,9 @@ static const char *gap_remedy(const pq_gap *gap)
         return "check that relay's disk and memory, and run pqrelay verify there";
     case PQ_GAP_TOO_BIG:
         return "raise max-product= on the smaller queue";
+    case PQ_GAP_FAILED:
+        return "mend the cause, which the log has, then pqrelay rewind; retry= on the RULES line "
+               "tries commands again";
     default:
         return "send again what is still needed, with pqrelay resend at the source";
     }

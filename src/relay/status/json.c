@@ -87,7 +87,8 @@ json_t *json_of_gap(const pq_gap_entry *entry)
     put(object, "from", json_of_time(gap->from));
     put(object, "to", json_of_time(gap->to));
     put(object, "where", json_of_text_or_null(gap->where));
-    put(object, "feeds", json_of_text_or_null(gap->feeds));
+    put(object, "feeds", json_of_text_or_null(*gap_product(gap) ? "" : gap->feeds));
+    put(object, "product", json_of_text_or_null(gap_product(gap)));
     put(object, "hops", json_integer(gap->hops));
     put(object, "id", json_of_hex(gap->id, sizeof gap->id));
     put(object, "message", json_of_text(gap_show(gap).text));
