@@ -2,6 +2,7 @@
 #include "base/bytes.h"
 #include "base/clock.h"
 #include "base/gap.h"
+#include "base/io.h"
 #include "base/units.h"
 #include "cli/progress.h"
 #include "cli/remote.h"
@@ -13,11 +14,13 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 typedef struct getting {
     filer *files;
     progress bar;
     uint64_t products, bytes, gaps, size;
+    bool missed;
 } getting;
 
 static pq_status begin(void *context, const pq_info *info, pq_error *error)
@@ -57,6 +60,7 @@ static void note_gap(void *context, const pq_gap *gap)
     progress_clear(&self->bar);
     log_warn("gap: %s", gap_show(gap).text);
     self->gaps++;
+    self->missed |= gap_is_missed(gap);
 }
 
 static pq_status flush(void *context, pq_error *error)
@@ -98,11 +102,19 @@ static int fetch_into(const cli_args *args, const link_peer *peer, const link_wi
     pq_error error;
     pq_status status = link_fetch(peer, wish, &taker, &error);
     progress_clear(&self.bar);
-    bool done = status == PQ_OK || (status == PQ_INTERRUPTED && wish->follow);
+    bool done = cli_fetch_is_done(wish, status);
     if (filer_flush(files, done ? &error : NULL) != PQ_OK || !done)
         return cli_fail(&error);
     summarise(args, &self);
-    return EXIT_DONE;
+    return self.missed ? EXIT_FAILED : EXIT_DONE;
+}
+
+static bool make_directory(const char *path)
+{
+    if (access(path, F_OK) == 0)
+        return true;
+    /* EACCES: the parent may be written to, but not read, so it cannot be synced. */
+    return mkdir(path, 0777) == 0 ? sync_parent(path) || errno == EACCES : errno == EEXIST;
 }
 
 static int run(const cli_args *args)
@@ -121,7 +133,7 @@ static int run(const cli_args *args)
     filer_options place = {.directory = cli_operand(args, 1), .owner = owner};
     filer *files = NULL;
     pq_error error;
-    if (mkdir(place.directory, 0777) && errno != EEXIST) {
+    if (!make_directory(place.directory)) {
         error_fill_system(&error, "cannot make %s", place.directory);
         status = cli_fail(&error);
     } else if (filer_open(&place, &files, &error) != PQ_OK) {
@@ -145,7 +157,7 @@ const cli_command get_command = {
     .operands = "HOST[:PORT] DIR",
     .summary = "fetch a relay's products into a folder, with no queue here",
     .details = "Each product is verified, and filed as DIR/ID. The relay needs an ALLOW line. No\n"
-               "hold is moved.",
+               "hold is moved. If one is lost there before its turn, the exit status is 1.",
     .example = "pqrelay get hub.example.org -f 'muser.*' --since 2h /data/in",
     .options = {cli_select_options, options, cli_remote_options, cli_transfer_options},
     .least = 2,

@@ -42,8 +42,8 @@ static int run(const cli_args *args)
                        .visit = cli_flag(args, "json") ? print_json : print_line,
                        .context = &wants_titles};
     int status = walk_open(args, &walk);
-    if (status == EXIT_DONE)
-        status = walk_run(&walk);
+    if (status == EXIT_DONE && (status = walk_run(&walk)) == EXIT_DONE && walk.incomplete)
+        status = EXIT_FAILED;
     walk_close(&walk);
     return status;
 }

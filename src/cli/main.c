@@ -7,6 +7,7 @@
 #include "relay/log.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -70,13 +71,31 @@ static void explain_bus_error(int number)
     _exit(EXIT_FAILED);
 }
 
+/* Otherwise a queue could be opened as stdout, and be printed over. Each is opened the wrong way
+ * round, so that using it still fails. */
+static bool occupy_closed_streams(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", fd ? O_RDONLY : O_WRONLY) != fd)
+            return false;
+    return true;
+}
+
+/* NFS may report a full disk only at the close. */
+static bool finish_output(void)
+{
+    return fflush(stdout) == 0 && !ferror(stdout) && close(STDOUT_FILENO) == 0;
+}
+
 int main(int argc, char **argv)
 {
+    if (!occupy_closed_streams())
+        return EXIT_FAILED;
     sigaction(SIGBUS, &(struct sigaction){.sa_handler = explain_bus_error}, NULL);
     signal(SIGXFSZ, SIG_IGN); /* a write past `ulimit -f` then fails with a cause */
     const ldm_command *alias = argc ? ldm_find(argv[0]) : NULL;
     int status = alias ? ldm_run(alias, argc, argv) : run(argc, argv);
-    if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_DONE) {
+    if (!finish_output() && status == EXIT_DONE) {
         log_error("cannot write the output: %s", strerror(errno));
         return EXIT_FAILED;
     }

@@ -27,9 +27,9 @@ static pq_status print_json(void *context, const pq_product *product, pq_error *
     return PQ_OK;
 }
 
-static void note_gap(void *context, const pq_gap *gap)
+static void note_gap(void *missed, const pq_gap *gap)
 {
-    (void)context;
+    *(bool *)missed |= gap_is_missed(gap);
     fflush(stdout);
     log_warn("gap: %s", gap_show(gap).text);
 }
@@ -37,7 +37,8 @@ static void note_gap(void *context, const pq_gap *gap)
 static pq_status flush(void *context, pq_error *error)
 {
     (void)context;
-    return fflush(stdout) ? error_system(error, "cannot write the output") : PQ_OK;
+    return fflush(stdout) || ferror(stdout) ? error_system(error, "cannot write the output")
+                                            : PQ_OK;
 }
 
 static int run(const cli_args *args)
@@ -51,13 +52,15 @@ static int run(const cli_args *args)
         return status;
     wish.follow = !cli_flag(args, "once");
     cli_stop_on_signal(&peer);
+    bool missed = false;
     link_taker taker = {.notice = cli_flag(args, "json") ? print_json : print_text,
                         .gap = note_gap,
-                        .caught_up = flush};
+                        .caught_up = flush,
+                        .context = &missed};
     pq_error error;
-    pq_status outcome = link_fetch(&peer, &wish, &taker, &error);
-    bool done = outcome == PQ_OK || (outcome == PQ_INTERRUPTED && wish.follow);
-    return done ? EXIT_DONE : cli_fail(&error);
+    if (!cli_fetch_is_done(&wish, link_fetch(&peer, &wish, &taker, &error)))
+        return cli_fail(&error);
+    return missed ? EXIT_FAILED : EXIT_DONE;
 }
 
 static const cli_option options[] = {

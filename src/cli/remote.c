@@ -72,6 +72,12 @@ int cli_parse_wish(const cli_args *args, link_wish *wish)
     return status;
 }
 
+bool cli_fetch_is_done(const link_wish *wish, pq_status status)
+{
+    return status == PQ_OK ||
+           (status == PQ_INTERRUPTED && wish->follow && wish->until == INT64_MAX);
+}
+
 static volatile sig_atomic_t signalled;
 
 static void note_signal(int number)

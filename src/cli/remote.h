@@ -16,5 +16,8 @@ int cli_parse_peer(const cli_args *args, link_peer *peer);
 int cli_parse_transfer(const cli_args *args, link_peer *peer);
 int cli_parse_wish(const cli_args *args, link_wish *wish);
 
+/* Whether a fetch has come to its end. For one that has no other, a signal is that. */
+bool cli_fetch_is_done(const link_wish *wish, pq_status status);
+
 /* Has SIGINT and SIGTERM end the peer's calls with PQ_INTERRUPTED, rather than end the process. */
 void cli_stop_on_signal(link_peer *peer);

@@ -26,7 +26,7 @@ void walk_close(queue_walk *walk)
 /* Losses from before the walk, such as deletions, are the business of `gaps`. */
 static void meet_gap(queue_walk *walk, const pq_gap *gap, bool is_new)
 {
-    bool here = !gap->hops && (gap->reason == PQ_GAP_EVICTED || gap->reason == PQ_GAP_DAMAGED);
+    bool here = gap_is_missed(gap);
     if (walk->quiet || gap->from > walk->selection.until || !(here || is_new))
         return;
     walk->incomplete |= here;
@@ -37,7 +37,7 @@ static void meet_gap(queue_walk *walk, const pq_gap *gap, bool is_new)
 static bool flush_output(pq_reader *reader)
 {
     pq_reader_rest(reader);
-    return fflush(stdout) == 0;
+    return fflush(stdout) == 0 && !ferror(stdout);
 }
 
 static pq_status go_through(queue_walk *walk, pq_reader *reader, uint64_t last, pq_error *error)
@@ -51,8 +51,10 @@ static pq_status go_through(queue_walk *walk, pq_reader *reader, uint64_t last, 
         if (status == PQ_GAP) {
             meet_gap(walk, &gap, at.seq > last && walk->follow);
         } else if (status == PQ_END) {
-            if (!walk->follow || clock_wall() > until || !flush_output(reader))
+            if (!walk->follow || clock_wall() > until)
                 return PQ_OK;
+            if (!flush_output(reader))
+                return error_system(error, "cannot write the output");
             pq_wait(reader, until == INT64_MAX ? -1 : 1000);
         } else if (status != PQ_OK && status != PQ_AGAIN) {
             return status;

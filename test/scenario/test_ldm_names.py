@@ -175,7 +175,8 @@ def test_the_remote_commands(ldm):
 
     watcher = ldm.spawn("notifyme", "-v", "-l", log, "-h", host, "-p", "^b")
     until(lambda: log.exists() and "OK" in log.read_text())
-    ldm("ldmsend", "-h", host, "-s", "3", "a", "absent", "b", "a")
+    ldm("ldmsend", "-h", host, "-s", "3", "a", "absent", "b", "a", status=3)
+    ldm("ldmsend", "-h", host, "a")
     ldm("ldmsend", "-h", host, "-f", "HDS", "a", status=5)
     assert [each["signature"] for each in relay.products()] == [
         hashlib.md5(content).hexdigest() for content in (b"first", b"second")

@@ -26,9 +26,11 @@ static pq_status send_file(link_upload *upload, pq_info info, pq_error *error)
     return status;
 }
 
-/* A file that is unreadable or unwanted is logged, and is no failure. */
+/* A file that is unreadable or unwanted is logged, and fails the command after the rest have gone.
+ */
 static pq_status send_all(link_upload *upload, char **paths, pq_info info, pq_error *error)
 {
+    unsigned unsent = 0;
     for (; *paths; paths++, info.number++) {
         info.id = *paths;
         pq_status status = send_file(upload, info, error);
@@ -36,8 +38,12 @@ static pq_status send_all(link_upload *upload, char **paths, pq_info info, pq_er
             return status;
         if (status != PQ_OK)
             ldm_log(LDM_ERROR, "%s", error->message);
+        unsent += status != PQ_OK;
     }
-    return link_upload_finish(upload, NULL, error);
+    pq_status status = link_upload_finish(upload, NULL, error);
+    return status == PQ_OK && unsent
+               ? error_set(error, PQ_SYSTEM, "%u of the files did not go", unsent)
+               : status;
 }
 
 static int run(const ldm_args *args)

@@ -35,7 +35,7 @@ static int file_queue(const rules_job *job, rule_table *table)
                         .greeting = "Starting Up"};
     pq_error error;
     pq_status status = standalone_run(&alone, table, &error);
-    if (status != PQ_OK && status != PQ_INTERRUPTED)
+    if (status != PQ_OK)
         return ldm_fail(&error, status == PQ_NOT_FOUND ? NO_DATA_DIRECTORY : LDM_FAILED);
     ldm_log(LDM_NOTE, "Exiting");
     return 0;

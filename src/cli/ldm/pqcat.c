@@ -14,6 +14,7 @@ typedef struct cat {
     int output;      /* -1: none */
     hasher *hashing; /* with -c */
     bool follow, with_origin;
+    bool missed;
     uint64_t count;
 } cat;
 
@@ -41,6 +42,12 @@ static pq_status put(cat *state, const pq_product *product, pq_error *error)
     return PQ_OK;
 }
 
+static void note_gap(cat *state, const pq_gap *gap)
+{
+    ldm_log(LDM_WARN, "gap: %s", gap_show(gap).text);
+    state->missed |= gap_is_missed(gap);
+}
+
 static pq_status copy_all(cat *state, pq_reader *reader, pq_error *error)
 {
     pq_status status = PQ_OK;
@@ -51,7 +58,7 @@ static pq_status copy_all(cat *state, pq_reader *reader, pq_error *error)
         if (found == PQ_OK)
             status = put(state, &product, error);
         else if (found == PQ_GAP)
-            ldm_log(LDM_WARN, "gap: %s", gap_show(&gap).text);
+            note_gap(state, &gap);
         else if (found == PQ_END && state->follow)
             pq_wait(reader, 1000);
         else
@@ -87,6 +94,8 @@ static pq_status cat_queue(const ldm_args *args, pq *queue, pq_reader *reader, c
     hasher_free(state->hashing);
     if (path && close(state->output) != 0 && status == PQ_OK)
         status = error_system(error, "cannot write %s", path);
+    if (status == PQ_OK && state->missed)
+        return error_set(error, PQ_GAP, "some products were lost before their turn");
     return status == PQ_OK && args->flags['s'] ? check_count(queue, state->count, error) : status;
 }
 
