@@ -22,6 +22,7 @@
 #define BOARD_WORKER_COUNTS(X)                                                                     \
     X(restarts, COUNTER, "Times that the worker was started again")                                \
     X(turned_away, COUNTER, "Connections and sessions refused at a limit")                         \
+    X(rejected, GAUGE, "Files under the archive's .rejected folder")                               \
     X(backlog, GAUGE, "Products or files waiting for the worker")
 
 #define BOARD_LINK_COUNTS(X)                                                                       \

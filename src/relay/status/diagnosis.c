@@ -15,13 +15,21 @@
 #include <unistd.h>
 
 #define RECENT_ERROR (15 * MINUTE)
+#define RECENT_LIMIT (30 * SECOND)
 #define RECENT_GAP HOUR
 #define FAR_BEHIND (5 * MINUTE)
 
 static void check_queue(verdicts *found)
 {
     const snapshot *look = found->look;
-    if (look->queue_error.status != PQ_OK)
+    if (look->queue_replaced)
+        report(found, FAULT, "queue_replaced", "queue",
+               must_copy(
+                   "put it back; or stop the sources, let the holds drain, and restart the relay"),
+               "%s has been deleted, moved or replaced, so what the relay takes in would not "
+               "survive a restart",
+               look->config->queue);
+    else if (look->queue_error.status != PQ_OK)
         report(found, FAULT, "queue_unavailable", "queue",
                must_copy("mend that, and the relay goes on by itself"),
                "the queue does not answer: %s", look->queue_error.message);
@@ -82,6 +90,11 @@ static void check_worker(verdicts *found, const board_entry *worker)
     if (worker->alive)
         check_process(found, worker->name, worker->pid);
     const char *name = worker->name;
+    if (worker->rejected)
+        report(found, FAULT, "rejected", name,
+               must_copy("the log has their ids; move them where they belong, or delete them"),
+               "%s has %s file%s under .rejected, whose ids could not be paths", name,
+               show_count(worker->rejected).text, worker->rejected == 1 ? "" : "s");
     const board_entry *link = snapshot_link_of(found->look, worker);
     bool told = link && !strcmp(link->last_error, worker->last_error);
     bool recent = worker->last_error[0] && found->look->now - worker->error_time < RECENT_ERROR;
@@ -97,6 +110,10 @@ static void check_worker(verdicts *found, const board_entry *worker)
         report(found, FAULT, "worker_blocked", name,
                remedy_of(worker->last_error, "mend that, and it goes on by itself"),
                "%s has been blocked for %s: %s", name, since(found, worker->state_since).text,
+               cause_of(worker->last_error).text);
+    else if (found->look->now - (int64_t)worker->turned_away_at < RECENT_LIMIT)
+        report(found, FAULT, "connection_limit", name,
+               remedy_of(worker->last_error, "see the log for more"), "%s: %s", name,
                cause_of(worker->last_error).text);
     else if (recent && !told)
         report(found, WARNING, "worker_error", name,
@@ -117,7 +134,7 @@ static void check_link(verdicts *found, const board_entry *link)
     char *title = title_of(found->look, link);
     shown span = since(found, link->state_since);
     if (link->state == BOARD_BLOCKED)
-        report(found, link->configured ? FAULT : WARNING, "link_blocked", title,
+        report(found, FAULT, "link_blocked", title,
                remedy_of(link->last_error, "mend that, and it goes on by itself"),
                "%s has been blocked for %s: %s", title, span.text, cause_of(link->last_error).text);
     else if (link->state == BOARD_DOWN && link->configured)
@@ -185,6 +202,8 @@ json_t *diagnose(const snapshot *look)
             check_worker(&found, &look->entries[i]);
     for (size_t i = 0; i < look->hold_count; i++)
         check_hold(&found, &look->holds[i]);
+    for (size_t i = 0; i < look->filer_count; i++)
+        check_progress(&found, &look->filers[i]);
     for (size_t i = 0; i < look->entry_count; i++)
         if (look->entries[i].kind != BOARD_WORKER)
             check_link(&found, &look->entries[i]);

@@ -9,7 +9,9 @@
 #include "pq/reader.h"
 #include "relay/log.h"
 #include "relay/store/filer.h"
+#include "relay/store/layout.h"
 
+#include <dirent.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -20,6 +22,7 @@
                         */
 #define RETRY_LEAST (100 * MILLISECOND)
 #define RETRY_MOST (2 * SECOND)
+#define RECOUNT_EVERY (2 * SECOND)
 
 typedef struct store {
     worker *self;
@@ -34,7 +37,7 @@ typedef struct store {
     int64_t committed_at;
     bool tidy;   /* nothing that a crash left half written can remain */
     bool failed; /* the filer's failure, which is waited out, rather than the queue's */
-    int64_t pause;
+    int64_t pause, next_recount;
     int cause; /* the errno last logged */
 } store;
 
@@ -49,6 +52,23 @@ static void note_backlog(store *job)
     pq_lag lag;
     if (pq_lag_after(job->self->queue, pq_cursor_position(job->cursor).seq, &lag, NULL) == PQ_OK)
         job->self->row->backlog = lag.products;
+}
+
+/* Rejected files wait for a person, who ends the fault by moving them away. */
+static void count_rejected(store *job)
+{
+    if (clock_steady() < job->next_recount)
+        return;
+    char *path = must_format("%s/" LAYOUT_REJECTED, job->self->line->store.directory);
+    DIR *folder = opendir(path);
+    free(path);
+    uint64_t count = 0;
+    for (const struct dirent *entry; folder && (entry = readdir(folder));)
+        count += entry->d_name[0] != '.';
+    if (folder)
+        closedir(folder);
+    job->self->row->rejected = count;
+    job->next_recount = clock_steady() + RECOUNT_EVERY;
 }
 
 static void note_working(store *job)
@@ -67,6 +87,7 @@ static void note_filed(store *job, const filer_tally *tally)
     row->products += tally->products;
     row->bytes += tally->bytes;
     row->failures += tally->rejected;
+    row->rejected += tally->rejected;
     if (tally->products)
         note_working(job);
 }
@@ -182,13 +203,14 @@ static pq_status rest(store *job, pq_error *error)
                               {filer_fd(job->files), POLLIN, 0},
                               {job->self->signal_fd, POLLIN, 0}};
     if (status == PQ_OK)
-        poll(events, COUNT_OF(events), -1);
+        poll(events, COUNT_OF(events), job->self->row->rejected ? RECOUNT_EVERY / MILLISECOND : -1);
     return status;
 }
 
 static pq_status step(store *job, pq_error *error)
 {
     int64_t since;
+    count_rejected(job);
     pq_bell_arm(job->bell);
     if (pq_cursor_take_rewind(job->cursor, &since))
         return rewind_to(job, since, error);
