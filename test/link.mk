@@ -8,4 +8,5 @@ UNIT_TESTS += test/unit/wire_test
 test_unit_wire_test_LDADD = $(TEST_LDADD)
 
 SCENARIOS += test/scenario/test_access.py test/scenario/test_link.py
+SCENARIOS += test/scenario/test_holds.py test/scenario/test_holds_random.py
 SCENARIOS += test/scenario/test_outages.py test/scenario/test_remote.py

@@ -12,8 +12,8 @@
 
 #include <stdlib.h>
 
-pq_status pq_cursor_open(pq *queue, pq_cursor_kind kind, const char *name, pq_cursor **opened,
-                         pq_error *error)
+static pq_status take(pq *queue, pq_cursor_kind kind, const char *name, bool borrowed,
+                      pq_cursor **opened, pq_error *error)
 {
     file_cursor *stored;
     pq_status status = cursor_lock(queue, kind, name, &stored, error);
@@ -32,12 +32,26 @@ pq_status pq_cursor_open(pq *queue, pq_cursor_kind kind, const char *name, pq_cu
                               .stored = stored,
                               .position = mark_current(stored).position,
                               .stamp = mark_live(queue, stored).stamp,
-                              .rewinds_taken = stored->rewinds_done};
-        cursor_shared(queue, stored)->opener = queue->self;
+                              .rewinds_taken = stored->rewinds_done,
+                              .borrowed = borrowed};
+        if (!borrowed)
+            cursor_shared(queue, stored)->opener = queue->self;
         *opened = queue->open_cursors = cursor;
     }
     queue_unlock(queue);
     return status;
+}
+
+pq_status pq_cursor_open(pq *queue, pq_cursor_kind kind, const char *name, pq_cursor **opened,
+                         pq_error *error)
+{
+    return take(queue, kind, name, false, opened, error);
+}
+
+pq_status pq_cursor_borrow(pq *queue, pq_cursor_kind kind, const char *name, pq_cursor **opened,
+                           pq_error *error)
+{
+    return take(queue, kind, name, true, opened, error);
 }
 
 void pq_cursor_close(pq_cursor *cursor)
@@ -48,7 +62,8 @@ void pq_cursor_close(pq_cursor *cursor)
     while (*link != cursor)
         link = &(*link)->next;
     *link = cursor->next;
-    cursor_shared(cursor->queue, cursor->stored)->opener = 0;
+    if (!cursor->borrowed)
+        cursor_shared(cursor->queue, cursor->stored)->opener = 0;
     free(cursor);
 }
 
@@ -92,6 +107,42 @@ pq_status pq_cursor_move_behind(pq_cursor *cursor, const pq_position *position, 
     return move(cursor, position, true, error);
 }
 
+pq_status pq_cursor_pass(pq_cursor *cursor, uint64_t after, const pq_position *position,
+                         pq_error *error)
+{
+    pq *queue = cursor->queue;
+    pq_status status = queue_lock(queue, error);
+    if (status != PQ_OK)
+        return status;
+    file_cursor *stored = cursor->stored;
+    if (after < stored->passed_after || after > stored->passed_through)
+        stored->passed_after = after;
+    in_order();
+    stored->passed_through = position->seq;
+    bool sent_further = mark_live(queue, stored).position.seq > position->seq;
+    (sent_further ? mark_move_behind : mark_move)(queue, stored, position);
+    cursor->stamp = mark_live(queue, stored).stamp;
+    cursor->position = *position;
+    queue_unlock(queue);
+    bell_ring(queue, PQ_BELL_ROOM);
+    return PQ_OK;
+}
+
+pq_cursor_past pq_cursor_past_of(const pq_cursor *cursor)
+{
+    const file_cursor *stored = cursor->stored;
+    return (pq_cursor_past){stored->declared_at, stored->released, stored->passed_after,
+                            stored->passed_through};
+}
+
+void pq_cursor_swap_holder(pq_cursor *cursor, uint8_t holder[PQ_CURSOR_HOLDER_SIZE])
+{
+    uint8_t before[PQ_CURSOR_HOLDER_SIZE];
+    memcpy(before, cursor->stored->holder, sizeof before);
+    memcpy(cursor->stored->holder, holder, sizeof before);
+    memcpy(holder, before, sizeof before);
+}
+
 void pq_cursor_step(pq_cursor *cursor, const pq_position *position, uint64_t note)
 {
     mark_step(cursor->queue, cursor->stored, position, note, ++cursor->stamp);
@@ -114,15 +165,22 @@ bool pq_cursor_holds(pq_cursor *cursor, uint64_t seq)
     return holds;
 }
 
-pq_status pq_cursor_select(pq_cursor *cursor, const selector *selection, pq_error *error)
+static uint64_t check_of(const char *selection)
 {
-    const char *text = selector_text(selection);
-    size_t length = strlen(text);
-    uint64_t check = length <= PQ_CURSOR_SELECTION_MAX ? checksum_of(text, length) : 0;
+    return checksum_of(selection, strlen(selection));
+}
+
+static pq_status store_selection(pq_cursor *cursor, const char *text, bool proves, pq_error *error)
+{
+    uint64_t check = check_of(text);
     pq_status status = queue_lock(cursor->queue, error);
     if (status != PQ_OK)
         return status;
     file_cursor *stored = cursor->stored;
+    if (!proves)
+        stored->proven_after = UINT64_MAX;
+    else if (stored->proven_after == UINT64_MAX)
+        stored->proven_after = cursor->position.seq;
     if (stored->selection_check != check) {
         stored->proven_after = MAX(stored->proven_after, cursor->position.seq);
         in_order();
@@ -132,6 +190,33 @@ pq_status pq_cursor_select(pq_cursor *cursor, const selector *selection, pq_erro
         text_copy(stored->selection, sizeof stored->selection, text);
     queue_unlock(cursor->queue);
     return PQ_OK;
+}
+
+pq_status pq_cursor_select(pq_cursor *cursor, const selector *selection, pq_error *error)
+{
+    return store_selection(cursor, selector_text(selection), true, error);
+}
+
+pq_status pq_cursor_select_unproven(pq_cursor *cursor, const selector *selection, pq_error *error)
+{
+    return store_selection(cursor, selector_text(selection), false, error);
+}
+
+bool pq_cursor_selected_otherwise(const pq_cursor *cursor, const selector *selection)
+{
+    uint64_t check = cursor->stored->selection_check;
+    return check && check != check_of(selector_text(selection));
+}
+
+const char *pq_cursor_selection(const pq_cursor *cursor)
+{
+    const file_cursor *stored = cursor->stored;
+    if (!stored->selection_check)
+        return "";
+    size_t length = strnlen(stored->selection, PQ_CURSOR_SELECTION_MAX);
+    bool whole =
+        !stored->selection[length] && stored->selection_check == check_of(stored->selection);
+    return whole ? stored->selection : NULL;
 }
 
 void pq_cursor_lost(pq_cursor *cursor, uint64_t seq)

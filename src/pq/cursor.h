@@ -8,6 +8,7 @@
 #include <pqrelay/pq.h>
 
 enum { PQ_CURSORS = 512, PQ_CURSOR_NAME_MAX = 255, PQ_CURSOR_SELECTION_MAX = 1023 };
+enum { PQ_CURSOR_HOLDER_SIZE = 16 };
 
 /* Stored. Names are unique within a kind. */
 typedef enum pq_cursor_kind {
@@ -36,6 +37,11 @@ pq_status pq_cursor_open(pq *queue, pq_cursor_kind kind, const char *name, pq_cu
                          pq_error *error);
 void pq_cursor_close(pq_cursor *cursor);
 
+/* The same, for a moment's upkeep while its reader is away: it is not shown as open, so only the
+ * process that would open it may do this. */
+pq_status pq_cursor_borrow(pq *queue, pq_cursor_kind kind, const char *name, pq_cursor **opened,
+                           pq_error *error);
+
 /* Where it was last moved to. */
 pq_position pq_cursor_position(const pq_cursor *cursor);
 
@@ -61,6 +67,22 @@ pq_status pq_cursor_move_behind(pq_cursor *cursor, const pq_position *position, 
  * move, and 0. `note` may be NULL. */
 pq_position pq_cursor_live(const pq_cursor *cursor, uint64_t *note);
 
+/* Moves a hold whose reader is away over a run with nothing for it, which starts after the number
+ * `after`. This does not count as the reader's advance. */
+pq_status pq_cursor_pass(pq_cursor *cursor, uint64_t after, const pq_position *position,
+                         pq_error *error);
+
+typedef struct pq_cursor_past {
+    int64_t declared_at;                   /* 0 if unknown */
+    uint64_t released;                     /* the newest number that pq_cursor_release() gave up */
+    uint64_t passed_after, passed_through; /* the last unbroken run of pq_cursor_pass() */
+} pq_cursor_past;
+
+pq_cursor_past pq_cursor_past_of(const pq_cursor *cursor);
+
+/* Stores who reads under this cursor, and gives back who did before: all zeros if nobody. */
+void pq_cursor_swap_holder(pq_cursor *cursor, uint8_t holder[PQ_CURSOR_HOLDER_SIZE]);
+
 /* Whether its hold covers this product: it has been neither passed nor released. */
 bool pq_cursor_holds(pq_cursor *cursor, uint64_t seq);
 
@@ -68,6 +90,15 @@ bool pq_cursor_holds(pq_cursor *cursor, uint64_t seq);
  * starts; say that it lost something at or before `seq` (a gap, a skip) before moving past that. */
 pq_status pq_cursor_select(pq_cursor *cursor, const selector *selection, pq_error *error);
 void pq_cursor_lost(pq_cursor *cursor, uint64_t seq);
+
+/* pq_cursor_select() for a reader whose passing proves no delivery. */
+pq_status pq_cursor_select_unproven(pq_cursor *cursor, const selector *selection, pq_error *error);
+
+/* Whether a selection is stored, and is another one than this. */
+bool pq_cursor_selected_otherwise(const pq_cursor *cursor, const selector *selection);
+
+/* The stored one, for selector_parse(): empty if there is none, NULL if it was too long. */
+const char *pq_cursor_selection(const pq_cursor *cursor);
 
 /* Asks a cursor's worker to go back to a time. It rings the PQ_BELL_PRODUCTS bell. */
 pq_status pq_cursor_ask_rewind(pq *queue, pq_cursor_kind kind, const char *name, int64_t since,

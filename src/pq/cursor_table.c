@@ -68,8 +68,9 @@ static file_cursor *add(pq *queue, pq_cursor_kind kind, const char *name, const 
         return NULL;
     file_cursor *cursor = &queue->cursors[index];
     int64_t now = order_now(queue);
-    *cursor =
-        (file_cursor){.salt = checksum_seeded(&now, sizeof now, cursor->salt), .moved_at = now};
+    *cursor = (file_cursor){.salt = checksum_seeded(&now, sizeof now, cursor->salt),
+                            .moved_at = now,
+                            .declared_at = now};
     *cursor_shared(queue, cursor) = (shared_cursor){0};
     pq_cursor_stored_name(name, cursor->name);
     if (kind != PQ_CURSOR_INBOUND)

@@ -110,6 +110,10 @@ typedef struct file_cursor {
     char name[PQ_CURSOR_NAME_MAX + 1];
     uint64_t partial_slot, partial_boot;
     _Atomic uint64_t partial_filled;
+    /* Hints for a subscriber's hold. Each may be 0, and a program may ignore them. */
+    int64_t declared_at;
+    uint64_t passed_after, passed_through;
+    uint8_t holder[PQ_CURSOR_HOLDER_SIZE];
 
     _Alignas(SECTOR) char selection[PQ_CURSOR_SELECTION_MAX + 1];
 } file_cursor;

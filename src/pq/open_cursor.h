@@ -10,6 +10,7 @@ struct pq_cursor {
     pq_position position;
     pq_position syncing, durable; /* where it stood when the last sync, and finished sync, began */
     uint64_t stamp, rewinds_taken;
+    bool borrowed;
 };
 
 /* NULL if there is none. Needs the lock. */

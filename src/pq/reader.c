@@ -138,6 +138,11 @@ pq_status pq_reader_seek(pq_reader *reader, const pq_position *position, pq_erro
     return PQ_OK;
 }
 
+bool pq_reader_finds_replacement(const pq_reader *reader)
+{
+    return reader->pending.reason == PQ_GAP_REPLACED;
+}
+
 pq_status pq_reader_seek_time(pq_reader *reader, int64_t since, pq_error *error)
 {
     pq *queue = reader->queue;

@@ -26,6 +26,9 @@ pq_status pq_reader_new(pq *queue, const selector *selection, unsigned flags, pq
  * PQ_GAP_REPLACED gap, and then the oldest product. */
 pq_status pq_reader_seek(pq_reader *reader, const pq_position *position, pq_error *error);
 
+/* After that seek: whether a PQ_GAP_REPLACED gap is to be read. */
+bool pq_reader_finds_replacement(const pq_reader *reader);
+
 /* Goes on at the first product inserted at or after `since`; INT64_MAX: after the newest. */
 pq_status pq_reader_seek_time(pq_reader *reader, int64_t since, pq_error *error);
 

@@ -1,8 +1,9 @@
 /* Which peers an ALLOW or ACCEPT line means: a block of addresses, a name, or LDM's pattern. */
+#include "relay/config/host.h"
+
 #include "base/alloc.h"
 #include "base/pattern.h"
 #include "base/units.h"
-#include "relay/config/config.h"
 
 #include <arpa/inet.h>
 #include <stdio.h>
@@ -18,7 +19,7 @@ struct host_rule {
     enum { HOST_BLOCK, HOST_LOOPBACK, HOST_NAME, HOST_PATTERN } kind;
     struct in6_addr block; /* IPv4 is mapped */
     unsigned bits;
-    char *name;
+    char *name; /* or the pattern, as written */
     pattern *expression;
     bool needs_name;
 };
@@ -59,6 +60,7 @@ static pq_status parse_block(const char *text, host_rule *rule, pq_error *error)
 static pq_status parse_pattern(const char *text, host_rule *rule, pq_error *error)
 {
     rule->kind = HOST_PATTERN;
+    rule->name = must_copy(text);
     if (strcmp(text, "*") == 0)
         return PQ_OK;
     if (text[0] == '*')
@@ -147,6 +149,22 @@ bool host_rule_matches(const host_rule *rule, const char *address, const char *n
                (name && rule->needs_name && pattern_matches(rule->expression, name));
     }
     return false;
+}
+
+bool host_rule_covers(const host_rule *whole, const host_rule *part)
+{
+    if (whole->kind == HOST_PATTERN && !whole->expression)
+        return true;
+    char address[INET6_ADDRSTRLEN];
+    if (part->kind == HOST_BLOCK && part->bits == ADDRESS_BITS)
+        return host_rule_matches(whole, inet_ntop(AF_INET6, &part->block, address, sizeof address),
+                                 NULL);
+    if (whole->kind != part->kind)
+        return false;
+    if (whole->kind == HOST_BLOCK)
+        return whole->bits <= part->bits && in_block(whole, &part->block);
+    return whole->kind == HOST_PATTERN ? !strcmp(whole->name, part->name)
+                                       : same_name(whole->name, part->name);
 }
 
 bool host_rule_needs_name(const host_rule *rule)

@@ -1,6 +1,6 @@
 librelay_a_SOURCES += %D%/config.c %D%/config.h
 librelay_a_SOURCES += %D%/directives.c %D%/directives.h
-librelay_a_SOURCES += %D%/endpoint.c %D%/host.c %D%/key.c %D%/load.c
+librelay_a_SOURCES += %D%/endpoint.c %D%/host.c %D%/host.h %D%/key.c %D%/load.c
 librelay_a_SOURCES += %D%/options.c %D%/options.h
 librelay_a_SOURCES += %D%/path.c %D%/path.h
 librelay_a_SOURCES += %D%/exec.c %D%/exec.h

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "relay/config/directives.h"
+#include "relay/config/host.h"
 #include "relay/config/path.h"
 
 #include <stdlib.h>
@@ -143,6 +144,40 @@ static void check_holds(const config_line *line, const config_line *other, findi
                   other->file, other->number);
 }
 
+/* An upstream has one hold for a name, and it would pass what only the other line selects. */
+static void check_requests(const config_line *line, const config_line *other, findings *found)
+{
+    const config_link *a = &line->link, *b = &other->link;
+    if (a->need_hold && b->need_hold && same_text(a->name, b->name) &&
+        a->peer.port == b->peer.port && strcasecmp(a->peer.host, b->peer.host) == 0)
+        ERROR(line,
+              "this line and %s:%u would share the upstream's hold for %s: join them, or give each "
+              "its own name=, and list both in the upstream's hold-for=",
+              other->file, other->number, a->name);
+}
+
+/* Whether `other` always fits before `line`. A line with a hold applies wherever it stands. */
+static bool hides(const config_line *other, const config_line *line)
+{
+    const config_access *first = &other->access, *later = &line->access;
+    return other->kind == CONFIG_ALLOW && !later->hold_for_count &&
+           feed_set_covers(&other->feed_set, &line->feed_set) &&
+           host_rule_covers(first->host, later->host) &&
+           (!first->key.set || !memcmp(&first->key, &later->key, sizeof first->key));
+}
+
+static void check_allow_decides(const config *settings, const config_line *line, findings *found)
+{
+    const config_line *other = settings->lines;
+    while (other < line && !hides(other, line))
+        other++;
+    if (other < line)
+        WARNING(line,
+                "this line can never decide, since %s:%u comes first and has its hosts and feeds: "
+                "put it before that one, or join them",
+                other->file, other->number);
+}
+
 static void check_watches(const config_line *line, const config_line *other, findings *found)
 {
     const config_watch *a = &line->watch, *b = &other->watch;
@@ -162,6 +197,8 @@ static void check_pair(const config_line *line, const config_line *other, findin
         return;
     if (line->kind == CONFIG_ALLOW)
         check_holds(line, other, found);
+    if (line->kind == CONFIG_REQUEST)
+        check_requests(line, other, found);
     if (line->kind == CONFIG_WATCH)
         check_watches(line, other, found);
     if (line->kind == CONFIG_STORE && line->store.manifest &&
@@ -214,6 +251,8 @@ static void check_line(const config *settings, const config_line *line, findings
         if (path_below(line->watch.directory, settings->queue))
             ERROR(line, "the queue %s is inside the watched directory: move it", settings->queue);
     }
+    if (line->kind == CONFIG_ALLOW)
+        check_allow_decides(settings, line, found);
     if ((line->kind == CONFIG_ALLOW || line->kind == CONFIG_ACCEPT) && line->access.key.set &&
         !settings->key_file)
         WARNING(line, "without a KEY line nothing is encrypted, so a line with key= never matches");

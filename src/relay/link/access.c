@@ -110,6 +110,20 @@ bool access_holds_for(const config_line *allow, const char *name)
     return false;
 }
 
+pq_status access_select_held(const config *settings, const char *name, const usw_identity *who,
+                             selector **selection, pq_error *error)
+{
+    pq_status status = PQ_OK;
+    for (size_t i = 0; i < settings->line_count && status == PQ_OK; i++) {
+        const config_line *line = &settings->lines[i];
+        if (line->kind == CONFIG_ALLOW && access_holds_for(line, name) &&
+            (!who || admits(line, who)))
+            status = selector_widen(selection, line->feeds, line->pattern, line->access.not_pattern,
+                                    error);
+    }
+    return status;
+}
+
 char *access_accepted(const config *settings, const usw_identity *who, const feed_set *feeds)
 {
     char *text = NULL;

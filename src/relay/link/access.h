@@ -29,6 +29,10 @@ const config_line *access_find(const config *settings, config_kind kind, const u
 
 bool access_holds_for(const config_line *allow, const char *name);
 
+/* Widens *selection by each ALLOW line that holds for `name` and admits the peer (NULL: any). */
+pq_status access_select_held(const config *settings, const char *name, const usw_identity *who,
+                             selector **selection, pq_error *error);
+
 /* What the ACCEPT lines grant this peer of `feeds`, for grant_parse(). The caller frees it. NULL:
  * nothing. */
 char *access_accepted(const config *settings, const usw_identity *who, const feed_set *feeds);

@@ -38,9 +38,32 @@ static usw_pacer *rate_of(const house *home, const config_line *allow)
     return &home->rates[allow - home->self->config->lines];
 }
 
-static bool is_held(const guest *one, const config_line *allow)
+/* The next line, past `after`, that holds for this subscriber, admits it and has its feeds. */
+static const config_line *holding_line(const house *home, const guest *one,
+                                       const config_line *after)
 {
-    return !one->one_off && access_holds_for(allow, one->name);
+    if (one->one_off || one->purpose != USW_SUBSCRIBE)
+        return NULL;
+    do
+        after =
+            access_find(home->self->config, CONFIG_ALLOW, &one->visit->who, &one->feed_set, after);
+    while (after && !access_holds_for(after, one->name));
+    return after;
+}
+
+/* The first line that fits decides. To it is added each line of the subscriber's hold. */
+static pq_status select_allowed(const house *home, const guest *one, selector **selection,
+                                pq_error *error)
+{
+    const config_line *allow = allow_line(home, one), *holding = holding_line(home, one, NULL);
+    pq_status status = PQ_OK;
+    if (allow != holding)
+        status = selector_widen(selection, allow->feeds, allow->pattern, allow->access.not_pattern,
+                                error);
+    if (status == PQ_OK && holding)
+        status =
+            access_select_held(home->self->config, one->name, &one->visit->who, selection, error);
+    return status;
 }
 
 /* NULL: it is granted nothing. */
@@ -51,12 +74,16 @@ static char *terms_of(const house *home, const guest *one)
     if (!guest_is_sent_to(one))
         return access_accepted(home->self->config, &one->visit->who,
                                one->purpose == USW_PUSH ? &one->feed_set : NULL);
-    const config_line *allow = allow_line(home, one);
-    if (!allow)
+    if (!allow_line(home, one))
         return NULL;
-    const char *unwanted = allow->access.not_pattern;
-    return must_format("%s\n%s\n%s%s\n%d", allow->feeds, allow->pattern ? allow->pattern : "",
-                       unwanted ? "-" : "", unwanted ? unwanted : "", is_held(one, allow));
+    selector *allowed = NULL, *held = NULL;
+    select_allowed(home, one, &allowed, NULL);
+    if (holding_line(home, one, NULL))
+        access_select_held(home->self->config, one->name, NULL, &held, NULL);
+    char *terms = must_format("%s\n%s", selector_text(allowed), selector_text(held));
+    selector_free(allowed);
+    selector_free(held);
+    return terms;
 }
 
 static bool is_same_link(const guest *a, const guest *b)
@@ -109,15 +136,52 @@ static usw_session *new_receiver(greeting *self, usw_sink *sink)
     return usw_receiver_new(&(usw_receiver_setup){self->hello, &self->welcome, sink}, self->now);
 }
 
-static pq_status select_products(greeting *self, const config_line *allow)
+static pq_status add_request(greeting *self, selector **selection)
+{
+    return selector_add(selection, self->one->feeds, self->hello->pattern, NULL, PATTERN_UNTRUSTED,
+                        &self->error);
+}
+
+/* Lines of the hold that do not admit this peer are read too, so that what they held is a gap. */
+static pq_status select_held(greeting *self, const config_line *allow)
 {
     guest *one = self->one;
-    pq_status status = selector_add(&one->selection, allow->feeds, allow->pattern,
-                                    allow->access.not_pattern, 0, &self->error);
+    const config *settings = self->home->self->config;
+    pq_error *error = &self->error;
+    pq_status status = PQ_OK;
+    if (!access_holds_for(allow, one->name)) {
+        status = selector_widen(&one->selection, allow->feeds, allow->pattern,
+                                allow->access.not_pattern, error);
+        if (status == PQ_OK)
+            status = access_select_held(settings, one->name, NULL, &one->held, error);
+        if (status == PQ_OK)
+            status = add_request(self, &one->held);
+    }
     if (status == PQ_OK)
-        status = selector_add(&one->selection, one->feeds, self->hello->pattern, NULL,
-                              PATTERN_UNTRUSTED, &self->error);
+        status = access_select_held(settings, one->name, NULL, &one->selection, error);
+    if (status == PQ_OK)
+        status = select_allowed(self->home, one, &one->allowed, error);
+    if (!strcmp(selector_text(one->allowed), selector_text(one->selection))) {
+        selector_free(one->allowed);
+        one->allowed = NULL;
+    }
     return status;
+}
+
+/* An instance's halves stand for the queue and the link, so an edited line changes only one. */
+static void note_holder(const house *home, const guest *one)
+{
+    usw_token before = one->instance;
+    pq_cursor_swap_holder(one->cursor, before.bytes);
+    if (!load64(before.bytes) || load64(before.bytes) == load64(one->instance.bytes) ||
+        load64(before.bytes + 8) == load64(one->instance.bytes + 8))
+        return;
+    char *text = must_format("another queue has taken the hold for %s, from %s; unless its queue "
+                             "was replaced, two relays share that name: give each its own NAME",
+                             one->name, one->visit->who.address.text);
+    log_warn("%s", text);
+    board_set_error(home->self->row, "%s", text);
+    free(text);
 }
 
 static pq_status open_subscription(greeting *self, usw_session **session)
@@ -126,14 +190,17 @@ static pq_status open_subscription(greeting *self, usw_session **session)
     const usw_message *hello = self->hello;
     pq *queue = self->home->self->queue;
     const config_line *allow = allow_line(self->home, one);
-    bool held = is_held(one, allow);
+    bool held = holding_line(self->home, one, NULL);
     if (!held && (hello->options & USW_NEED_HOLD))
         return error_set(&self->error, PQ_INVALID,
                          "hold=yes, but there is no hold: add hold-for=%s to the upstream's ALLOW "
                          "line",
                          one->name);
     one->cursor_name = held ? must_copy(one->name) : NULL;
-    pq_status status = select_products(self, allow);
+    pq_status status = held ? select_held(self, allow)
+                            : select_allowed(self->home, one, &one->selection, &self->error);
+    if (status == PQ_OK)
+        status = add_request(self, &one->selection);
     if (status == PQ_OK)
         status = displace(self);
     if (status == PQ_OK && held)
@@ -144,7 +211,9 @@ static pq_status open_subscription(greeting *self, usw_session **session)
     outlet_setup setup = {.queue = queue,
                           .selection = one->selection,
                           .feeds = one->feeds,
+                          .allowed = one->allowed,
                           .cursor = one->cursor,
+                          .held = held && !one->held ? one->selection : one->held,
                           .relay = one->relay,
                           .receiver = one->name,
                           .who = one->one_off ? NULL : one->who,
@@ -156,7 +225,10 @@ static pq_status open_subscription(greeting *self, usw_session **session)
     if (status != PQ_OK)
         return status;
     self->welcome.options = held ? USW_HELD : 0;
-    self->welcome.feeds = allow->feeds;
+    if (held)
+        note_holder(self->home, one);
+    if (!holding_line(self->home, one, allow))
+        self->welcome.feeds = allow->feeds;
     self->welcome.rate = allow->access.rate;
     *session = new_sender(self, outlet_source(one->outlet));
     return PQ_OK;
@@ -366,6 +438,8 @@ void guest_free(guest *one)
 {
     outlet_close(one->outlet);
     selector_free(one->selection);
+    selector_free(one->held);
+    selector_free(one->allowed);
     grant_close(&one->accepted);
     free(one->cursor_name);
     free(one->terms);

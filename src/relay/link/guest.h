@@ -23,6 +23,7 @@ typedef struct guest {
     pq_cursor *cursor;
     char *cursor_name;
     selector *selection;
+    selector *held, *allowed; /* the parts of it that are so; NULL where all is */
     outlet *outlet;
     grant accepted;
     inlet inlet;

@@ -9,6 +9,8 @@
 #include "pq/inspect.h"
 #include "pq/layout.h"
 #include "pq/reader.h"
+#include "relay/link/narrowing.h"
+#include "relay/link/resume.h"
 #include "relay/log.h"
 
 #include <stdlib.h>
@@ -27,7 +29,11 @@ struct outlet {
     uint64_t last_seq;
     bool lending;
     int64_t in_the_way_since;
-    pq_gap refused; /* not yet logged */
+    narrowing *change;    /* nothing is sent until it is done */
+    pq_gap_entry *untold; /* losses to narrower selections, which are sent first */
+    size_t untold_count;
+    int64_t told_before; /* the receiver knows of those that ended before this */
+    pq_gap refused;      /* not yet in the program's log */
     int64_t refusals_told;
     pq_error fault; /* of a call that cannot fail, for the next peek */
 };
@@ -66,21 +72,28 @@ static void tell_refusals(outlet *self)
     pq_gap *gap = &self->refused;
     if (!gap->count)
         return;
-    gap->reason = PQ_GAP_REFUSED;
-    text_copy(gap->where, sizeof gap->where, self->setup.receiver);
-    gap_identify(gap, pq_id(self->setup.queue), pq_reader_position(self->reader).seq);
     log_gap(self, gap);
-    log_warn("%s does not accept all that this line selects; narrow the line, or widen its ACCEPT",
-             self->setup.receiver);
+    if (self->setup.allowed)
+        log_warn("some lines that hold for %s do not admit it; mend their host or key=",
+                 self->setup.receiver);
+    else
+        log_warn(
+            "%s does not accept all that this line selects; narrow the line, or widen its ACCEPT",
+            self->setup.receiver);
     *gap = (pq_gap){0};
     self->refusals_told = clock_steady();
 }
 
 static usw_found pass_refused(outlet *self)
 {
-    if (!self->refused.count++)
-        self->refused.from = self->product.inserted;
-    self->refused.to = self->product.inserted;
+    pq_gap *gap = &self->refused;
+    if (!gap->count) { /* one entry in the gap log, however it grows */
+        *gap = (pq_gap){.reason = PQ_GAP_REFUSED, .from = self->product.inserted};
+        text_copy(gap->where, sizeof gap->where, self->setup.receiver);
+        gap_identify(gap, pq_id(self->setup.queue), self->product.seq);
+    }
+    gap->count++;
+    gap->to = self->product.inserted;
     note_lost(self, self->product.seq);
     return USW_FOUND_NOT_YET;
 }
@@ -104,7 +117,8 @@ static usw_found take_product(outlet *self)
     const pq_product *read = &self->product;
     if (read->seq > self->last_seq || (self->setup.until && read->inserted > self->setup.until))
         return USW_FOUND_END;
-    if (self->setup.accepted && !grant_admits(self->setup.accepted, &read->info))
+    if ((self->setup.accepted && !grant_admits(self->setup.accepted, &read->info)) ||
+        (self->setup.allowed && !selector_matches(self->setup.allowed, &read->info)))
         return pass_refused(self);
     self->source.product = (usw_product){.info = read->info,
                                          .description = read->description,
@@ -134,6 +148,48 @@ static usw_found read_next(outlet *self, pq_error *error)
     }
 }
 
+static bool is_untold(const outlet *self, const pq_gap_entry *entry)
+{
+    return entry->gap.reason == PQ_GAP_RELEASED && !*entry->gap.where &&
+           entry->gap.to >= self->told_before &&
+           !strncmp(entry->who, self->setup.who, sizeof entry->who - 1);
+}
+
+/* The gap log also has what the hold lost while its receiver was away. */
+static pq_status finish_change(outlet *self, pq_error *error)
+{
+    pq_status status = narrowing_step(self->change, error);
+    if (status != PQ_OK)
+        return status;
+    narrowing_close(self->change);
+    self->change = NULL;
+    status = pq_cursor_select(self->setup.cursor, self->setup.held, error);
+    if (status != PQ_OK)
+        return status;
+    self->untold = must_alloc(PQ_GAP_LOG, sizeof *self->untold);
+    return pq_gap_list(self->setup.queue, self->untold, &self->untold_count, error);
+}
+
+static usw_found find_next(outlet *self, pq_error *error)
+{
+    if (pq_reader_finds_replacement(self->reader))
+        return read_next(self, error);
+    pq_status status = self->change ? finish_change(self, error) : PQ_OK;
+    if (status != PQ_OK)
+        return status == PQ_AGAIN ? USW_FOUND_NOT_YET : USW_FOUND_FAULT;
+    while (self->untold_count) {
+        const pq_gap_entry *entry = &self->untold[--self->untold_count];
+        if (!is_untold(self, entry))
+            continue;
+        self->source.gap = entry->gap;
+        text_copy(self->source.gap.where, sizeof self->source.gap.where, self->setup.relay);
+        return USW_FOUND_GAP;
+    }
+    free(self->untold);
+    self->untold = NULL;
+    return read_next(self, error);
+}
+
 static usw_found peek(usw_source *source, pq_error *error)
 {
     outlet *self = (outlet *)source;
@@ -143,7 +199,8 @@ static usw_found peek(usw_source *source, pq_error *error)
     }
     if (self->in_hand != USW_FOUND_NOTHING)
         return self->in_hand;
-    usw_found found = read_next(self, error);
+    usw_found found =
+        self->change || self->untold ? find_next(self, error) : read_next(self, error);
     if (found == USW_FOUND_PRODUCT || found == USW_FOUND_GAP || found == USW_FOUND_END)
         self->in_hand = found;
     return found;
@@ -187,6 +244,8 @@ static pq_status acknowledge(usw_source *source, const pq_position *position, pq
         position->seq <= pq_cursor_position(cursor).seq ||
         !memcmp(position, &self->foreign, sizeof *position))
         return PQ_OK;
+    if (self->refused.count) /* before the hold lets go of them */
+        pq_gap_log(self->setup.queue, &self->refused, self->setup.who, NULL);
     pq_status status = pq_cursor_move(cursor, position, error);
     pq_cursor_step(cursor, &self->sent, 0);
     return status;
@@ -258,6 +317,21 @@ static usw_lag lag(usw_source *source, const pq_position *after)
                      behind.oldest ? MAX(clock_wall() - behind.oldest, 0) : 0};
 }
 
+static pq_status start_at_hold(outlet *self, bool afresh, pq_error *error)
+{
+    const outlet_setup *setup = &self->setup;
+    pq_position sent = pq_reader_position(self->reader);
+    bool known = !afresh && sent.seq <= pq_cursor_live(setup->cursor, NULL).seq;
+    pq_status status = narrowing_open(setup->queue, setup->cursor, setup->held,
+                                      known ? &sent : NULL, setup->who, &self->change, error);
+    if (status != PQ_OK || pq_reader_finds_replacement(self->reader))
+        return status;
+    if (afresh)
+        return resume_afresh(self->reader, setup->cursor, error);
+    return resume_from_position(self->reader, setup->cursor, setup->held == setup->selection,
+                                error);
+}
+
 /* Squares the cursor with where the receiver starts. */
 static pq_status take_up_cursor(outlet *self, bool afresh, pq_error *error)
 {
@@ -265,7 +339,7 @@ static pq_status take_up_cursor(outlet *self, bool afresh, pq_error *error)
     pq_status status = PQ_OK;
     if (afresh && self->sent.seq < pq_cursor_position(cursor).seq)
         status = pq_cursor_move(cursor, &self->sent, error);
-    if (status == PQ_OK)
+    if (status == PQ_OK && !self->setup.held)
         status = pq_cursor_select(cursor, self->setup.selection, error);
     /* It starts beyond all that was ever sent under this cursor. */
     if (self->sent.seq > pq_cursor_live(cursor, NULL).seq)
@@ -292,9 +366,14 @@ static pq_status start(outlet *self, const pq_position *from, int64_t since, pq_
         setup->rewind && is_ours(self, from) && pq_reader_position(self->reader).seq < from->seq;
     if (status == PQ_OK && !afresh)
         status = pq_reader_seek(self->reader, from, error);
+    if (status == PQ_OK && setup->held)
+        status = start_at_hold(self, afresh, error);
     self->sent = pq_reader_position(self->reader);
     if (status == PQ_OK && setup->cursor)
         status = take_up_cursor(self, afresh, error);
+    self->told_before = position_is_set(from) ? from->time : self->sent.time;
+    if (is_ours(self, from) && from->seq >= stats.newest_seq)
+        self->told_before = INT64_MAX;
     if (status != PQ_OK)
         return status;
     self->foreign = *from;
@@ -334,6 +413,8 @@ void outlet_close(outlet *self)
     if (!self)
         return;
     tell_refusals(self);
+    narrowing_close(self->change);
+    free(self->untold);
     pq_reader_close(self->reader);
     free(self);
 }
@@ -346,6 +427,8 @@ usw_source *outlet_source(outlet *self)
 void outlet_leave_cursor(outlet *self)
 {
     self->setup.cursor = NULL;
+    narrowing_close(self->change);
+    self->change = NULL;
 }
 
 bool outlet_make_way(outlet *self, usw_session *session, int64_t now)

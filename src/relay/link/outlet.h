@@ -11,7 +11,9 @@ typedef struct outlet_setup {
     const selector *selection;
     const char *feeds;            /* those of the selection, as written; may be NULL */
     const grant *accepted;        /* what is selected but not in here is lost; NULL: no limit */
+    const selector *allowed;      /* likewise */
     pq_cursor *cursor;            /* the receiver's, open; may be NULL */
+    const selector *held;         /* the part of the selection that is held; NULL: no hold */
     const char *relay, *receiver; /* their names */
     const char *who;              /* for the gap log; NULL: its gaps are not logged */
     int64_t until;                /* an insertion time at which to end; 0: none */

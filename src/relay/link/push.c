@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/pattern.h"
+#include "relay/link/away.h"
 #include "relay/link/outlet.h"
 #include "relay/link/standing.h"
 #include "usw/sender.h"
@@ -15,7 +16,20 @@ typedef struct push {
     selector *selection;
     char *feeds, *relay, *label;
     usw_budget budget;
+    away_hold away;
 } push;
+
+#define PASS_TIME (50 * MILLISECOND)
+
+/* A failure of the queue is met again, and reported, by the next session. */
+static void pass_unselected(standing *link)
+{
+    away_hold *away = &((push *)link)->away;
+    int64_t end = clock_steady() + PASS_TIME;
+    while (away_hold_step(away, link->self->queue, link->cursor, &(pq_error){0}) == PQ_AGAIN &&
+           clock_steady() < end)
+        ;
+}
 
 static pq_status send_products(standing *link, outlet *from, pq_error *error)
 {
@@ -40,7 +54,7 @@ static pq_status open_outlet(push *self, const grant *accepted, outlet **from, p
                           .feeds = self->feeds,
                           .accepted = accepted,
                           .cursor = link->cursor,
-
+                          .held = link->self->line->hold.held ? self->selection : NULL,
                           .relay = self->relay,
                           .receiver = link->peer_name,
                           .who = self->label};
@@ -61,6 +75,7 @@ static pq_status call_and_send(standing *link, pq_error *error)
     if (status != PQ_OK)
         return status;
 
+    away_hold_pause(&self->away);
     grant accepted;
     outlet *from = NULL;
     status = grant_parse(link->dial.welcome->grant, PATTERN_UNTRUSTED, &accepted, error);
@@ -89,8 +104,11 @@ pq_status push_run(worker *self, pq_error *error)
                   .relay = must_copy(self->config->name),
                   .label = must_copy(line->label)};
     pq_status status = selector_add(&state.selection, line->feeds, line->pattern, NULL, 0, error);
+    state.away = (away_hold){.lines = state.selection, .who = state.label};
+    state.link.while_down = line->hold.held ? pass_unselected : NULL;
     if (status == PQ_OK)
         status = standing_run(&state.link, self, BOARD_LINK_OUT, call_and_send, error);
+    away_hold_pause(&state.away);
     selector_free(state.selection);
     free(state.feeds);
     free(state.relay);

@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "base/text.h"
 #include "relay/link/access.h"
+#include "relay/link/away.h"
 #include "relay/link/client.h"
 #include "relay/link/guest.h"
 #include "relay/link/news.h"
@@ -23,6 +24,7 @@ typedef struct serving {
     house home;
     queue_news news;
     access_names names;
+    away_holds away;
     bool company_changed;
     usw_path paths[USW_STREAMS_MAX];
 } serving;
@@ -98,7 +100,7 @@ static void gone(void *context, void *one)
     guest_free(one);
 }
 
-static void follow_config(serving *self)
+static pq_status follow_config(serving *self, pq_error *error)
 {
     house *home = &self->home;
     const config *settings = home->self->config;
@@ -111,6 +113,7 @@ static void follow_config(serving *self)
         guest_review(home, one);
     free(old);
     self->company_changed = true;
+    return away_holds_load(&self->away, settings, error);
 }
 
 static bool has_rivals(const house *home, const guest *one)
@@ -162,12 +165,13 @@ static void look_after(guest *one, int64_t now)
         report_update(&one->report, &session->figures);
 }
 
-static void step(serving *self, usw_watch *watch)
+static pq_status step(serving *self, usw_watch *watch, pq_error *error)
 {
     house *home = &self->home;
     int64_t now = clock_steady();
     for (guest *one = home->guests; one; one = one->next)
         pass_on_news(&self->news, one, now);
+    bool products = self->news.products;
     self->news.products = self->news.room = self->news.synced = false;
     usw_server_step(home->server, now);
     if (self->company_changed)
@@ -182,10 +186,13 @@ static void step(serving *self, usw_watch *watch)
         sending |= one->purpose == USW_SUBSCRIBE;
         lacking_room |= !guest_is_sent_to(one) && usw_receiver_is_waiting(one->visit->session);
     }
+    pq_status status = away_holds_step(&self->away, home->self->queue, products, now, error);
     usw_watch_start(watch, USW_NEVER);
+    sending |= away_holds_watch(&self->away, watch);
     usw_watch_fd(watch, home->self->signal_fd, NULL);
     news_watch(&self->news, sending, lacking_room, watch);
     usw_server_watch(home->server, watch);
+    return status;
 }
 
 static pq_status listen_on_all(usw_server *server, const config *settings, pq_error *error)
@@ -224,18 +231,18 @@ static void set_limits(void)
 
 static pq_status serve(serving *self, pq_error *error)
 {
-    follow_config(self);
-    for (worker_news news; (news = worker_check(self->home.self)) != WORKER_STOP;) {
-        if (news == WORKER_RELOAD)
-            follow_config(self);
-        pq_status status = news_gather(&self->news, error);
-        if (status != PQ_OK)
-            return status;
+    pq_status status = follow_config(self, error);
+    for (worker_news news;
+         status == PQ_OK && (news = worker_check(self->home.self)) != WORKER_STOP;) {
         usw_watch watch;
-        step(self, &watch);
-        usw_watch_wait(&watch);
+        if (news == WORKER_RELOAD)
+            status = follow_config(self, error);
+        if (status == PQ_OK)
+            status = news_gather(&self->news, error);
+        if (status == PQ_OK && (status = step(self, &watch, error)) == PQ_OK)
+            usw_watch_wait(&watch);
     }
-    return PQ_OK;
+    return status;
 }
 
 pq_status serve_run(worker *self, pq_error *error)
@@ -253,6 +260,7 @@ pq_status serve_run(worker *self, pq_error *error)
         status = serve(&state, error);
     }
     usw_server_close(state.home.server);
+    away_holds_close(&state.away);
     news_close(&state.news);
     access_names_close(&state.names);
     free(state.home.rates);

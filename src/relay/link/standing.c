@@ -11,6 +11,8 @@ static bool is_stopped(void *context)
     standing *link = context;
     worker_news news = worker_check(link->self);
     link->reloaded |= news == WORKER_RELOAD;
+    if (link->while_down && link->cursor && !link->dial.session && news != WORKER_STOP)
+        link->while_down(link);
     return news == WORKER_STOP;
 }
 
@@ -30,14 +32,16 @@ static void describe_peer(standing *link)
                              .context = link};
 }
 
-/* The same across restarts, so that a new session supersedes its own old one and no other. */
+/* The same across restarts, so that a new session supersedes its own old one and no other. The
+ * first half depends on the queue alone, so that an upstream can tell an edit from another queue.
+ */
 static usw_token instance_of(const worker *self)
 {
     usw_token instance;
     const char *cursor = self->line->cursor;
-    for (size_t at = 0; at < sizeof instance; at += 8)
-        store64(instance.bytes + at,
-                checksum_seeded(cursor, strlen(cursor), load64(pq_id(self->queue) + at)));
+    const uint8_t *queue = pq_id(self->queue);
+    store64(instance.bytes, checksum_of(queue, QUEUE_ID_SIZE));
+    store64(instance.bytes + 8, checksum_seeded(cursor, strlen(cursor), load64(queue + 8)));
     return instance;
 }
 
@@ -62,9 +66,12 @@ static bool is_outage(pq_status status)
 pq_status standing_run(standing *link, worker *self, board_kind kind, standing_session *run,
                        pq_error *error)
 {
-    *link = (standing){.self = self, .instance = instance_of(self), .reloaded = true};
+    *link = (standing){.self = self,
+                       .instance = instance_of(self),
+                       .reloaded = true,
+                       .while_down = link->while_down};
     describe_peer(link);
-    link->dial = dial_start(&link->peer, self->signal_fd);
+    link->dial = dial_start(&link->peer, link->while_down ? -1 : self->signal_fd);
     link->report.row =
         board_claim(self->board, kind, link->name, endpoint_show(&link->peer.where).text, true);
     pq_status status = news_open(&link->news, self->queue, error);
@@ -80,8 +87,8 @@ pq_status standing_run(standing *link, worker *self, board_kind kind, standing_s
             status = dial_back_off(&link->dial, error);
         }
     }
-    if (link->cursor)
-        pq_cursor_close(link->cursor);
+    pq_cursor_close(link->cursor);
+    link->cursor = NULL;
     news_close(&link->news);
     return status == PQ_INTERRUPTED || is_stopped(link) ? PQ_OK : status;
 }

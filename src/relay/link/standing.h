@@ -7,6 +7,8 @@
 #include "relay/link/report.h"
 
 typedef struct standing {
+    /* Called ten times a second while there is no session. Set it, or NULL, before running. */
+    void (*while_down)(struct standing *link);
     worker *self;
     pq_cursor *cursor; /* its line's */
     link_dial dial;
