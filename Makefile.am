@@ -3,7 +3,7 @@
 ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -D_GNU_SOURCE -DSYSCONFDIR='"$(sysconfdir)"' -I$(srcdir)/include -I$(srcdir)/src \
 	-I$(builddir)/src $(CRYPTO_CFLAGS) $(XXHASH_CFLAGS) $(ZMQ_CFLAGS) $(ZSTD_CFLAGS) \
-	$(SQLITE_CFLAGS) $(JANSSON_CFLAGS) $(MHD_CFLAGS) $(CMOCKA_CFLAGS)
+	$(PCRE2_CFLAGS) $(SQLITE_CFLAGS) $(JANSSON_CFLAGS) $(MHD_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = -std=c11 -pthread -fno-semantic-interposition $(WARNINGS)
 
 bin_PROGRAMS = pqrelay

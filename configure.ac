@@ -22,6 +22,7 @@ AC_DEFUN([NEED], [PKG_CHECK_MODULES([$1], [$2], [], [missing="$missing
   $2 (on Debian and Ubuntu: $3)"])])
 NEED([CRYPTO], [libcrypto >= 3.0], [libssl-dev])
 NEED([XXHASH], [libxxhash >= 0.8], [libxxhash-dev])
+NEED([PCRE2], [libpcre2-8 >= 10.32], [libpcre2-dev])
 NEED([ZMQ], [libzmq >= 4.3.3], [libzmq3-dev])
 NEED([ZSTD], [libzstd], [libzstd-dev])
 NEED([SQLITE], [sqlite3], [libsqlite3-dev])

@@ -9,7 +9,7 @@ pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = %D%/libpqrelay.pc
 
 noinst_LTLIBRARIES = libqueue.la
-libqueue_la_LIBADD = $(CRYPTO_LIBS) $(XXHASH_LIBS)
+libqueue_la_LIBADD = $(CRYPTO_LIBS) $(XXHASH_LIBS) $(PCRE2_LIBS) -lm
 libqueue_la_SOURCES = \
 	%D%/arrival.c %D%/arrival.h \
 	%D%/attach.h \
