@@ -12,6 +12,7 @@ UNIT_TESTS += test/unit/text_test
 test_unit_text_test_LDADD = $(TEST_LDADD)
 UNIT_TESTS += test/unit/lines_test
 test_unit_lines_test_LDADD = $(TEST_LDADD)
+SCENARIOS += test/scenario/test_patterns.py
 UNIT_TESTS += test/unit/selector_test
 test_unit_selector_test_LDADD = $(TEST_LDADD)
 UNIT_TESTS += test/unit/description_test

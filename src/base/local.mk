@@ -14,6 +14,8 @@ libqueue_la_SOURCES += \
 	%D%/lines.c %D%/lines.h \
 	%D%/pattern.c %D%/pattern.h \
 	%D%/pattern_cost.c %D%/pattern_cost.h \
+	%D%/pattern_pcre.c %D%/pattern_pcre.h \
+	%D%/pattern_tree.c %D%/pattern_tree.h \
 	%D%/position.h \
 	%D%/privacy.c %D%/privacy.h \
 	%D%/selector.c %D%/selector.h \

@@ -1,78 +1,201 @@
+/* PCRE2's JIT answers nearly always. It backtracks, so where it passes its limit PCRE2's one-pass
+ * matcher is asked, within a limit too. The last resort is regexec(), which always answers, but may
+ * take seconds: a peer's pattern never gets there. */
 #include "base/pattern.h"
 
-#include "base/clock.h"
+#include "base/bytes.h"
 #include "base/error.h"
 #include "base/pattern_cost.h"
+#include "base/pattern_pcre.h"
+#include "base/text.h"
 
-#include <regex.h>
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <math.h>
+#include <pcre2.h>
 #include <stdlib.h>
-#include <string.h>
 
-/* regexec() keeps every state that it builds, and a pattern can be made to need new ones for ever.
- * Building them takes time, so a peer's pattern is compiled afresh after this much matching. */
-#define RENEW_AFTER (50 * MILLISECOND)
+enum {
+    BYTES_MAX = 64 * KIB,
+    /* In comparisons, of about a nanosecond. A step of the JIT's costs up to one for each atom,
+     * and a byte in one pass costs the square of the states that are live. */
+    BACKTRACKING_WORK = 16 * 1000 * 1000,
+    STEP_WORK = 16,
+    ONE_PASS_WORK = 16 * 1000 * 1000,
+    STATES_MAX = 512,
+    INTS_A_STATE = 6,
+};
 
 struct pattern {
+    pcre2_code *code; /* NULL if it refers back, or is too large for PCRE2 */
+    pcre2_match_context *limit;
+    pcre2_match_data *found;
+    bool code_captures, has_regex;
     regex_t regex;
-    int regex_flags;
-    bool untrusted;
-    int64_t spent;
-    char text[];
 };
+
+static const char *objection_to(const pattern_tree *tree, unsigned flags, size_t *atoms)
+{
+    const char *objection = pattern_objection(tree, atoms);
+    if (objection || !(flags & PATTERN_UNTRUSTED))
+        return objection;
+    if (*atoms > PATTERN_UNTRUSTED_ATOMS)
+        return "its repeat counts are too large";
+    return tree->refers_back ? "it has a back-reference" : NULL;
+}
+
+static void compile_code(pattern *made, const pattern_tree *tree, size_t atoms)
+{
+    made->limit = pcre2_match_context_create(NULL);
+    made->found = pcre2_match_data_create(made->code_captures ? tree->groups + 2 : 1, NULL);
+    char *text = pattern_to_pcre(tree, made->code_captures);
+    if (made->limit && made->found && text) {
+        pcre2_set_match_limit(made->limit, (uint32_t)(BACKTRACKING_WORK / (atoms + STEP_WORK)));
+        made->code = pcre2_compile((PCRE2_SPTR)text, PCRE2_ZERO_TERMINATED,
+                                   PCRE2_ANCHORED | PCRE2_DOTALL | PCRE2_NO_AUTO_POSSESS, &(int){0},
+                                   &(size_t){0}, NULL);
+        /* Where this fails, pcre2_match() interprets the code. */
+        pcre2_jit_compile(made->code, PCRE2_JIT_COMPLETE);
+    }
+    free(text);
+}
+
+static pq_status compile(pattern *made, const char *text, const pattern_tree *tree, unsigned flags,
+                         pq_error *error)
+{
+    size_t atoms = 0;
+    const char *objection = objection_to(tree, flags, &atoms);
+    if (objection)
+        return error_set(error, PQ_INVALID, "pattern \"%.200s\" is too complex%s: %s", text,
+                         flags & PATTERN_UNTRUSTED ? " for a link" : "", objection);
+    made->code_captures = flags & PATTERN_CAPTURES && pattern_captures_alike(tree);
+    if (!tree->refers_back)
+        compile_code(made, tree, atoms);
+    if (flags & PATTERN_UNTRUSTED)
+        return made->code ? PQ_OK
+                          : error_set(error, PQ_INVALID, "pattern \"%.200s\" is too large", text);
+    int fault = regcomp(&made->regex, text,
+                        REG_EXTENDED | (flags & PATTERN_CAPTURES ? 0 : REG_NOSUB) |
+                            (flags & PATTERN_ANY_CASE ? REG_ICASE : 0));
+    if ((made->has_regex = !fault))
+        return PQ_OK;
+    char cause[128];
+    regerror(fault, &made->regex, cause, sizeof cause);
+    return error_set(error, PQ_INVALID, "bad pattern \"%.200s\": %s", text, cause);
+}
 
 pq_status pattern_compile(const char *text, unsigned flags, pattern **compiled, pq_error *error)
 {
     *compiled = NULL;
-    if (!text || !*text || strcmp(text, ".*") == 0)
+    if (!text || (!(flags & PATTERN_CAPTURES) && (!*text || strcmp(text, ".*") == 0)))
         return PQ_OK;
-    const char *objection = pattern_objection(text, flags);
-    if (objection)
-        return error_set(error, PQ_INVALID, "pattern \"%.200s\" is too costly%s: %s", text,
-                         flags & PATTERN_UNTRUSTED ? " for a link" : "", objection);
-    size_t size = strlen(text) + 1;
-    pattern *made = calloc(1, sizeof *made + size);
-    if (!made)
-        return error_system(error, "cannot compile a pattern");
-    memcpy(made->text, text, size);
-    made->untrusted = flags & PATTERN_UNTRUSTED;
-    made->regex_flags = REG_EXTENDED | REG_NOSUB | (flags & PATTERN_ANY_CASE ? REG_ICASE : 0);
-    int fault = regcomp(&made->regex, text, made->regex_flags);
-    if (fault) {
-        char cause[128];
-        regerror(fault, &made->regex, cause, sizeof cause);
-        free(made);
-        return error_set(error, PQ_INVALID, "bad pattern \"%.200s\": %s", text, cause);
-    }
-    *compiled = made;
-    return PQ_OK;
-}
-
-static void charge(pattern *compiled, int64_t spent)
-{
-    compiled->spent += spent;
-    regex_t fresh;
-    if (compiled->spent > RENEW_AFTER &&
-        regcomp(&fresh, compiled->text, compiled->regex_flags) == 0) {
-        regfree(&compiled->regex);
-        compiled->regex = fresh;
-        compiled->spent = 0;
-    }
-}
-
-bool pattern_matches(const pattern *compiled, const char *subject)
-{
-    if (!compiled)
-        return true;
-    int64_t started = compiled->untrusted ? clock_steady() : 0;
-    bool matches = regexec(&compiled->regex, subject, 0, NULL, 0) == 0;
-    if (compiled->untrusted)
-        charge((pattern *)compiled, clock_steady() - started);
-    return matches;
+    int most = flags & PATTERN_UNTRUSTED ? PATTERN_UNTRUSTED_BYTES : BYTES_MAX;
+    if (strlen(text) > (size_t)most)
+        return error_set(error, PQ_INVALID, "pattern \"%.200s\" is longer than %d bytes", text,
+                         most);
+    const char *fault;
+    pattern_tree *tree = pattern_parse(text, flags & PATTERN_ANY_CASE, &fault);
+    if (!tree)
+        return error_set(error, PQ_INVALID, "bad pattern \"%.200s\": %s", text, fault);
+    pattern *made = calloc(1, sizeof *made);
+    pq_status status = made ? compile(made, text, tree, flags, error)
+                            : error_system(error, "cannot compile a pattern");
+    free(tree);
+    if (status == PQ_OK)
+        *compiled = made;
+    else
+        pattern_free(made);
+    return status;
 }
 
 void pattern_free(pattern *compiled)
 {
-    if (compiled)
+    if (!compiled)
+        return;
+    if (compiled->has_regex)
         regfree(&compiled->regex);
+    pcre2_code_free(compiled->code);
+    pcre2_match_context_free(compiled->limit);
+    pcre2_match_data_free(compiled->found);
     free(compiled);
+}
+
+static pattern_verdict verdict_of(int result)
+{
+    return result >= 0                     ? PATTERN_YES
+           : result == PCRE2_ERROR_NOMATCH ? PATTERN_NO
+                                           : PATTERN_UNDECIDED;
+}
+
+static pattern_verdict backtrack(const pattern *compiled, const char *subject)
+{
+    return verdict_of(pcre2_match(compiled->code, (PCRE2_SPTR)subject, strlen(subject), 0, 0,
+                                  compiled->found, compiled->limit));
+}
+
+/* The size of the workspace is the limit. */
+static pattern_verdict pass_once(const pattern *compiled, const char *subject)
+{
+    int workspace[STATES_MAX * INTS_A_STATE];
+    size_t length = strlen(subject);
+    size_t states = (size_t)sqrt(ONE_PASS_WORK / ((double)length + 1));
+    return verdict_of(pcre2_dfa_match(compiled->code, (PCRE2_SPTR)subject, length, 0,
+                                      PCRE2_DFA_SHORTEST, compiled->found, NULL, workspace,
+                                      MIN(states, STATES_MAX) * INTS_A_STATE));
+}
+
+pattern_verdict pattern_judge(const pattern *compiled, const char *subject)
+{
+    if (!compiled)
+        return PATTERN_YES;
+    pattern_verdict verdict = backtrack(compiled, subject);
+    if (verdict == PATTERN_UNDECIDED)
+        verdict = pass_once(compiled, subject);
+    if (verdict == PATTERN_UNDECIDED && compiled->has_regex)
+        verdict = regexec(&compiled->regex, subject, 0, NULL, 0) ? PATTERN_NO : PATTERN_YES;
+    return verdict;
+}
+
+bool pattern_matches(const pattern *compiled, const char *subject)
+{
+    return pattern_judge(compiled, subject) != PATTERN_NO;
+}
+
+bool pattern_capture(const pattern *compiled, const char *subject, size_t count, regmatch_t *groups)
+{
+    pattern_verdict verdict = backtrack(compiled, subject);
+    if (verdict == PATTERN_NO)
+        return false;
+    if (verdict == PATTERN_UNDECIDED || !compiled->code_captures)
+        return regexec(&compiled->regex, subject, count, groups, 0) == 0;
+    const size_t *ends = pcre2_get_ovector_pointer(compiled->found) + 2;
+    for (size_t i = 0; i < count; i++)
+        groups[i] = (regmatch_t){(regoff_t)ends[2 * i], (regoff_t)ends[2 * i + 1]};
+    return true;
+}
+
+/* Whether it has a ".", or a set such as [^/], that is not repeated without limit. */
+static bool counts_bytes(const pattern_node *node)
+{
+    if (node->kind == NODE_BYTE)
+        return node->bytes.bits[3] == UINT64_MAX;
+    if (node->most == PATTERN_UNLIMITED && node->child->kind == NODE_BYTE)
+        return false;
+    const pattern_node *child = node->child;
+    while (child && !counts_bytes(child))
+        child = child->next;
+    return child;
+}
+
+const char *pattern_doubt(const char *text)
+{
+    const char *at = text, *fault;
+    while (at && *at && (uint8_t)*at < 128)
+        at++;
+    pattern_tree *tree =
+        at && *at && text_is_utf8(text) ? pattern_parse(text, false, &fault) : NULL;
+    bool doubtful = tree && counts_bytes(tree->nodes);
+    free(tree);
+    return doubtful ? "in a pattern, . and [^x] take one byte, and a character beyond ASCII has up "
+                      "to four: write .+ for such a character, or \\. for a dot"
+                    : NULL;
 }

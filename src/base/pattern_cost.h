@@ -2,6 +2,9 @@
  * nested counts, and in the number of ways to match nothing. */
 #pragma once
 
-/* Why the pattern is refused, or NULL. Syntax errors are left to regcomp(). `flags` are those of
- * pattern_compile(). */
-const char *pattern_objection(const char *text, unsigned flags);
+#include "base/pattern_tree.h"
+
+#include <stddef.h>
+
+/* Why the pattern is refused, or NULL. *atoms is its size once counted repeats are written out. */
+const char *pattern_objection(const pattern_tree *tree, size_t *atoms);

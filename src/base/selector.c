@@ -13,6 +13,7 @@ struct selector {
     selector *earlier;
     pattern *wanted, *unwanted;
     bool excludes;
+    bool untrusted;       /* it or an earlier clause has a peer's pattern */
     bool widens, widened; /* it is an alternative to the clause before; the next is one to it */
     /* Of this clause and the earlier ones: three fields each, as "LENGTH:BYTES" or "-", after a
      * "|" if it widens. */
@@ -49,7 +50,7 @@ static pq_status add(selector **selection, bool widens, const char *feeds, const
     if (status == PQ_OK)
         status = pattern_compile(wanted, flags, &clause->wanted, error);
     if (status == PQ_OK)
-        status = pattern_compile(unwanted, flags, &clause->unwanted, error);
+        status = pattern_compile(unwanted, 0, &clause->unwanted, error);
     if (status == PQ_OK)
         status = write_text(clause, selector_text(*selection),
                             (const char *[]){feeds, wanted, unwanted}, error);
@@ -57,6 +58,8 @@ static pq_status add(selector **selection, bool widens, const char *feeds, const
         selector_free(clause);
         return status;
     }
+    clause->untrusted =
+        selector_is_untrusted(*selection) || (flags & PATTERN_UNTRUSTED && clause->wanted);
     if (clause->widens)
         (*selection)->widened = true;
     clause->earlier = *selection;
@@ -96,13 +99,21 @@ static bool has_feed(const selector *clause, const void *info)
     return feed_set_has(&clause->feeds, info);
 }
 
+typedef struct trial {
+    const pq_info *info;
+    bool *undecided;
+} trial;
+
 /* Among alternatives, the feed and the id must fit the same one. */
 static bool has_id(const selector *clause, const void *subject)
 {
-    const pq_info *info = subject;
-    return (!(clause->widens || clause->widened) || has_feed(clause, info)) &&
-           pattern_matches(clause->wanted, info->id) &&
-           !(clause->excludes && pattern_matches(clause->unwanted, info->id));
+    const trial *tried = subject;
+    if ((clause->widens || clause->widened) && !has_feed(clause, tried->info))
+        return false;
+    pattern_verdict wanted = pattern_judge(clause->wanted, tried->info->id);
+    *tried->undecided |= wanted == PATTERN_UNDECIDED;
+    return wanted != PATTERN_NO &&
+           !(clause->excludes && pattern_matches(clause->unwanted, tried->info->id));
 }
 
 static bool overlaps(const selector *clause, const void *feeds)
@@ -110,9 +121,23 @@ static bool overlaps(const selector *clause, const void *feeds)
     return feed_sets_overlap(&clause->feeds, feeds);
 }
 
+pq_status selector_judge(const selector *selection, const pq_info *info)
+{
+    bool undecided = false;
+    if (!all_pass(selection, has_feed, info) ||
+        !all_pass(selection, has_id, &(trial){info, &undecided}))
+        return PQ_AGAIN;
+    return undecided ? PQ_INVALID : PQ_OK;
+}
+
 bool selector_matches(const selector *selection, const pq_info *info)
 {
-    return all_pass(selection, has_feed, info) && all_pass(selection, has_id, info);
+    return selector_judge(selection, info) != PQ_AGAIN;
+}
+
+bool selector_is_untrusted(const selector *selection)
+{
+    return selection && selection->untrusted;
 }
 
 bool selector_touches(const selector *selection, const pq_gap *gap)

@@ -9,7 +9,7 @@ typedef struct selector selector;
 
 /* Adds a clause: the feed is in `feeds` (NULL: any), the id matches `wanted` (NULL: any) and does
  * not match `unwanted` (NULL: none). Start from a NULL selector, which selects everything; a
- * failure leaves it as it was. `flags` are those of pattern_compile(). */
+ * failure leaves it as it was. `flags` are those of pattern_compile(), for `wanted`. */
 pq_status selector_add(selector **selection, const char *feeds, const char *wanted,
                        const char *unwanted, unsigned flags, pq_error *error);
 
@@ -18,7 +18,11 @@ pq_status selector_add(selector **selection, const char *feeds, const char *want
 pq_status selector_widen(selector **selection, const char *feeds, const char *wanted,
                          const char *unwanted, pq_error *error);
 
+/* PQ_OK: it is selected. PQ_AGAIN: it is not. PQ_INVALID: a peer's pattern passed the match limit,
+ * which selector_matches() takes as selected. */
+pq_status selector_judge(const selector *selection, const pq_info *info);
 bool selector_matches(const selector *selection, const pq_info *info);
+bool selector_is_untrusted(const selector *selection);
 
 /* Whether the gap's feeds may include selected products. */
 bool selector_touches(const selector *selection, const pq_gap *gap);

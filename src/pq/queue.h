@@ -55,6 +55,7 @@ struct pq {
     } turn;
     pinned_range pins[READERS];
 
+    int64_t slow_readers_resume; /* the last turn given to a reader whose pattern is slow */
     pq_cursor *open_cursors;
     bool ignore_history;
     origin_defaults defaults;

@@ -13,6 +13,7 @@
 #include <inttypes.h>
 
 #define YIELD_AFTER MILLISECOND
+#define REST_MAX (40 * MILLISECOND) /* a match that seems slower was interrupted */
 
 pq_status pq_reader_open(pq *queue, const char *feeds, const char *pattern, int64_t since,
                          pq_reader **opened, pq_error *error)
@@ -32,13 +33,48 @@ pq_status pq_reader_open(pq *queue, const char *feeds, const char *pattern, int6
     return status;
 }
 
+/* Readers with slow patterns take turns, with rests between, so that however many there are they
+ * leave the others half of the time. */
+static pq_status judge(pq_reader *reader, const pq_info *info)
+{
+    if (!selector_is_untrusted(reader->selection) || !(reader->flags & PQ_READ_YIELDING))
+        return selector_judge(reader->selection, info);
+    int64_t started = clock_steady(), *last_turn = &reader->queue->slow_readers_resume;
+    pq_status verdict = selector_judge(reader->selection, info);
+    int64_t spent = clock_steady() - started;
+    reader->matching += spent;
+    if (spent > YIELD_AFTER)
+        reader->resumes = *last_turn = MAX(*last_turn, started) + MIN(2 * spent, REST_MAX);
+    return verdict;
+}
+
+static bool must_yield(pq_reader *reader)
+{
+    if (reader->matching <= YIELD_AFTER)
+        return false;
+    if (clock_steady() >= reader->resumes)
+        reader->matching = 0;
+    return true;
+}
+
+/* The product is read again next, so that no position passes it. */
+static pq_status refuse_pattern(pq_reader *reader, const pq_product *product, pq_error *error)
+{
+    error_fill(error, PQ_INVALID,
+               "the pattern passed the match limit on the id \"%.100s\"; simplify its repeats "
+               "and alternatives",
+               product->info.id);
+    pq_position before = reader->before;
+    pq_status status = pq_reader_seek(reader, &before, error);
+    return status == PQ_OK ? PQ_INVALID : status;
+}
+
 /* Adds a lost product to the gap, if the reader would have taken it or nobody can tell. */
-static void add_if_selected(const pq_reader *reader, const slot *entry, pq_gap_reason reason,
-                            pq_gap *gap)
+static void add_if_selected(pq_reader *reader, const slot *entry, pq_gap_reason reason, pq_gap *gap)
 {
     pq_info info;
     bool described = record_read_info(reader->queue, entry, &info);
-    if (described && !selector_matches(reader->selection, &info))
+    if (described && judge(reader, &info) == PQ_AGAIN)
         return;
     feed_text feed = described ? feed_show(&info) : (feed_text){""};
     if (!gap->count && strlen(feed.text) < sizeof gap->feeds)
@@ -48,13 +84,15 @@ static void add_if_selected(const pq_reader *reader, const slot *entry, pq_gap_r
     loss_add(gap, entry, reason);
 }
 
-/* A run of tombstones is one gap. PQ_AGAIN: it does not touch this reader. */
+/* A run of tombstones is one gap, unless it is time to yield. PQ_AGAIN: it does not touch this
+ * reader. */
 static pq_status meet_loss(pq_reader *reader, const slot *first, pq_gap_reason reason, pq_gap *gap)
 {
     uint64_t seq = first->seq;
     *gap = (pq_gap){0};
     add_if_selected(reader, first, reason, gap);
-    for (const slot *next; (next = reader_peek_further(reader)) && !slot_is_signed(next) &&
+    for (const slot *next; reader->matching <= YIELD_AFTER &&
+                           (next = reader_peek_further(reader)) && !slot_is_signed(next) &&
                            next->reason == reason && slot_is_sound(reader->queue, next);) {
         reader_pass(reader);
         add_if_selected(reader, next, reason, gap);
@@ -63,14 +101,15 @@ static pq_status meet_loss(pq_reader *reader, const slot *first, pq_gap_reason r
     return gap->count ? PQ_GAP : PQ_AGAIN;
 }
 
-/* PQ_AGAIN: it is not selected. */
-static pq_status meet_product(const pq_reader *reader, const slot *entry, pq_product *product)
+/* PQ_AGAIN: it is not selected. PQ_INVALID: that cannot be told. */
+static pq_status meet_product(pq_reader *reader, const slot *entry, pq_product *product)
 {
     const pq *queue = reader->queue;
     if (!record_read_info(queue, entry, &product->info))
         return PQ_DAMAGED;
-    if (!selector_matches(reader->selection, &product->info))
-        return PQ_AGAIN;
+    pq_status verdict = judge(reader, &product->info);
+    if (verdict != PQ_OK)
+        return verdict;
     product->content = record_content(queue, entry);
     product->seq = entry->seq;
     product->inserted = entry->inserted;
@@ -102,6 +141,8 @@ pq_status pq_read(pq_reader *reader, pq_product *product, pq_gap *gap, pq_error 
     pq_gap unwanted;
     int64_t deadline = 0;
     for (unsigned passed = 1;; passed++) {
+        if (must_yield(reader))
+            return PQ_AGAIN;
         const slot *entry, *next;
         pq_status status = reader_next_entry(reader, &entry, gap ? gap : &unwanted, error);
         if (status != PQ_OK)
@@ -109,7 +150,7 @@ pq_status pq_read(pq_reader *reader, pq_product *product, pq_gap *gap, pq_error 
         if ((next = reader_peek(reader)) && next->offset < reader->queue->limits.size)
             __builtin_prefetch(record_description(reader->queue, next));
         if ((status = meet(reader, entry, product, gap ? gap : &unwanted)) != PQ_AGAIN)
-            return status;
+            return status == PQ_INVALID ? refuse_pattern(reader, product, error) : status;
         if (reader->flags & PQ_READ_YIELDING && passed % 8 == 0) {
             int64_t now = clock_steady();
             if (!deadline)

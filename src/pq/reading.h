@@ -14,6 +14,8 @@ struct pq_reader {
     const selector *selection;
     selector *own_selection;
     unsigned flags;
+    int64_t matching; /* time spent on a peer's pattern since it last yielded */
+    int64_t resumes;  /* after a slow match */
 
     pq_position position, before;
     pq_gap pending;    /* told first, if it has a reason */

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/io.h"
+#include "base/pattern_pcre.h"
 #include "relay/rules/check.h"
 #include "relay/rules/plan.h"
 #include "relay/rules/record.h"
@@ -19,7 +20,10 @@ static void compare_with_regexec(const rule *entry, const char *id)
 {
     size_t count = entry->group_count;
     regmatch_t *groups = must_alloc(count + 1, sizeof *groups);
-    assert(regexec(&entry->regex, id, count, groups, 0) == 0);
+    regex_t regex;
+    assert(regcomp(&regex, entry->pattern, REG_EXTENDED) == 0);
+    assert(regexec(&regex, id, count, groups, 0) == 0);
+    regfree(&regex);
     assert(memcmp(groups, entry->groups, count * sizeof *groups) == 0);
     free(groups);
 }
@@ -42,7 +46,8 @@ static void try_rules(rule_table *table, const pq_product *product, bool ldm_wor
     rule *const *matches;
     for (size_t i = 0, count = table_match(table, &product->info, &matches); i < count; i++) {
         const char *arguments = matches[i]->arguments;
-        if (matches[i]->shortcut && !matches[i]->otherwise)
+        if (!matches[i]->otherwise && !matches[i]->trimmed &&
+            pattern_captures_alike(matches[i]->tree))
             compare_with_regexec(matches[i], product->info.id);
         plan_match(&made, matches[i], &product->info, ldm_words);
         if (made.path && !made.refusal && !strchr(arguments, '.'))

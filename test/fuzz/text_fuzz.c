@@ -1,4 +1,5 @@
-/* What users and peers type: sizes, times, feed expressions, patterns, and text to be shown. */
+/* What users and peers type: sizes, times, feed expressions, patterns, and text to be shown.
+ * What follows the first line is the id that the line is tried on, as a pattern. */
 #include "fuzz.h"
 
 #include "base/alloc.h"
@@ -30,6 +31,23 @@ static void parse_quantities(const char *text)
         assert(*show_exact_time(time).text);
 }
 
+/* An id that matches still does with more before it, unless the pattern has anchors. */
+static void match(char *text)
+{
+    char *id = text;
+    strsep(&id, "\n");
+    pattern *compiled;
+    if (pattern_compile(text, PATTERN_UNTRUSTED, &compiled, NULL) != PQ_OK)
+        return;
+    id = id ? id : text;
+    if (pattern_judge(compiled, id) == PATTERN_YES && !strpbrk(text, "^\\")) {
+        char *longer = must_format("%*s", PQ_ID_MAX, id);
+        assert(pattern_judge(compiled, longer) != PATTERN_NO);
+        free(longer);
+    }
+    pattern_free(compiled);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     char *text = memcpy(must_alloc(size + 1, 1), data, size);
@@ -38,10 +56,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     feed_set feeds;
     if (feed_set_parse(text, &feeds, NULL) == PQ_OK)
         assert(feed_set_covers(&feeds, &feeds));
-    pattern *compiled;
-    if (pattern_compile(text, PATTERN_UNTRUSTED, &compiled, NULL) == PQ_OK)
-        pattern_matches(compiled, "night/2024-03-01/frame_0001.fits");
-    pattern_free(compiled);
+    match(text);
     free(text);
     return 0;
 }

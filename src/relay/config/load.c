@@ -2,6 +2,7 @@
 #include "base/alloc.h"
 #include "base/bytes.h"
 #include "base/lines.h"
+#include "base/pattern.h"
 #include "base/text.h"
 #include "pq/inspect.h"
 #include "relay/config/directives.h"
@@ -114,10 +115,24 @@ static void take_setting(config *settings, statement *said, size_t which)
     }
 }
 
+static void doubt_patterns(statement *said, const config_line *line)
+{
+    bool watch = line->kind == CONFIG_WATCH;
+    const char *texts[] = {line->pattern,
+                           line->kind == CONFIG_ALLOW ? line->access.not_pattern : NULL,
+                           watch ? line->watch.match : NULL, watch ? line->watch.ignore : NULL};
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        const char *doubt = pattern_doubt(texts[i]);
+        if (doubt)
+            statement_warning(said, NULL, "%s", doubt);
+    }
+}
+
 static void take_line(loader *load, statement *said, config_kind kind)
 {
     config *settings = load->settings;
-    if (settings->line_count == LINES_MOST) {
+    /* The LISTEN that is implied has no line, and does not count. */
+    if (settings->line_count == LINES_MOST && said->words->line) {
         statement_error(said, NULL, "more than %d directives", LINES_MOST);
         load->given_up = true;
         return;
@@ -127,7 +142,7 @@ static void take_line(loader *load, statement *said, config_kind kind)
         settings->lines = must_resize(settings->lines, load->capacity, sizeof *settings->lines);
     }
     if (directive_parse(kind, said, &settings->lines[settings->line_count]))
-        settings->line_count++;
+        doubt_patterns(said, &settings->lines[settings->line_count++]);
 }
 
 static void take_statement(loader *load, statement *said)
@@ -242,9 +257,11 @@ config *config_read(const char *path, findings *found)
 {
     loader load = {
         .settings = must_alloc(1, sizeof(config)), .found = found, .errors_before = found->errors};
+    findings_begin(found);
     read_file(&load, path, NULL);
     add_defaults(&load, path);
     config_settle(load.settings, found->errors == load.errors_before, found);
+    findings_end(found);
     return load.settings;
 }
 

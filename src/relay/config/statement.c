@@ -13,10 +13,8 @@
 static void report(statement *said, const statement_word *word, bool error, const char *format,
                    va_list arguments)
 {
-    char message[1200];
-    vsnprintf(message, sizeof message, format, arguments);
-    (error ? found_error : found_warning)(said->found, said->file,
-                                          (word ? word : said->words)->line, "%s", message);
+    found_either(said->found, error, said->file, (word ? word : said->words)->line, format,
+                 arguments);
 }
 
 void statement_error(statement *said, const statement_word *word, const char *format, ...)

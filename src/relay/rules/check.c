@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/bytes.h"
 #include "base/clock.h"
+#include "base/pattern.h"
 #include "relay/rules/guard.h"
 #include "relay/rules/plan.h"
 #include "relay/rules/table.h"
@@ -12,6 +13,9 @@
 #include <ctype.h>
 #include <search.h>
 #include <stdlib.h>
+
+/* Short runs of dots pick fields out of a heading; longer ones are apt to span a blank. */
+enum { BLANK_LIKELY = 9 };
 
 typedef struct checker {
     bool ldm_words;
@@ -38,20 +42,23 @@ static void try_out(checker *c)
 
 static void check_pattern(checker *c)
 {
-    const char *pattern = c->entry->pattern;
-    size_t size = strlen(pattern);
+    const char *text = c->entry->pattern;
+    size_t size = strlen(text);
     if (!feed_sets_overlap(&c->entry->feeds, &c->entry->feeds))
         warn(c, "the feed expression selects nothing, so the rule never runs");
     if (c->entry->trimmed)
         warn(c, "a leading \".*\" is dropped from the pattern, as in LDM, which can change what "
                 "is captured: remove it, or write \"^.*\"");
-    if (size > 1 && pattern[0] == '"' && pattern[size - 1] == '"')
+    if (size > 1 && text[0] == '"' && text[size - 1] == '"')
         warn(c, "the quotes are part of the pattern, and match only quotes in an id");
-    if (size > 1 && pattern[0] == ' ' && pattern[strspn(pattern, " ")] == '^')
+    if (size > 1 && text[0] == ' ' && text[strspn(text, " ")] == '^')
         warn(c, "the blank before ^ is part of the pattern, which therefore never matches");
-    if (!c->entry->otherwise && strstr(pattern, "_ELSE_"))
+    if (!c->entry->otherwise && strstr(text, "_ELSE_"))
         warn(c, "only the exact pattern ^_ELSE_$ takes what no earlier rule matched");
-    for (const char *at = pattern; (at = strchr(at, '\\')) && at[1]; at += 2) {
+    const char *doubt = pattern_doubt(text);
+    if (doubt)
+        warn(c, "%s", doubt);
+    for (const char *at = text; (at = strchr(at, '\\')) && at[1]; at += 2) {
         if (at[1] == 'd') {
             warn(c, "\\d in a pattern is the letter d: write [0-9] for a digit");
             break;
@@ -75,9 +82,9 @@ static void check_references(checker *c)
             at += *at == '&';
         } else if (entry->otherwise) {
             warn(c, "%.*s gives nothing in a ^_ELSE_$ rule", (int)(at - start), start);
-        } else if (next.group > entry->regex.re_nsub) {
-            warn(c, "%.*s gives nothing: the pattern has %zu group%s", (int)(at - start), start,
-                 entry->regex.re_nsub, entry->regex.re_nsub == 1 ? "" : "s");
+        } else if (next.group > entry->tree->groups) {
+            warn(c, "%.*s gives nothing: the pattern has %u group%s", (int)(at - start), start,
+                 entry->tree->groups, entry->tree->groups == 1 ? "" : "s");
         }
     }
 }
@@ -141,12 +148,30 @@ static void check_command(checker *c)
     }
 }
 
+/* How many of a node's bytes could be blanks, up to BLANK_LIKELY. Sets a bit for each group that
+ * reaches it. */
+static unsigned openness(const pattern_node *node, uint64_t *blank_groups)
+{
+    if (node->kind == NODE_BYTE && byte_set_has(&node->bytes, ' '))
+        return byte_set_has(&node->bytes, '\0') ? 1 : BLANK_LIKELY;
+    unsigned total = 0;
+    for (const pattern_node *child = node->child; child; child = child->next) {
+        unsigned part = openness(child, blank_groups);
+        total = node->kind == NODE_GROUP ? MAX(total, part) : total + part;
+    }
+    if (node->kind == NODE_GROUP && node->value < 64 && total >= BLANK_LIKELY)
+        *blank_groups |= UINT64_C(1) << node->value;
+    return MIN(node->kind == NODE_REPEAT ? total * node->most : total, BLANK_LIKELY);
+}
+
 static void check_blanks(checker *c)
 {
     words *expanded = &c->trial.expanded;
     regmatch_t groups[64] = {{0}};
+    uint64_t blank_groups = 0;
+    openness(c->entry->tree->nodes, &blank_groups);
     for (size_t i = 0; i < COUNT_OF(groups); i++)
-        groups[i].rm_eo = c->entry->blank_groups >> i & 1 ? 4 : 2;
+        groups[i].rm_eo = blank_groups >> i & 1 ? 4 : 2;
     captures taken = {groups, MIN(COUNT_OF(groups), c->entry->group_count), false};
     words_expand(expanded, c->entry->arguments, &sample, &taken);
     size_t whole = expanded->count;

@@ -1,50 +1,21 @@
-/* A recursive descent over glibc's dialect of extended patterns. Each part either knows all the
- * strings that it can match, or has pushed the clauses that it needs. */
+/* Each part of a pattern either knows all the strings that it can match, or has pushed the clauses
+ * that it needs. */
 #include "relay/rules/literals.h"
 
 #include "base/alloc.h"
 #include "base/bytes.h"
-#include "relay/rules/bracket.h"
-
-#include <ctype.h>
-#include <stdlib.h>
 
 enum {
     CLASS_MAX = 6,    /* a wider bracket expression filters too little to be worth listing */
     PRODUCT_MAX = 16, /* strings that two neighbouring choices may multiply into */
-    /* Short runs of dots pick fields out of a heading; longer ones are apt to span a blank. */
-    BLANK_LIKELY = 9,
 };
 
-typedef struct part {
-    bool exact;
-    clause strings;    /* if exact */
-    uint64_t openness; /* how many of its bytes could be blanks, up to BLANK_LIKELY */
-    uint64_t atoms;
-} part;
-
-typedef struct scan {
-    const char *at;
-    survey result;
-    size_t capacity;
-    unsigned groups, depth;
-    bool confused;
-} scan;
-
-static void read_choice(scan *s, bool at_start, part *whole);
+static bool list(survey *s, const pattern_node *node, clause *strings);
 
 static void set_empty(clause *strings)
 {
     strings->count = 1;
     strings->choices[0].size = 0;
-}
-
-static void add_byte(part *p, uint8_t byte)
-{
-    p->exact = true;
-    p->strings.choices[p->strings.count++] = (literal){1, {byte}};
-    if (byte == ' ')
-        p->openness = BLANK_LIKELY;
 }
 
 static unsigned shortest(const clause *strings)
@@ -55,15 +26,15 @@ static unsigned shortest(const clause *strings)
     return size;
 }
 
-static void require(scan *s, const clause *strings)
+static void require(survey *s, const clause *strings)
 {
     if (shortest(strings) == 0)
         return;
-    if (s->result.count == s->capacity) {
+    if (s->count == s->capacity) {
         s->capacity = 2 * s->capacity + 4;
-        s->result.clauses = must_resize(s->result.clauses, s->capacity, sizeof(clause));
+        s->clauses = must_resize(s->clauses, s->capacity, sizeof(clause));
     }
-    s->result.clauses[s->result.count++] = *strings;
+    s->clauses[s->count++] = *strings;
 }
 
 static bool unite(clause *into, const clause *more)
@@ -86,7 +57,8 @@ static bool extend(clause *run, const clause *next)
         for (unsigned j = 0; j < next->count; j++) {
             literal both = run->choices[i];
             const literal *tail = &next->choices[j];
-            if (both.size + tail->size > LITERAL_MAX)
+            if (both.size + tail->size > LITERAL_MAX ||
+                (both.size && tail->size && tail->bytes[0] == LITERAL_START))
                 return false;
             memcpy(both.bytes + both.size, tail->bytes, tail->size);
             both.size = (uint8_t)(both.size + tail->size);
@@ -97,193 +69,103 @@ static bool extend(clause *run, const clause *next)
     return unite(run, &joined);
 }
 
-static void read_bracket(scan *s, part *p)
+static bool list_bytes(const byte_set *set, clause *strings)
 {
-    bracket set = bracket_read(&s->at);
-    for (unsigned byte = 1; byte < 256 && p->strings.count <= CLASS_MAX; byte++)
-        if (set.members[byte])
-            add_byte(p, (uint8_t)byte);
-    p->exact = !set.negated && !set.named && p->strings.count > 0 && p->strings.count <= CLASS_MAX;
-    p->openness = set.negated ? !set.members[' '] : set.members[' '] * BLANK_LIKELY;
+    strings->count = 0;
+    for (unsigned byte = 1; byte < 256 && strings->count <= CLASS_MAX; byte++)
+        if (byte_set_has(set, byte))
+            strings->choices[strings->count++] = (literal){1, {(uint8_t)byte}};
+    return strings->count > 0 && strings->count <= CLASS_MAX;
 }
 
-static void note_blanks(scan *s, unsigned group, const part *p)
+static bool list_repeat(survey *s, const pattern_node *repeat, clause *strings)
 {
-    if (group < 64 && p->openness >= BLANK_LIKELY)
-        s->result.blank_groups |= UINT64_C(1) << group;
-}
-
-static void read_group(scan *s, bool at_start, part *p)
-{
-    unsigned group = ++s->groups;
-    if (s->depth == SURVEY_DEPTH_MAX) {
-        s->result.too_complex = true;
-        s->at = strchr(s->at, '\0');
-        return;
-    }
-    s->depth++;
-    read_choice(s, at_start, p);
-    s->depth--;
-    s->at += *s->at == ')';
-    p->atoms++;
-    note_blanks(s, group, p);
-}
-
-static void set_zero_width(part *p)
-{
-    p->exact = true;
-    set_empty(&p->strings);
-}
-
-static void read_escape(scan *s, part *p)
-{
-    char c = *s->at;
-    s->at += c != '\0';
-    if (strchr("bB<>`'", c))
-        set_zero_width(p);
-    else if (strchr("wWsS123456789", c))
-        p->openness = c == 's' ? BLANK_LIKELY : c == 'W';
-    else
-        add_byte(p, (uint8_t)c);
-}
-
-static void read_atom(scan *s, bool at_start, part *p)
-{
-    p->exact = false;
-    p->strings.count = 0;
-    p->openness = 0;
-    p->atoms = 1;
-    char c = *s->at++;
-    if (c == '(')
-        read_group(s, at_start, p);
-    else if (c == '[')
-        read_bracket(s, p);
-    else if (c == '\\')
-        read_escape(s, p);
-    else if (c == '.')
-        p->openness = 1;
-    else if (c == '^' && at_start)
-        add_byte(p, LITERAL_START);
-    else if (c == '^' || c == '$')
-        set_zero_width(p);
-    else if (strchr("*+?{", c))
-        s->confused = true;
-    else
-        add_byte(p, (uint8_t)c);
-}
-
-static uint64_t read_number(scan *s)
-{
-    uint64_t number = 0;
-    for (; isdigit((uint8_t)*s->at); s->at++)
-        number = MIN(number * 10 + (uint64_t)(*s->at - '0'), SURVEY_ATOMS_MAX + 1);
-    return number;
-}
-
-/* *most is UINT64_MAX where there is no limit. False if no repeat follows. */
-static bool read_repeat(scan *s, uint64_t *least, uint64_t *most)
-{
-    char c = *s->at;
-    if (!c || !strchr("*+?{", c))
+    size_t before = s->count;
+    bool exact = list(s, repeat->child, strings);
+    if (repeat->least == 0)
+        s->count = before;
+    else if (exact)
+        require(s, strings);
+    if (!exact || repeat->least || repeat->most != 1 || strings->count == CLAUSE_MAX)
         return false;
-    s->at++;
-    *least = c == '+';
-    *most = c == '?' ? 1 : UINT64_MAX;
-    if (c != '{')
-        return true;
-    *least = *most = read_number(s);
-    if (*s->at == ',')
-        *most = isdigit((uint8_t) * ++s->at) ? read_number(s) : UINT64_MAX;
-    s->confused |= *s->at != '}';
-    s->at += *s->at == '}';
+    strings->choices[strings->count++].size = 0;
     return true;
 }
 
-static void read_piece(scan *s, bool at_start, part *p)
+static bool list_branch(survey *s, const pattern_node *branch, clause *run)
 {
-    size_t before = s->result.count;
-    read_atom(s, at_start, p);
-    for (uint64_t least, most; read_repeat(s, &least, &most);) {
-        if (least == 0)
-            s->result.count = before;
-        else if (p->exact)
-            require(s, &p->strings);
-        p->exact = p->exact && least == 0 && most == 1 && p->strings.count < CLAUSE_MAX;
-        if (p->exact)
-            p->strings.choices[p->strings.count++].size = 0;
-        p->openness = MIN(p->openness * MIN(most, BLANK_LIKELY), BLANK_LIKELY);
-        uint64_t copies = most == UINT64_MAX ? least + 1 : MAX(most, 1);
-        p->atoms = MIN(p->atoms * copies + 1, SURVEY_ATOMS_MAX + 1);
-    }
-}
-
-static void read_branch(scan *s, bool at_start, part *branch)
-{
-    set_zero_width(branch);
-    branch->openness = branch->atoms = 0;
-    /* Outside a group, glibc takes ")" as an ordinary character. */
-    for (; *s->at && *s->at != '|' && (*s->at != ')' || s->depth == 0); at_start = false) {
-        part piece;
-        read_piece(s, at_start, &piece);
-        branch->openness = MIN(branch->openness + piece.openness, BLANK_LIKELY);
-        branch->atoms += piece.atoms;
-        if (piece.exact && extend(&branch->strings, &piece.strings))
+    bool exact = true;
+    set_empty(run);
+    for (const pattern_node *piece = branch->child; piece; piece = piece->next) {
+        clause next;
+        bool listed = list(s, piece, &next);
+        if (listed && extend(run, &next))
             continue;
-        require(s, &branch->strings);
-        branch->exact = false;
-        if (piece.exact)
-            branch->strings = piece.strings;
+        require(s, run);
+        exact = false;
+        if (listed)
+            *run = next;
         else
-            set_empty(&branch->strings);
+            set_empty(run);
     }
-    if (!branch->exact)
-        require(s, &branch->strings);
+    if (!exact)
+        require(s, run);
+    return exact;
 }
 
 /* Takes back the clauses pushed since `first`, and keeps the most telling one in *best. */
-static void keep_best(scan *s, size_t first, clause *best)
+static void keep_best(survey *s, size_t first, clause *best)
 {
     set_empty(best);
-    for (size_t i = first; i < s->result.count; i++)
-        if (shortest(&s->result.clauses[i]) > shortest(best))
-            *best = s->result.clauses[i];
-    s->result.count = first;
+    for (size_t i = first; i < s->count; i++)
+        if (shortest(&s->clauses[i]) > shortest(best))
+            *best = s->clauses[i];
+    s->count = first;
 }
 
-static void read_choice(scan *s, bool at_start, part *whole)
+static bool list_choice(survey *s, const pattern_node *group, clause *strings)
 {
-    size_t first = s->result.count;
-    read_branch(s, at_start, whole);
-    if (*s->at != '|')
-        return;
-    if (!whole->exact)
-        keep_best(s, first, &whole->strings);
-    bool fits = true;
-    while (*s->at == '|') {
-        part branch;
-        s->at++;
-        read_branch(s, at_start, &branch);
-        if (!branch.exact)
-            keep_best(s, first, &branch.strings);
-        fits = fits && unite(&whole->strings, &branch.strings);
-        whole->exact = whole->exact && branch.exact && fits;
-        whole->openness = MAX(whole->openness, branch.openness);
-        whole->atoms += branch.atoms + 1;
+    size_t first = s->count;
+    bool exact = true, fits = true;
+    strings->count = 0;
+    for (const pattern_node *branch = group->child; branch; branch = branch->next) {
+        clause one;
+        if (!list_branch(s, branch, &one)) {
+            keep_best(s, first, &one);
+            exact = false;
+        }
+        fits = fits && unite(strings, &one);
     }
-    if (fits && !whole->exact)
-        require(s, &whole->strings);
+    if (fits && !exact)
+        require(s, strings);
+    return fits && exact;
 }
 
-survey survey_pattern(const char *text)
+/* Returns whether *strings has all that the node can match. */
+static bool list(survey *s, const pattern_node *node, clause *strings)
 {
-    scan s = {.at = text};
-    part whole;
-    read_choice(&s, true, &whole);
-    if (whole.exact)
-        require(&s, &whole.strings);
-    note_blanks(&s, 0, &whole);
-    s.result.too_complex |= whole.atoms > SURVEY_ATOMS_MAX;
-    if (s.confused)
-        s.result.count = 0;
-    return s.result;
+    switch (node->kind) {
+    case NODE_BYTE:
+        return list_bytes(&node->bytes, strings);
+    case NODE_ANCHOR:
+        strings->count = 1;
+        strings->choices[0] = (literal){node->value == '^', {LITERAL_START}};
+        return true;
+    case NODE_REPEAT:
+        return list_repeat(s, node, strings);
+    case NODE_GROUP:
+        return node->child->next ? list_choice(s, node, strings)
+                                 : list_branch(s, node->child, strings);
+    default:
+        return false;
+    }
+}
+
+survey survey_pattern(const pattern_tree *tree)
+{
+    survey s = {0};
+    clause whole;
+    if (list(&s, tree->nodes, &whole))
+        require(&s, &whole);
+    return s;
 }

@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/bytes.h"
 #include "base/checksum.h"
-#include "base/pattern_cost.h"
+#include "base/pattern.h"
 #include "base/text.h"
 #include "relay/rules/expand.h"
 
@@ -113,46 +113,30 @@ static size_t groups_used(const char *arguments)
     return count;
 }
 
-static bool compile(rule *entry, survey *surveyed, findings *found)
+static bool compile(rule *entry, findings *found)
 {
     const char *text = entry->pattern;
     while (text[0] == '.' && text[1] == '*' && text[2] && !strchr("*+?{", text[2]))
         text += 2;
     entry->trimmed = text != entry->pattern;
     entry->otherwise = strcmp(text, "^_ELSE_$") == 0;
-    *surveyed = survey_pattern(text);
-    if (surveyed->too_complex) {
-        found_error(found, entry->file, entry->line,
-                    "the pattern is too complex: the limits are %d levels of parentheses, and %d "
-                    "elements once counted repeats are written out",
-                    SURVEY_DEPTH_MAX, SURVEY_ATOMS_MAX);
-        return false;
-    }
-    const char *objection = pattern_objection(text, 0);
-    if (objection) {
-        found_error(found, entry->file, entry->line, "the pattern is too complex: %s", objection);
-        return false;
-    }
     size_t used = entry->otherwise ? 0 : groups_used(entry->arguments);
-    int fault = regcomp(&entry->regex, text, REG_EXTENDED | (used ? 0 : REG_NOSUB));
-    if (fault) {
-        char cause[128];
-        regerror(fault, &entry->regex, cause, sizeof cause);
-        found_error(found, entry->file, entry->line, "bad pattern \"%s\": %s", entry->pattern,
-                    cause);
+    pq_error error;
+    if (pattern_compile(text, used ? PATTERN_CAPTURES : 0, &entry->compiled, &error) != PQ_OK) {
+        found_error(found, entry->file, entry->line, "%s", error.message);
         return false;
     }
-    if (entry->otherwise)
-        surveyed->count = 0;
-    entry->shortcut = straight_compile(text);
-    entry->blank_groups = surveyed->blank_groups;
-    entry->group_count = used > 1 ? entry->regex.re_nsub + 1 : used;
+    const char *fault;
+    if (!(entry->tree = pattern_parse(text, false, &fault))) {
+        found_error(found, entry->file, entry->line, "%s", fault);
+        return false;
+    }
+    entry->group_count = used > 1 ? entry->tree->groups + 1 : used;
     entry->groups = must_alloc(entry->group_count + 1, sizeof *entry->groups);
     return true;
 }
 
-rule *rule_parse(const char *text, const char *file, unsigned line, survey *surveyed,
-                 findings *found)
+rule *rule_parse(const char *text, const char *file, unsigned line, findings *found)
 {
     size_t size = strlen(text);
     rule *entry = must_alloc(1, sizeof *entry + size + 1);
@@ -164,7 +148,6 @@ rule *rule_parse(const char *text, const char *file, unsigned line, survey *surv
     entry->pattern = next_field(&rest);
     const char *action = next_field(&rest);
     entry->arguments = rest;
-    *surveyed = (survey){0};
 
     if (!find_action(action, strlen(action), &entry->action)) {
         report_shape(entry, feed, action, found);
@@ -175,7 +158,7 @@ rule *rule_parse(const char *text, const char *file, unsigned line, survey *surv
     bool fed = feed_set_parse(feed, &entry->feeds, &error) == PQ_OK;
     if (!fed)
         found_error(found, file, line, "%s", error.message);
-    if (compile(entry, surveyed, found) && fed)
+    if (compile(entry, found) && fed)
         return entry;
     rule_free(entry);
     return NULL;
@@ -183,16 +166,15 @@ rule *rule_parse(const char *text, const char *file, unsigned line, survey *surv
 
 void rule_free(rule *entry)
 {
-    if (entry->groups)
-        regfree(&entry->regex);
-    free(entry->shortcut);
+    pattern_free(entry->compiled);
+    free(entry->tree);
     free(entry->groups);
     free(entry);
 }
 
 bool rule_matches(rule *entry, const char *id)
 {
-    if (entry->shortcut)
-        return straight_match(entry->shortcut, id, entry->group_count, entry->groups);
-    return regexec(&entry->regex, id, entry->group_count, entry->groups, 0) == 0;
+    return entry->group_count
+               ? pattern_capture(entry->compiled, id, entry->group_count, entry->groups)
+               : pattern_matches(entry->compiled, id);
 }

@@ -2,9 +2,8 @@
 #pragma once
 
 #include "base/feed.h"
+#include "base/pattern_tree.h"
 #include "relay/findings.h"
-#include "relay/rules/literals.h"
-#include "relay/rules/straight.h"
 
 #include <regex.h>
 
@@ -32,9 +31,8 @@ typedef struct rule {
     const char *pattern, *arguments; /* as written */
     bool trimmed;                    /* a leading ".*" was dropped, as LDM drops it */
     bool otherwise;                  /* the pattern is ^_ELSE_$ */
-    uint64_t blank_groups;           /* as in a survey */
-    regex_t regex;
-    straight *shortcut; /* stands in for the regex; or NULL */
+    pattern_tree *tree;
+    struct pattern *compiled;
     /* What the last id matched, as far as the arguments use it. */
     regmatch_t *groups;
     size_t group_count;
@@ -42,10 +40,8 @@ typedef struct rule {
     char text[];
 } rule;
 
-/* From an entry whose lines have been joined with tabs. NULL once its errors have been reported.
- * Whatever the result, the caller frees surveyed->clauses. */
-rule *rule_parse(const char *text, const char *file, unsigned line, survey *surveyed,
-                 findings *found);
+/* From an entry whose lines have been joined with tabs. NULL once its errors have been reported. */
+rule *rule_parse(const char *text, const char *file, unsigned line, findings *found);
 void rule_free(rule *entry);
 
 /* Tries the pattern, and sets `groups`. */

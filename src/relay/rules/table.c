@@ -26,7 +26,7 @@ typedef struct loader {
     char text[RULE_TEXT_MAX + 1];
 } loader;
 
-static void append(rule_table *table, rule *entry, const survey *surveyed)
+static void append(rule_table *table, rule *entry)
 {
     if (table->count == table->capacity) {
         table->capacity = 2 * table->capacity + 16;
@@ -34,7 +34,9 @@ static void append(rule_table *table, rule *entry, const survey *surveyed)
     }
     entry->index = table->count;
     table->rules[table->count++] = entry;
-    prefilter_add(table->filter, surveyed);
+    survey surveyed = entry->otherwise ? (survey){0} : survey_pattern(entry->tree);
+    prefilter_add(table->filter, &surveyed);
+    free(surveyed.clauses);
 }
 
 static void end_entry(loader *load)
@@ -43,13 +45,11 @@ static void end_entry(loader *load)
         found_error(load->found, load->table->path, load->line, "the rule is longer than %d bytes",
                     RULE_TEXT_MAX);
     } else if (load->size) {
-        survey surveyed;
-        rule *entry = rule_parse(load->text, load->table->path, load->line, &surveyed, load->found);
+        rule *entry = rule_parse(load->text, load->table->path, load->line, load->found);
         if (entry)
-            append(load->table, entry, &surveyed);
+            append(load->table, entry);
         if (entry && load->review)
             load->review(load->context, entry, load->found);
-        free(surveyed.clauses);
     }
     load->size = 0;
 }
@@ -91,9 +91,11 @@ rule_table *table_load(const char *path, rule_review *review, void *context, fin
 
     unsigned errors = found->errors;
     loader load = {.table = table, .review = review, .context = context, .found = found};
+    findings_begin(found);
     for (const char *line; (line = lines_next(lines));)
         take_line(&load, line, lines_number(lines));
     end_entry(&load);
+    findings_end(found);
     lines_close(lines);
     if (found->errors != errors) {
         table_free(table);
