@@ -1,4 +1,5 @@
-/* A new queue file, which has no name until it is whole: a failure or a kill leaves nothing. */
+/* A new queue file, which has no name until it is whole: a failure or a kill leaves nothing.
+ * Without O_TMPFILE it has a temporary one, and the next attempt removes what a kill left. */
 #pragma once
 
 #include "pq/queue.h"
@@ -11,5 +12,5 @@ pq_status blank_new(const char *path, const pq_limits *limits, const file_identi
                     pq **made, pq_error *error);
 
 /* Marks it clean, syncs it, and gives it its name. With `replaced`, it takes that file's place,
- * owner and mode; otherwise PQ_EXISTS if the name is taken. */
+ * owner and group; otherwise PQ_EXISTS if the name is taken. */
 pq_status blank_publish(pq *queue, const struct stat *replaced, pq_error *error);

@@ -17,6 +17,7 @@ libqueue_la_SOURCES = \
 	%D%/batch.c %D%/batch.h \
 	%D%/bell.c %D%/bell.h \
 	%D%/blank.c %D%/blank.h \
+	%D%/blocks.c %D%/blocks.h \
 	%D%/commit.c %D%/commit.h \
 	%D%/create.c \
 	%D%/cursor.c %D%/cursor.h \

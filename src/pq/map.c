@@ -132,6 +132,9 @@ void handle_free(pq *queue)
 {
     if (queue->map)
         munmap(queue->map, queue->layout.end);
+    if (queue->temporary_name)
+        unlink(queue->temporary_name);
+    free(queue->temporary_name);
     seat_file_close(queue);
     hasher_free(queue->hashing);
     free(queue->staging);

@@ -3,7 +3,9 @@
 
 #include "base/checksum.h"
 #include "base/clock.h"
+#include "base/file_system.h"
 #include "base/io.h"
+#include "pq/blocks.h"
 #include "pq/futex.h"
 #include "pq/hold.h"
 #include "pq/lock.h"
@@ -156,7 +158,10 @@ pq_status attach_sit(pq *queue, pq_error *error)
     pq_status status = handle_map(queue, error);
     if (status != PQ_OK)
         return status;
+    close_to_others(queue->fd); /* only now is it known to be a queue */
     if (first) {
+        if ((status = blocks_claim(queue, error)) != PQ_OK)
+            return status;
         reset_runtime(queue);
         if ((status = recover(queue, error)) != PQ_OK)
             return status;

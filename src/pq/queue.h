@@ -16,6 +16,7 @@ typedef struct pinned_range {
 
 struct pq {
     char *path;
+    char *temporary_name; /* of a new file; handle_free() removes it */
     int fd;
     pq *next_opened; /* see seat_file_open() */
     bool in_memory;
