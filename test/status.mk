@@ -20,7 +20,7 @@ test_unit_description_test_LDADD = $(TEST_LDADD)
 
 SCENARIOS += test/scenario/test_status.py test/scenario/test_metrics.py test/scenario/test_page.py
 SCENARIOS += test/scenario/test_probe.py test/scenario/test_install.py
-SCENARIOS += test/scenario/test_keys.py
+SCENARIOS += test/scenario/test_keys.py test/scenario/test_limits.py
 EXTRA_DIST += test/scenario/mocks.py
 
 UNIT_TESTS += test/unit/queue_fork_test

@@ -12,6 +12,7 @@
 #include "usw/receiver.h"
 #include "usw/sender.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 
@@ -165,6 +166,21 @@ static void look_after(guest *one, int64_t now)
         report_update(&one->report, &session->figures);
 }
 
+static void tell_crowding(const house *home)
+{
+    usw_crowding crowding = usw_server_crowding(home->server);
+    if (!crowding.count)
+        return;
+    board_row *row = home->self->row;
+    char *message = must_format("refused %s: %s; see who has them open, with ss -tn",
+                                crowding.address.text, crowding.limit.text);
+    log_warn("%s", message);
+    board_set_error(row, "%s", message);
+    row->turned_away += crowding.count;
+    row->turned_away_at = (uint64_t)clock_wall();
+    free(message);
+}
+
 static pq_status step(serving *self, usw_watch *watch, pq_error *error)
 {
     house *home = &self->home;
@@ -174,6 +190,7 @@ static pq_status step(serving *self, usw_watch *watch, pq_error *error)
     bool products = self->news.products;
     self->news.products = self->news.room = self->news.synced = false;
     usw_server_step(home->server, now);
+    tell_crowding(home);
     if (self->company_changed)
         set_policies(home);
     self->company_changed = false;
@@ -216,16 +233,14 @@ static pq_status listen_on_all(usw_server *server, const config *settings, pq_er
     return PQ_OK;
 }
 
-static void set_limits(void)
+static void limit_memory(void)
 {
-    struct rlimit limit;
-    getrlimit(RLIMIT_NOFILE, &limit);
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &limit);
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__) /* they reserve terabytes */
-    getrlimit(RLIMIT_DATA, &limit);
-    limit.rlim_cur = MIN(limit.rlim_cur, MEMORY_MAX);
-    setrlimit(RLIMIT_DATA, &limit);
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_DATA, &limit) != 0 ||
+        setrlimit(RLIMIT_DATA, &(struct rlimit){MIN(limit.rlim_cur, MEMORY_MAX), limit.rlim_max}) !=
+            0)
+        log_warn("cannot limit this worker's memory: %s", strerror(errno));
 #endif
 }
 
@@ -247,7 +262,7 @@ static pq_status serve(serving *self, pq_error *error)
 
 pq_status serve_run(worker *self, pq_error *error)
 {
-    set_limits();
+    limit_memory();
     serving state = {.home.self = self};
     usw_host host = {judge, greet, refused, ended, gone, &state};
     pq_status status = news_open(&state.news, self->queue, error);
