@@ -26,9 +26,20 @@ NEED([PCRE2], [libpcre2-8 >= 10.32], [libpcre2-dev])
 NEED([ZMQ], [libzmq >= 4.3.3], [libzmq3-dev])
 NEED([ZSTD], [libzstd], [libzstd-dev])
 NEED([SQLITE], [sqlite3], [libsqlite3-dev])
-NEED([JANSSON], [jansson], [libjansson-dev])
-NEED([MHD], [libmicrohttpd], [libmicrohttpd-dev])
-AS_IF([test -n "$missing"], [AC_MSG_ERROR([missing packages:$missing])])
+NEED([JANSSON], [jansson >= 2.11], [libjansson-dev])
+NEED([MHD], [libmicrohttpd >= 0.9.71], [libmicrohttpd-dev])
+AC_CHECK_FUNC([twalk_r], [], [missing="$missing
+  glibc >= 2.30 (Debian 11, RHEL 9)"])
+AC_CHECK_MEMBER([struct tcp_info.tcpi_reord_seen], [], [missing="$missing
+  Linux headers >= 4.19 (on Debian and Ubuntu: linux-libc-dev)"], [#include <linux/tcp.h>])
+AS_IF([test -n "$missing"], [AC_MSG_ERROR([missing, or too old:$missing])])
+
+dnl The kernel's numbers never change, but these are newer than the oldest headers that will do.
+AC_DEFUN([NUMBER], [AC_CHECK_DECL([$1], [], [AC_DEFINE([$1], [$2])], [#define _GNU_SOURCE
+#include <$3>])])
+NUMBER([MADV_POPULATE_READ], [22], [sys/mman.h])
+NUMBER([FUSE_SUPER_MAGIC], [0x65735546], [linux/magic.h])
+NUMBER([XFS_SUPER_MAGIC], [0x58465342], [linux/magic.h])
 
 dnl Where libxxhash has it, this entry point picks the widest vector unit at run time.
 saved_LIBS=$LIBS

@@ -19,7 +19,7 @@ UNIT_TESTS += test/unit/description_test
 test_unit_description_test_LDADD = $(TEST_LDADD)
 
 SCENARIOS += test/scenario/test_status.py test/scenario/test_metrics.py test/scenario/test_page.py
-SCENARIOS += test/scenario/test_probe.py test/scenario/test_install.py
+SCENARIOS += test/scenario/test_probe.py test/scenario/test_install.py test/scenario/test_packaging.py
 SCENARIOS += test/scenario/test_keys.py test/scenario/test_limits.py
 EXTRA_DIST += test/scenario/mocks.py
 
