@@ -4,7 +4,8 @@ import os
 import time
 
 import pytest
-from harness import tree
+from harness import tree, until
+from links import upstream
 
 HOUR = 3600
 DAY = 24 * HOUR
@@ -71,9 +72,35 @@ def test_a_home_or_missing_directory_is_skipped(site):
     aged(home / "notes", 3 * DAY)
     aged(home / "data/old", 3 * DAY)
     lines = f"~ 1\n{home} 1\nmissing 1\n~no-such-user/x 1\n~/data 1\n"
-    said = scour(site, lines, env={**os.environ, "HOME": str(home)}).stderr
+    said = scour(site, lines, env={**os.environ, "HOME": str(home)}, status=1).stderr
     assert list(tree(home)) == ["notes"]
     assert all(f"scour.conf:{line}:" in said for line in (1, 2, 3, 4))
+    scour(site, "missing 1\n")
+
+
+def test_what_cannot_be_looked_at_is_a_failure_and_is_not_left_unprotected(site):
+    aged(site.folder / "data/old", 3 * DAY)
+    (site.folder / "loop").symlink_to("loop")
+    scour(site, "loop 1\n", status=1)
+    (site.folder / "exclude").write_text("loop\n")
+    scour(site, "data 1\n", "-e", "exclude", status=2)
+    assert (site.folder / "data/old").exists()
+
+
+def test_a_filed_file_is_aged_from_its_arrival(site):
+    aged(site.folder / "out/night/old", 40 * DAY)
+    aged(site.folder / "data/other/old", 40 * DAY)
+    (site.folder / "data/archive").mkdir()
+    relay = upstream(site, lines='STORE ANY ".*" ../data/archive')
+    site.run("insert", "-q", relay.queue, "out")
+    site.run("get", relay.at, "data/copy")
+    until((site.folder / "data/archive/night/old").exists)
+    relay.stop()
+    assert (site.folder / "data/copy/night/old").stat().st_mtime < time.time() - 39 * DAY
+    scour(site, "data 30\ndata/archive 30\ndata/archive/night 30\ndata/copy/night 30\n")
+    assert sorted(tree(site.folder / "data")) == ["archive/night/old", "copy/night/old"]
+    scour(site, "data 0\n")
+    assert tree(site.folder / "data") == {}
 
 
 def test_a_bad_age_deletes_nothing(site):

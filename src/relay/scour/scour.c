@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/lines.h"
 #include "relay/log.h"
+#include "relay/scour/arrival.h"
 #include "relay/scour/entries.h"
 
 #include <ctype.h>
@@ -42,6 +43,9 @@ static void exclude(sweep *state, char *line, unsigned number)
     state->excluded = must_resize(state->excluded, state->excluded_count + 1, sizeof(struct stat));
     if (path && stat(path, &state->excluded[state->excluded_count]) == 0)
         state->excluded_count++;
+    else if (path && errno != ENOENT && errno != ENOTDIR)
+        found_error(&state->found, state->job->exclude_file, number,
+                    "cannot look at %s, so it could not be protected: %s", line, strerror(errno));
     else
         found_warning(&state->found, state->job->exclude_file, number,
                       "%s is not there, so it excludes nothing", line);
@@ -78,11 +82,19 @@ static void fail(sweep *state, const char *verb, const char *path, int cause)
     state->failed = true;
 }
 
+/* A folder that is in use or a mount point; or what NFS keeps of a deleted file that is open. */
+static bool is_rightly_kept(const FTSENT *found, int cause)
+{
+    if (found->fts_info == FTS_DP)
+        return cause == ENOTEMPTY || cause == EEXIST || cause == EBUSY;
+    return cause == EBUSY && strncmp(found->fts_name, ".nfs", 4) == 0;
+}
+
 static bool delete_found(sweep *state, const FTSENT *found)
 {
     bool folder = found->fts_info == FTS_DP;
     if (!state->job->dry_run && (folder ? rmdir : unlink)(found->fts_accpath) != 0) {
-        if (errno != ENOTEMPTY && errno != EBUSY)
+        if (!is_rightly_kept(found, errno))
             fail(state, "delete", found->fts_path, errno);
         return false;
     }
@@ -94,12 +106,25 @@ static bool delete_found(sweep *state, const FTSENT *found)
     return true;
 }
 
+/* A folder's fts_pointer is set if its files may have been filed. */
+static void note_mark(FTSENT *folder)
+{
+    bool above = folder->fts_level ? folder->fts_parent->fts_pointer != NULL
+                                   : arrival_is_marked_above(folder->fts_accpath);
+    folder->fts_pointer = above || arrival_is_marked(folder->fts_accpath) ? folder : NULL;
+}
+
+static time_t aged_from(const FTSENT *file)
+{
+    const struct stat *status = file->fts_statp;
+    return file->fts_parent->fts_pointer ? status->st_ctime : status->st_mtime;
+}
+
 static bool is_due(const sweep *state, const scour_entry *entry, const FTSENT *found)
 {
     if (found->fts_info == FTS_DP)
         return state->job->empty_folders && found->fts_level > 0 && !found->fts_number;
-    return found->fts_info == FTS_F &&
-           found->fts_statp->st_mtime <= (state->now - entry->age) / SECOND &&
+    return found->fts_info == FTS_F && aged_from(found) <= (state->now - entry->age) / SECOND &&
            fnmatch(entry->glob, found->fts_name, 0) == 0;
 }
 
@@ -113,6 +138,8 @@ static void walk(sweep *state, const scour_entry *entry)
         return;
     }
     for (FTSENT *found; (found = fts_read(tree));) {
+        if (found->fts_info == FTS_D)
+            note_mark(found);
         if (found->fts_info == FTS_D && is_excluded(state, found->fts_statp)) {
             found->fts_number = 1;
             fts_set(tree, found, FTS_SKIP);
@@ -145,10 +172,13 @@ static bool is_home(const struct stat *status)
 static void sweep_entry(sweep *state, const scour_entry *entry)
 {
     struct stat status;
-    const char *objection = stat(entry->directory, &status) != 0 ? strerror(errno)
-                            : !S_ISDIR(status.st_mode)           ? strerror(ENOTDIR)
+    int cause = stat(entry->directory, &status) != 0 ? errno
+                : S_ISDIR(status.st_mode)            ? 0
+                                                     : ENOTDIR;
+    const char *objection = cause                             ? strerror(cause)
                             : entry->home || is_home(&status) ? "a home directory, or /, is refused"
                                                               : NULL;
+    state->failed |= objection && cause != ENOENT; /* a missing one has nothing to delete */
     if (objection)
         found_warning(&state->found, state->job->file, entry->line, "%s is skipped: %s",
                       entry->directory, objection);

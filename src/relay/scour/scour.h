@@ -21,5 +21,5 @@ typedef struct scour_tally {
 } scour_tally;
 
 /* Faults go to stderr and the log. PQ_INVALID: one of the two files has errors, and nothing was
- * deleted. PQ_SYSTEM: something could not be read or deleted; the rest was. */
+ * deleted. PQ_SYSTEM: something was refused, or could not be read or deleted; the rest was. */
 pq_status scour_run(const scour_job *job, scour_tally *tally);

@@ -10,6 +10,7 @@
 #include "base/thread.h"
 #include "relay/config/path.h"
 #include "relay/log.h"
+#include "relay/scour/arrival.h"
 #include "relay/store/direct.h"
 #include "relay/store/layout.h"
 #include "relay/store/manifest.h"
@@ -45,6 +46,7 @@ typedef struct current {
 struct filer {
     filer_options options;
     uint64_t owner;
+    uint64_t rejected; /* in the groups collected so far */
     manifest *list;
     checksum *sum;
     hasher *hashing; /* for the manifest, where the product's digest is no SHA-256 */
@@ -224,6 +226,10 @@ pq_status filer_begin(filer *files, const pq_info *info, pq_error *error)
         return error_set(error, PQ_BUSY, "the group must be committed first");
     if (!files->writing->file_count) /* folders opened for a failed product may be stale by now */
         group_clear(files->writing, files->owner);
+    if (!files->writing->file_count && !arrival_mark(files->options.directory))
+        log_warn(
+            "cannot mark %s as an archive, so scour ages its files from their sources' times: %s",
+            files->options.directory, strerror(errno));
     current *now = &files->now;
     *now = (current){.info = *info};
     now->info.id = now->info.feed = now->info.origin = now->info.attributes = "";
@@ -379,8 +385,10 @@ pq_status filer_collect(filer *files, bool wait, filer_tally *tally, pq_error *e
     while (eventfd_read(files->done_fd, &(eventfd_t){0}) != 0)
         poll(&(struct pollfd){files->done_fd, POLLIN, 0}, 1, -1);
     pq_status status = files->outcome;
+    filer_tally filed = status == PQ_OK ? tally_of(files->committed) : (filer_tally){0};
+    files->rejected += filed.rejected;
     if (status == PQ_OK && tally)
-        *tally = tally_of(files->committed);
+        *tally = filed;
     if (status != PQ_OK) {
         if (error)
             *error = files->failure;
@@ -390,6 +398,11 @@ pq_status filer_collect(filer *files, bool wait, filer_tally *tally, pq_error *e
     group_clear(files->committed, files->owner);
     files->committed = NULL;
     return status;
+}
+
+uint64_t filer_rejected(const filer *files)
+{
+    return files->rejected;
 }
 
 pq_status filer_pace(filer *files, pq_error *error)

@@ -49,6 +49,9 @@ pq_status filer_pace(filer *files, pq_error *error);
 /* Returns once all that has been ended is durable under its final name. */
 pq_status filer_flush(filer *files, pq_error *error);
 
+/* How many of the durable ones went under .rejected/. */
+uint64_t filer_rejected(const filer *files);
+
 /* For a caller with a poll() loop, the steps of those two. */
 
 typedef struct filer_tally {
