@@ -13,4 +13,5 @@ SCENARIOS += test/scenario/test_ldm_names.py
 SCENARIOS += test/scenario/test_rules.py
 SCENARIOS += test/scenario/test_failed_actions.py
 SCENARIOS += test/scenario/test_rules_disks.py
+SCENARIOS += test/scenario/test_exit_status.py
 EXTRA_DIST += test/scenario/remote_disk.c

@@ -16,5 +16,9 @@ ssize_t read_full(int fd, void *bytes, size_t size);
  * that is no failure. */
 bool sync_folder(int fd);
 
+/* Whether an open file still has the size and the time of modification that it had. */
+struct stat;
+bool file_is_unchanged(int fd, const struct stat *before);
+
 /* Makes the creation or renaming of `path` durable. */
 bool sync_parent(const char *path);

@@ -106,7 +106,7 @@ static int fetch_into(const cli_args *args, const link_peer *peer, const link_wi
     if (filer_flush(files, done ? &error : NULL) != PQ_OK || !done)
         return cli_fail(&error);
     summarise(args, &self);
-    return self.missed ? EXIT_FAILED : EXIT_DONE;
+    return self.missed || filer_rejected(files) ? EXIT_FAILED : EXIT_DONE;
 }
 
 static bool make_directory(const char *path)
@@ -157,7 +157,8 @@ const cli_command get_command = {
     .operands = "HOST[:PORT] DIR",
     .summary = "fetch a relay's products into a folder, with no queue here",
     .details = "Each product is verified, and filed as DIR/ID. The relay needs an ALLOW line. No\n"
-               "hold is moved. If one is lost there before its turn, the exit status is 1.",
+               "hold is moved. The exit status is 1 if one is lost there before its turn, or\n"
+               "its id cannot be a path.",
     .example = "pqrelay get hub.example.org -f 'muser.*' --since 2h /data/in",
     .options = {cli_select_options, options, cli_remote_options, cli_transfer_options},
     .least = 2,

@@ -1,5 +1,6 @@
 /* Reading a stdin that may never end, and cutting it into chunks. */
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "cli/intake/intake.h"
 
 #include <errno.h>
@@ -11,6 +12,9 @@
 #include <unistd.h>
 
 enum { IDLE_MS = 200 };
+
+/* After a signal: how long is spent on what the source has written already. */
+#define DRAIN (500 * MILLISECOND)
 
 static volatile sig_atomic_t stop_asked;
 
@@ -33,18 +37,31 @@ static void prepare_once(void)
     fcntl(STDIN_FILENO, F_SETPIPE_SZ, (int)MIB); /* the source runs on while a chunk is hashed */
 }
 
+static bool is_out_of_time(void)
+{
+    static int64_t deadline;
+    if (stop_asked && !deadline)
+        deadline = clock_steady() + DRAIN;
+    return deadline && clock_steady() > deadline;
+}
+
 size_t intake_read_some(intake *in, void *to, size_t most)
 {
     prepare_once();
     struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
-    for (int timeout = IDLE_MS; !stop_asked && !in->halted;) {
-        int ready = poll(&input, 1, timeout);
+    for (bool synced = false; !in->halted && !in->cut_short;) {
+        int ready = poll(&input, 1, IDLE_MS);
+        if (ready == 0 && stop_asked)
+            break;
         if (ready == 0) { /* a pause: what has come so far goes to disk */
-            pq_sync(in->queue, NULL);
-            timeout = -1;
+            synced = synced || pq_sync(in->queue, NULL) == PQ_OK;
             continue;
         }
         ssize_t count = ready < 0 ? -1 : read(STDIN_FILENO, to, most);
+        if (count > 0 && is_out_of_time()) {
+            intake_fail(in, "stopped before the end of stdin");
+            in->cut_short = true;
+        }
         if (count >= 0)
             return (size_t)count;
         if (errno != EINTR && errno != EAGAIN) {

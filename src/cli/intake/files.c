@@ -29,9 +29,7 @@ static void flush(gathering *files)
 
 static bool is_unchanged(intake *in, int fd, const struct stat *before, const char *path)
 {
-    struct stat after;
-    if (fstat(fd, &after) == 0 && after.st_size == before->st_size &&
-        memcmp(&after.st_mtim, &before->st_mtim, sizeof after.st_mtim) == 0)
+    if (file_is_unchanged(fd, before))
         return true;
     intake_fail(in, "%s: it changed while it was read", path);
     return false;

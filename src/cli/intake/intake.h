@@ -17,7 +17,8 @@ typedef struct intake {
     pq_info model; /* what the options say; NULL or 0 where they are silent */
     progress bar;
     uint64_t inserted, duplicates, failed;
-    bool halted; /* nothing more can go in */
+    bool halted;    /* nothing more can go in */
+    bool cut_short; /* a signal has ended the reading of an endless source */
 
     uint8_t *buffer; /* INTAKE_BUFFER bytes, for the source to keep contents in */
     int64_t synced_at;
@@ -48,5 +49,5 @@ void intake_chunks(intake *in, uint64_t size);
 void intake_ldm_stream(intake *in);
 
 /* For an endless source: reads what stdin has. 0 at its end, after a failure, which is reported,
- * and once SIGINT or SIGTERM has come. */
+ * and once SIGINT or SIGTERM has come and the source has paused. One that goes on is a failure. */
 size_t intake_read_some(intake *in, void *to, size_t most);

@@ -51,7 +51,11 @@ int ldm_run(const ldm_command *command, int argc, char **argv)
     if (command->most >= 0 && args.count > command->most)
         return misuse(command);
     ldm_level least = args.flags['x'] ? LDM_DEBUG : args.flags['v'] ? LDM_INFO : LDM_NOTE;
-    return ldm_log_open(command->name, args.flags['l'], least) ? command->run(&args) : LDM_FAILED;
+    if (!ldm_log_open(command->name, args.flags['l'], least))
+        return LDM_FAILED;
+    int status = command->run(&args);
+    /* For pqmon, notifyme and a listing with pqcat, the log is the output. */
+    return status || ldm_log_is_whole() ? status : LDM_FAILED;
 }
 
 int ldm_fail(const pq_error *error, int status)

@@ -20,6 +20,7 @@ enum { MESSAGE_MAX = 8192, TO_SYSLOG = -1 };
 static struct {
     const char *program, *path;
     volatile sig_atomic_t fd, least;
+    int failure; /* an errno */
 } state;
 
 static int open_file(void)
@@ -80,7 +81,16 @@ static void emit(ldm_level level, const char *place, const char *message)
     snprintf(who, sizeof who, "%s[%d]", state.program, getpid());
     int size = snprintf(line, sizeof line, "%s.%06ldZ %-16s %-24s %-5s %s\n", stamp,
                         now.tv_nsec / 1000, who, place, names[level], escaped);
-    write_all(state.fd, line, (size_t)size);
+    if (!write_all(state.fd, line, (size_t)size))
+        state.failure = errno;
+}
+
+bool ldm_log_is_whole(void)
+{
+    if (state.failure && state.path)
+        fprintf(stderr, "%s: cannot write the log %s: %s\n", state.program, state.path,
+                strerror(state.failure));
+    return !state.failure;
 }
 
 void ldm_log_at(ldm_level level, const char *file, const char *function, int line,

@@ -18,3 +18,6 @@ void ldm_log_at(ldm_level level, const char *file, const char *function, int lin
 
 /* A product's description, with -v; with -x, after its signature. */
 void ldm_log_product(const pq_info *info, bool with_origin);
+
+/* False, after saying so, if a line could not be written. */
+bool ldm_log_is_whole(void);

@@ -44,8 +44,15 @@ static int refuse(const char *path)
     return ldm_fail(&error, BAD_FILE);
 }
 
-/* Reads to the end, or until it is clear that the queue will not take it. */
-static int insert_stream(pq *queue, pq_info info, int fd, const char *name)
+static int refuse_changed(const char *path)
+{
+    ldm_log(LDM_ERROR, "%s changed while it was read", path);
+    return BAD_FILE;
+}
+
+/* Reads to the end, or until it is clear that the queue will not take it. `file` is NULL for
+ * the standard input. */
+static int insert_stream(pq *queue, pq_info info, int fd, const char *name, const struct stat *file)
 {
     char *content = NULL;
     ssize_t got = 0;
@@ -56,7 +63,9 @@ static int insert_stream(pq *queue, pq_info info, int fd, const char *name)
         got = read_full(fd, content + info.size, capacity - info.size);
         info.size += (uint64_t)MAX(got, 0);
     }
-    int status = got < 0 ? refuse(name) : insert(queue, info, content);
+    int status = got < 0                                ? refuse(name)
+                 : file && !file_is_unchanged(fd, file) ? refuse_changed(name)
+                                                        : insert(queue, info, content);
     free(content);
     return status;
 }
@@ -82,10 +91,12 @@ static int insert_file(pq *queue, pq_info info, const char *path)
     } else if (file.st_size == 0) {
         ldm_log(LDM_ERROR, "%s is empty", path);
     } else if ((uint64_t)file.st_size < MAP_FROM) {
-        status = insert_stream(queue, info, fd, path);
+        status = insert_stream(queue, info, fd, path, &file);
     } else {
         info.size = (uint64_t)file.st_size;
         status = insert_mapped(queue, info, fd, path);
+        if (!status && !file_is_unchanged(fd, &file))
+            status = refuse_changed(path);
     }
     close(fd);
     return status;
@@ -96,7 +107,7 @@ static int insert_all(const ldm_args *args, pq *queue, pq_info info)
     const char *given = args->flags['p'];
     if (!args->count) {
         info.id = given ? given : "STDIN";
-        return insert_stream(queue, info, STDIN_FILENO, "the standard input");
+        return insert_stream(queue, info, STDIN_FILENO, "the standard input", NULL);
     }
     int last_failure = 0;
     for (char **path = args->operands; *path && last_failure != LDM_FAILED; path++, info.number++) {

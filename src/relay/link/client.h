@@ -64,9 +64,9 @@ pq_status link_upload_open(const link_peer *peer, const char *feeds,
                            void (*sent)(void *context, uint64_t bytes), link_upload **upload,
                            pq_error *error);
 
-/* Sends the first info->size bytes of a regular file. *info is as for pq_insert(), and is
+/* Sends a regular file of info->size bytes. *info is as for pq_insert(), and is
  * completed. If link_upload_is_up() after a failure, only this file failed: it is unreadable,
- * too big for the relay, or not accepted by it. */
+ * changing, too big for the relay, or not accepted by it. */
 pq_status link_upload_file(link_upload *upload, pq_info *info, int fd, pq_error *error);
 bool link_upload_is_up(const link_upload *upload);
 

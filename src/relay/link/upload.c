@@ -6,6 +6,7 @@
 #include "base/bytes.h"
 #include "base/feed.h"
 #include "base/hasher.h"
+#include "base/io.h"
 #include "base/pattern.h"
 #include "base/units.h"
 #include "pq/origin.h"
@@ -15,6 +16,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define SMALL_MAX MIB
@@ -199,6 +201,9 @@ static pq_status vet(const link_upload *self, const pq_info *info, pq_error *err
 /* Leaves a small file's content in the buffer. The session is kept alive meanwhile. */
 static pq_status hash_file(link_upload *self, pq_info *info, int fd, pq_error *error)
 {
+    struct stat before;
+    if (fstat(fd, &before) != 0)
+        return error_system(error, "cannot read %.500s", info->id);
     pq_status status = hasher_start(self->hashing, info, error);
     for (uint64_t at = 0; at < info->size && status == PQ_OK; at += SMALL_MAX) {
         size_t size = MIN(info->size - at, SMALL_MAX);
@@ -212,7 +217,13 @@ static pq_status hash_file(link_upload *self, pq_info *info, int fd, pq_error *e
         if (at)
             status = step(self, error);
     }
-    return status == PQ_OK ? hasher_finish(self->hashing, info, error) : status;
+    if (status != PQ_OK)
+        return status;
+    if (!file_is_unchanged(fd, &before) || pread(fd, &(char){0}, 1, (off_t)info->size) > 0)
+        return error_set(error, PQ_INVALID,
+                         "%.500s changed while it was read, or is larger than it claims to be",
+                         info->id);
+    return hasher_finish(self->hashing, info, error);
 }
 
 pq_status link_upload_file(link_upload *upload, pq_info *info, int fd, pq_error *error)
