@@ -10,7 +10,7 @@ from common import BUILD, HERE, MB, PQRELAY, Lab, Table, pqrelay
 
 
 def create(queue: Path, size: int, slots: int, *flags: str) -> None:
-    pqrelay("create", "-q", queue, "-c", "-s", size, "-S", slots, *flags)
+    pqrelay("create", "-q", queue, "-c", "--force", "-s", size, "-S", slots, *flags)
 
 
 def library(queue: Path, mode: str, count: int) -> list[float]:

@@ -7,7 +7,8 @@
 #include <stdlib.h>
 
 static const cli_option options[] = {
-    {"clobber", 'c', NULL, "replace the file if it exists, unless it is in use"},
+    {"clobber", 'c', NULL, "replace the file if it exists, unless it is in use or has products"},
+    {"force", 0, NULL, "with -c: replace it even if it has products, which are lost"},
     {0},
 };
 
@@ -21,7 +22,9 @@ static int run(const cli_args *args)
         status = cli_misuse(args, "%s", error.message);
     if (status != EXIT_DONE || (status = cli_queue_path(args, &path)) != EXIT_DONE)
         return status;
-    pq_status result = (cli_flag(args, "clobber") ? pq_replace : pq_create)(path, &limits, &error);
+    pq_status result = cli_flag(args, "clobber")
+                           ? pq_replace(path, &limits, cli_flag(args, "force"), &error)
+                           : pq_create(path, &limits, &error);
     free(path);
     if (result == PQ_EXISTS) {
         log_error("%s: add -c to replace it, or use \"pqrelay resize\"", error.message);

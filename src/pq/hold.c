@@ -79,3 +79,21 @@ void holds_log_overruns(pq *queue)
         loss_log(queue, &gap, name);
     }
 }
+
+void holds_log_replacement(pq *old, pq *replacement)
+{
+    pq_position newest = order_position(old, old->index->newest);
+    FOR_EACH_CURSOR (old, cursor) {
+        pq_lag held = order_after(old, order_through_seq(old, hold_start(cursor)));
+        if (!cursor_holds(cursor) || !held.products)
+            continue;
+        pq_gap gap = {.reason = PQ_GAP_REPLACED,
+                      .count = held.products,
+                      .from = held.oldest,
+                      .to = newest.time};
+        gap_identify(&gap, old->identity.id, newest.seq);
+        char name[PQ_CURSOR_NAME_MAX + 1];
+        text_copy(name, sizeof name, cursor->name);
+        loss_log(replacement, &gap, name);
+    }
+}

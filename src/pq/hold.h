@@ -33,3 +33,6 @@ void holds_blame(pq *queue, uint64_t incoming, pq_error *reason);
 
 /* After evictions: logs what holds have lost by their limits. */
 void holds_log_overruns(pq *queue);
+
+/* Logs what each hold of `old` keeps as a gap in the queue that takes its place. */
+void holds_log_replacement(pq *old, pq *replacement);

@@ -133,6 +133,7 @@ static pq_status copy_over(pq *old, pq_limits limits, uint64_t *dropped, pq_erro
     if ((status = copy_entries(old, new, cut, error)) == PQ_OK &&
         (status = rebuild(new, REBUILD_RUNNING, error)) == PQ_OK) {
         new->counters->recoveries--;
+        holds_log_overruns(new);
         status = blank_publish(new, &file, error);
     }
     handle_free(new);

@@ -84,10 +84,10 @@ static pq_status begin(pq *queue, bool for_change, sync_plan *plan, pq_error *er
         return status;
     if (marks->last_seq + CEILING_LEAD >= SEQ_LIMIT) {
         queue_unlock(queue);
-        return error_set(
-            error, PQ_DAMAGED,
-            "the queue %s has no sequence numbers left: replace it with \"pqrelay create -c\"",
-            queue->path);
+        return error_set(error, PQ_DAMAGED,
+                         "the queue %s has no sequence numbers left: replace it with \"pqrelay "
+                         "create -c --force\"",
+                         queue->path);
     }
     if (for_change || marks->dirty) {
         marks->dirty = true;

@@ -13,7 +13,7 @@ def act(site, rules, products, *flags, **options):
     """Returns the files that were made, and the log."""
     (site.folder / "rules").write_bytes(rules.encode())
     (site.folder / "data").mkdir(exist_ok=True)
-    site.run("create", "-c", "-q", "queue", "-s", "16M")
+    site.run("create", "-c", "--force", "-q", "queue", "-s", "16M")
     insert(site, "queue", products)
     done = site.run("act", "rules", "-q", "queue", "--dir", "data", "--once", *flags, **options)
     return contents(site.folder / "data"), done.stderr

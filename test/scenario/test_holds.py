@@ -1,7 +1,7 @@
 """A held product ends as a delivery or a gap, whatever is edited, and a hold keeps no others."""
 
 import pytest
-from harness import tree, until
+from harness import PQRELAY, tree, until
 from links import fill, held_bytes, subscriber, upstream, wait_for_id, wait_for_link
 
 
@@ -202,3 +202,17 @@ def test_a_send_whose_peer_is_down_passes_what_it_does_not_select(site):
     a.insert("second", b"x", "-f", "a.x")
     wait_for_id(b.start(), "second")
     assert losses(a) == losses(b) == []
+
+
+def test_a_queue_with_products_is_replaced_only_by_force_and_then_with_a_gap(site):
+    a = upstream(site, allow="hold-for=b")
+    names = fill("p", 3, 10, a)
+    a.kill()
+    create = ("create", "-q", a.queue, "-s", "1M", "-c")
+    until(lambda: "--force" in site.run(*create, status=1).stderr, "the workers to be gone")
+    (site.folder / "pqcreate").symlink_to(PQRELAY)
+    site.run("-c", "-s", "1M", "-q", a.queue, program=site.folder / "pqcreate", status=1)
+    assert a.ids() == names
+    site.run(*create, "--force")
+    assert a.ids() == [] and losses(a) == [("replaced", 3)]
+    site.run(*create)

@@ -40,7 +40,7 @@ def test_create_never_overwrites_unasked_nor_a_queue_in_use(site, node):
     assert "in use" in on(node, "resize", "-s", "2M", status=1).stderr
     reader.kill()
     reader.communicate()
-    on(node, "create", "-s", "2M", "-S", "77", "-c")
+    on(node, "create", "-s", "2M", "-S", "77", "-c", "--force")
     assert [node.stat()[key] for key in ("products", "capacity_bytes", "slots")] == [0, 2 << 20, 77]
     assert node.queue.stat().st_blocks * 512 >= node.queue.stat().st_size
 
@@ -166,7 +166,7 @@ def test_held_products_resist_delete_resize_and_eviction(site, node):
 
 
 def test_stat_says_whether_bytes_or_slots_are_the_limit(site, node):
-    on(node, "create", "-c", "-s", "64M")
+    on(node, "create", "-c", "--force", "-s", "64M")
     on(node, "insert", "-f", "IDS", "--chunk", "100", input=bytes(5_000_000))
     stat = node.stat()
     assert (stat["products"], stat["limit"]) == (50_000, "slots")
@@ -202,7 +202,7 @@ def test_truncation_while_in_use_is_explained(site, node):
 def test_a_product_and_a_queue_over_4_gib(site, node):
     if shutil.disk_usage(site.folder).free < 12 << 30:
         pytest.skip("needs 12 GB of disk")
-    on(node, "create", "-c", "-s", "9G")
+    on(node, "create", "-c", "--force", "-s", "9G")
     with (site.folder / "huge").open("wb") as huge:
         huge.seek(4 << 30)
         huge.write(b"the end")

@@ -42,7 +42,8 @@ static int run(const ldm_args *args)
         return LDM_FAILED;
     char *path = ldm_queue_path(&given);
     pq_error error;
-    pq_status status = (args->flags['c'] ? pq_replace : pq_create)(path, &limits, &error);
+    pq_status status = args->flags['c'] ? pq_replace(path, &limits, false, &error)
+                                        : pq_create(path, &limits, &error);
     if (status == PQ_OK)
         ldm_log(LDM_INFO, "Created %s", path);
     free(path);
