@@ -20,8 +20,8 @@ class Chain:
     """An upstream that holds for a subscriber, which files what it gets.
 
     A product is held for the subscriber if both ends selected it when it was inserted, and for the
-    archive if it was in the subscriber's queue while the STORE selected it. Ids that start with
-    "end" are always selected, and show that all before them is through.
+    archive if it reached the subscriber and the STORE had selected it all along. Ids that start
+    with "end" are always selected, and show that all before them is through.
     """
 
     def __init__(self, site, seed):
@@ -111,14 +111,14 @@ class Chain:
         if self.running(self.a) and self.dice.random() < 0.5:
             self.flood()
         unmounted = self.archive.rename(self.site.folder / "unmounted")
-        for_subscriber, for_archive = self.insert(), set()
+        for_subscriber, for_archive, stores = self.insert(), set(), []
         for _ in range(self.dice.randint(1, 3)):
-            here = self.b.products()
+            stores.append(self.store)
             for_archive |= {
                 product["id"]
-                for product in here
+                for product in self.b.products()
                 if product["id"] in for_subscriber
-                and selects(self.store, product["feed"], product["id"])
+                and all(selects(store, product["feed"], product["id"]) for store in stores)
             }
             self.edit()
             relay = self.dice.choice((self.a, self.b))

@@ -169,6 +169,27 @@ static void every_clause_must_hold_and_the_text_reads_back(void **state)
     assert_int_equal(selector_parse("99:ANY--", &copy, NULL), PQ_DAMAGED);
 }
 
+static void one_alternative_must_hold_whole(void **state)
+{
+    (void)state;
+    selector *made = NULL, *copy;
+    assert_int_equal(selector_widen(&made, "a.x", "^x", NULL, NULL), PQ_OK);
+    assert_int_equal(selector_widen(&made, "a.y", "^y", "2", NULL), PQ_OK);
+    assert_string_equal(selector_text_after_first(made), "");
+    assert_int_equal(selector_add(&made, "a.*", "s$", NULL, 0, NULL), PQ_OK);
+    assert_string_equal(selector_text_after_first(made), "3:a.*2:s$-");
+    assert_int_equal(selector_parse(selector_text(made), &copy, NULL), PQ_OK);
+    selector *both[] = {made, copy};
+    for (size_t i = 0; i < COUNT_OF(both); i++) {
+        assert_true(selects(both[i], "a.x", "x2s") && selects(both[i], "a.y", "y1s"));
+        assert_false(selects(both[i], "a.x", "y1s") || selects(both[i], "a.y", "x1s"));
+        assert_false(selects(both[i], "a.y", "y2s") || selects(both[i], "a.x", "x1"));
+        assert_true(selector_touches(both[i], &(pq_gap){.feeds = "a.x"}));
+        assert_false(selector_touches(both[i], &(pq_gap){.feeds = "a.z"}));
+        selector_free(both[i]);
+    }
+}
+
 static void excluding_everything_selects_nothing(void **state)
 {
     (void)state;
@@ -201,6 +222,7 @@ int main(void)
         cmocka_unit_test(a_sites_own_pattern_may_refer_back_or_be_too_large_for_pcre2),
         cmocka_unit_test(a_character_beyond_ascii_is_never_taken_apart_unremarked),
         cmocka_unit_test(every_clause_must_hold_and_the_text_reads_back),
+        cmocka_unit_test(one_alternative_must_hold_whole),
         cmocka_unit_test(excluding_everything_selects_nothing),
         cmocka_unit_test(a_gap_of_unknown_feeds_touches_every_reader),
     };
