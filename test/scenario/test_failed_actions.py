@@ -104,9 +104,12 @@ def test_retry_runs_out_and_the_rules_go_on(site, fate):
     assert failed(relay) == [("pqact.conf:1", "bad")]
 
 
-def test_no_id_can_make_retry_wait(site):
-    rules = ['EXP  (.+)  EXEC  sh -c "touch \\1"']
-    relay = filing_relay(site, rules, "retry=forever").start()
+def test_neither_an_id_nor_start_up_can_make_retry_wait(site):
+    rules = [
+        'EXP  (.+)  EXEC  sh -c "touch \\1"',
+        'ANY  ^_BEGIN_$  EXEC  sh -c "tail --pid=$PPID -f /dev/null"',
+    ]
+    relay = filing_relay(site, rules, "retry=forever timeout=1h").start()
     relay.insert("a;b")
     relay.insert("good")
     until((relay.data / "good").exists)

@@ -94,9 +94,13 @@ static pq_status cat_queue(const ldm_args *args, pq *queue, pq_reader *reader, c
     hasher_free(state->hashing);
     if (path && close(state->output) != 0 && status == PQ_OK)
         status = error_system(error, "cannot write %s", path);
-    if (status == PQ_OK && state->missed)
-        return error_set(error, PQ_GAP, "some products were lost before their turn");
-    return status == PQ_OK && args->flags['s'] ? check_count(queue, state->count, error) : status;
+    if (status != PQ_OK)
+        return status;
+    if (args->flags['s']) /* scripts make a new queue if this fails, which a loss does not call for
+                           */
+        return check_count(queue, state->count, error);
+    return state->missed ? error_set(error, PQ_GAP, "some products were lost before their turn")
+                         : PQ_OK;
 }
 
 static int run(const ldm_args *args)

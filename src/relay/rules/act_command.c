@@ -39,16 +39,17 @@ static child *make_room(stage *scene)
     return children_vacancy(family);
 }
 
-/* Whether retry= applies to the action in hand. */
-static bool is_awaited(const stage *scene, const rule *entry)
+/* Whether retry= applies to the action in hand. Not at start-up, which has no sequence number. */
+static bool is_awaited(const stage *scene, const rule *entry, const pq_product *product)
 {
-    return scene->retry && (entry->action == ACTION_EXEC || scene->planned.options & OPTION_CLOSE);
+    return scene->retry && product->seq &&
+           (entry->action == ACTION_EXEC || scene->planned.options & OPTION_CLOSE);
 }
 
 static outcome start(stage *scene, const rule *entry, const pq_product *product, child **started)
 {
     char *const *command = scene->planned.command;
-    bool awaited = is_awaited(scene, entry);
+    bool awaited = is_awaited(scene, entry, product);
     outcome failed = awaited ? OUTCOME_RETRY : OUTCOME_FAILED;
     *started = make_room(scene);
     if (!*started) {
