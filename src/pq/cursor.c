@@ -72,11 +72,6 @@ pq_position pq_cursor_position(const pq_cursor *cursor)
     return cursor->position;
 }
 
-pq_position pq_cursor_durable(const pq_cursor *cursor)
-{
-    return cursor->durable;
-}
-
 static pq_status move(pq_cursor *cursor, const pq_position *position, bool behind, pq_error *error)
 {
     pq *queue = cursor->queue;

@@ -50,10 +50,6 @@ pq_position pq_cursor_position(const pq_cursor *cursor);
  * to a position whose products survived. It may move backwards. */
 pq_status pq_cursor_move(pq_cursor *cursor, const pq_position *position, pq_error *error);
 
-/* Where it stood when the last finished sync of this handle began: the position to acknowledge.
- * Not set until there has been one since the cursor was opened. */
-pq_position pq_cursor_durable(const pq_cursor *cursor);
-
 /* Notes work that is done but not yet synced. It takes no lock, and moves no hold. `note` is the
  * caller's own, for instance to undo a half-done step. It survives a kill, but not a restart of
  * the machine. */

@@ -8,7 +8,6 @@ struct pq_cursor {
     pq_cursor *next; /* of this handle's */
     file_cursor *stored;
     pq_position position;
-    pq_position syncing, durable; /* where it stood when the last sync, and finished sync, began */
     uint64_t stamp, rewinds_taken;
     bool borrowed;
 };

@@ -96,10 +96,8 @@ static pq_status begin(pq *queue, bool for_change, sync_plan *plan, pq_error *er
         raise_floor(queue);
     }
     *plan = (sync_plan){queue->index->newest, marks->floor, marks->dirty ? marks->ceiling : 0};
-    for (pq_cursor *cursor = queue->open_cursors; cursor; cursor = cursor->next) {
+    for (pq_cursor *cursor = queue->open_cursors; cursor; cursor = cursor->next)
         mark_save(queue, cursor->stored);
-        cursor->syncing = cursor->position;
-    }
     queue_unlock(queue);
     queue->syncs_begun++;
     return PQ_OK;
@@ -127,8 +125,6 @@ static pq_status end(pq *queue, const sync_plan *plan, int failed, pq_error *err
     if (clock_steady() - shared->reaped_at > SECOND)
         seats_reap(queue);
     queue_unlock(queue);
-    for (pq_cursor *cursor = queue->open_cursors; cursor; cursor = cursor->next)
-        cursor->durable = cursor->syncing;
     queue->syncs_ended = queue->syncs_begun;
     if (more_room)
         bell_ring(queue, PQ_BELL_ROOM);

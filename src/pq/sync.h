@@ -13,7 +13,7 @@ pq_status pq_sync_fd(pq *queue, int *fd, pq_error *error);
  * all that is committed now to be on disk; if a sync was running, that takes another start. */
 pq_status pq_sync_start(pq *queue, uint64_t *ticket, pq_error *error);
 
-/* Call when the descriptor is readable. PQ_OK: pq_synced() and pq_cursor_durable() have moved.
+/* Call when the descriptor is readable. PQ_OK: pq_synced() has moved.
  * PQ_AGAIN: none has ended. After any other result, nothing more may be acknowledged. */
 pq_status pq_sync_finish(pq *queue, pq_error *error);
 
