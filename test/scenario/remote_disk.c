@@ -22,23 +22,24 @@ static const char *path_of(int fd, char path[PATH_MAX])
 
 static int note(const char *what)
 {
-    int fd = open(getenv("TEST_SYNCS"), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    const char *list = getenv("TEST_SYNCS");
+    int fd = open(list ? list : "", O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     dprintf(fd, "%s\n", what);
     return close(fd);
 }
 
-int fstatfs(int fd, struct statfs *system)
+int fstatfs(int fildes, struct statfs *buf)
 {
     char path[PATH_MAX];
-    int result = (int)syscall(SYS_fstatfs, fd, system);
-    if (strstr(path_of(fd, path), "/data"))
-        system->f_type = NFS_SUPER_MAGIC;
+    int result = (int)syscall(SYS_fstatfs, fildes, buf);
+    if (strstr(path_of(fildes, path), "/data"))
+        buf->f_type = NFS_SUPER_MAGIC;
     return result;
 }
 
-int fstatfs64(int fd, struct statfs64 *system)
+int fstatfs64(int fildes, struct statfs64 *buf)
 {
-    return fstatfs(fd, (struct statfs *)system);
+    return fstatfs(fildes, (struct statfs *)buf);
 }
 
 int fsync(int fd)
