@@ -75,6 +75,17 @@ def test_two_requests_cannot_share_a_hold(site):
     check(site, lines + " name=other", 0)
 
 
+def test_what_is_evicted_while_another_link_has_the_hold_is_a_gap(site):
+    a = upstream(site, allow="hold-for=b", queue="size=1M")
+    b = subscriber(site, a, feeds="a.x").start()
+    caught_up(a, b)
+    b.reload(f'REQUEST a.x ".*" {a.at}\nREQUEST a.y ".*" {a.at}')
+    b.wait_for_log("in use by another link")
+    assert a.gaps() == []
+    fill("y", 15, 100_000, a, feed="a.y")
+    assert [(gap["reason"], gap["feeds"]) for gap in until(a.gaps)] == [("evicted", "a.y")]
+
+
 @pytest.mark.parametrize("start", ["now", "1s"])
 def test_a_held_link_starts_at_its_hold(site, start):
     a = upstream(site, allow="hold-for=b")

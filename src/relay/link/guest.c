@@ -2,8 +2,11 @@
 
 #include "base/alloc.h"
 #include "base/checksum.h"
+#include "base/gap.h"
 #include "base/pattern.h"
 #include "base/text.h"
+#include "pq/gaplog.h"
+#include "pq/inspect.h"
 #include "relay/link/access.h"
 #include "relay/link/client.h"
 #include "relay/log.h"
@@ -99,6 +102,24 @@ static bool wants_same_cursor(const guest *a, const guest *b)
            !strcmp(a->cursor_name, b->cursor_name);
 }
 
+/* The hold passes what only this link selects, so while it is refused, evictions are its loss. */
+static void log_loss_to_rival(const greeting *self, const guest *rival)
+{
+    const guest *one = self->one;
+    pq *queue = self->home->self->queue;
+    pq_stats stats;
+    if (!strcmp(selector_text(one->selection), selector_text(rival->selection)) ||
+        pq_stat(queue, &stats, NULL) != PQ_OK || !stats.evicted ||
+        self->hello->position.seq + 1 >= stats.oldest_seq)
+        return;
+    pq_gap gap = {.reason = PQ_GAP_EVICTED};
+    gap_identify(&gap, one->instance.bytes, self->hello->position.seq); /* one entry, as it grows */
+    gap.to = stats.oldest_time;
+    if (strlen(one->feeds) < sizeof gap.feeds)
+        text_copy(gap.feeds, sizeof gap.feeds, one->feeds);
+    pq_gap_log(queue, &gap, one->who, NULL);
+}
+
 /* A link's new session replaces its old one, but never another link's that is alive. */
 static pq_status displace(greeting *self)
 {
@@ -113,11 +134,13 @@ static pq_status displace(greeting *self)
         else if (same &&
                  (rival || !strcmp(one->visit->who.address.text, other->visit->who.address.text)))
             usw_end(ending, USW_SUPERSEDED, "a newer session of the same link took its place");
-        else if (rival)
+        else if (rival) {
+            log_loss_to_rival(self, other);
             return error_set(&self->error, PQ_INVALID,
                              "the name \"%s\" is in use by another link, from %s; give this one "
                              "its own with name=",
                              one->name, other->visit->who.address.text);
+        }
         if (ending->cause)
             usw_server_dismiss(self->home->server, other->visit, self->now);
     }
