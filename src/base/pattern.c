@@ -26,10 +26,8 @@ enum {
 };
 
 struct pattern {
-    pcre2_code *code; /* NULL if it refers back, or is too large for PCRE2 */
-    pcre2_match_context *limit;
-    pcre2_match_data *found;
-    bool code_captures, has_regex;
+    pcre2_code *code; /* NULL where PCRE2 would not answer as POSIX does, or cannot hold it */
+    bool has_regex;
     regex_t regex;
 };
 
@@ -43,20 +41,17 @@ static const char *objection_to(const pattern_tree *tree, unsigned flags, size_t
     return tree->refers_back ? "it has a back-reference" : NULL;
 }
 
-static void compile_code(pattern *made, const pattern_tree *tree, size_t atoms)
+static pcre2_code *compile_code(const pattern_tree *tree, bool captures, size_t atoms)
 {
-    made->limit = pcre2_match_context_create(NULL);
-    made->found = pcre2_match_data_create(made->code_captures ? tree->groups + 2 : 1, NULL);
-    char *text = pattern_to_pcre(tree, made->code_captures);
-    if (made->limit && made->found && text) {
-        pcre2_set_match_limit(made->limit, (uint32_t)(BACKTRACKING_WORK / (atoms + STEP_WORK)));
-        made->code = pcre2_compile((PCRE2_SPTR)text, PCRE2_ZERO_TERMINATED,
-                                   PCRE2_ANCHORED | PCRE2_DOTALL | PCRE2_NO_AUTO_POSSESS, &(int){0},
-                                   &(size_t){0}, NULL);
-        /* Where this fails, pcre2_match() interprets the code. */
-        pcre2_jit_compile(made->code, PCRE2_JIT_COMPLETE);
-    }
+    if (tree->refers_back || (captures && !pattern_captures_alike(tree)))
+        return NULL;
+    char *text = pattern_to_pcre(tree, captures, BACKTRACKING_WORK / (atoms + STEP_WORK));
+    pcre2_code *code = pcre2_compile((PCRE2_SPTR)text, PCRE2_ZERO_TERMINATED,
+                                     PCRE2_ANCHORED | PCRE2_DOTALL | PCRE2_NO_AUTO_POSSESS,
+                                     &(int){0}, &(size_t){0}, NULL);
+    pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);
     free(text);
+    return code;
 }
 
 static pq_status compile(pattern *made, const char *text, const pattern_tree *tree, unsigned flags,
@@ -67,9 +62,7 @@ static pq_status compile(pattern *made, const char *text, const pattern_tree *tr
     if (objection)
         return error_set(error, PQ_INVALID, "pattern \"%.200s\" is too complex%s: %s", text,
                          flags & PATTERN_UNTRUSTED ? " for a link" : "", objection);
-    made->code_captures = flags & PATTERN_CAPTURES && pattern_captures_alike(tree);
-    if (!tree->refers_back)
-        compile_code(made, tree, atoms);
+    made->code = compile_code(tree, flags & PATTERN_CAPTURES, atoms);
     if (flags & PATTERN_UNTRUSTED)
         return made->code ? PQ_OK
                           : error_set(error, PQ_INVALID, "pattern \"%.200s\" is too large", text);
@@ -114,8 +107,6 @@ void pattern_free(pattern *compiled)
     if (compiled->has_regex)
         regfree(&compiled->regex);
     pcre2_code_free(compiled->code);
-    pcre2_match_context_free(compiled->limit);
-    pcre2_match_data_free(compiled->found);
     free(compiled);
 }
 
@@ -126,33 +117,52 @@ static pattern_verdict verdict_of(int result)
                                            : PATTERN_UNDECIDED;
 }
 
-static pattern_verdict backtrack(const pattern *compiled, const char *subject)
+/* The JIT is called directly, for speed. Some systems forbid it. */
+static pattern_verdict backtrack(const pcre2_code *code, const char *subject,
+                                 pcre2_match_data *found)
 {
-    return verdict_of(pcre2_match(compiled->code, (PCRE2_SPTR)subject, strlen(subject), 0, 0,
-                                  compiled->found, compiled->limit));
+    size_t length = strlen(subject);
+    int result = pcre2_jit_match(code, (PCRE2_SPTR)subject, length, 0, 0, found, NULL);
+    if (result == PCRE2_ERROR_JIT_BADOPTION)
+        result = pcre2_match(code, (PCRE2_SPTR)subject, length, 0, 0, found, NULL);
+    return verdict_of(result);
 }
 
 /* The size of the workspace is the limit. */
-static pattern_verdict pass_once(const pattern *compiled, const char *subject)
+static pattern_verdict pass_once(const pcre2_code *code, const char *subject,
+                                 pcre2_match_data *found)
 {
     int workspace[STATES_MAX * INTS_A_STATE];
     size_t length = strlen(subject);
     size_t states = (size_t)sqrt(ONE_PASS_WORK / ((double)length + 1));
-    return verdict_of(pcre2_dfa_match(compiled->code, (PCRE2_SPTR)subject, length, 0,
-                                      PCRE2_DFA_SHORTEST, compiled->found, NULL, workspace,
+    return verdict_of(pcre2_dfa_match(code, (PCRE2_SPTR)subject, length, 0, PCRE2_DFA_SHORTEST,
+                                      found, NULL, workspace,
                                       MIN(states, STATES_MAX) * INTS_A_STATE));
+}
+
+/* Sets the first `count` groups if it matches. */
+static pattern_verdict run(const pattern *compiled, const char *subject, size_t count,
+                           regmatch_t *groups)
+{
+    /* Made afresh, this stays in the processor's cache; one for each of 1,000 rules does not. */
+    pcre2_match_data *found =
+        compiled->code ? pcre2_match_data_create((uint32_t)count + 1, NULL) : NULL;
+    pattern_verdict verdict = found ? backtrack(compiled->code, subject, found) : PATTERN_UNDECIDED;
+    if (verdict == PATTERN_UNDECIDED && found && !count)
+        verdict = pass_once(compiled->code, subject, found);
+    for (size_t i = 0; verdict == PATTERN_YES && i < count; i++) {
+        const size_t *ends = pcre2_get_ovector_pointer(found) + 2 * (i + 1);
+        groups[i] = (regmatch_t){(regoff_t)ends[0], (regoff_t)ends[1]};
+    }
+    pcre2_match_data_free(found);
+    if (verdict == PATTERN_UNDECIDED && compiled->has_regex)
+        verdict = regexec(&compiled->regex, subject, count, groups, 0) ? PATTERN_NO : PATTERN_YES;
+    return verdict;
 }
 
 pattern_verdict pattern_judge(const pattern *compiled, const char *subject)
 {
-    if (!compiled)
-        return PATTERN_YES;
-    pattern_verdict verdict = backtrack(compiled, subject);
-    if (verdict == PATTERN_UNDECIDED)
-        verdict = pass_once(compiled, subject);
-    if (verdict == PATTERN_UNDECIDED && compiled->has_regex)
-        verdict = regexec(&compiled->regex, subject, 0, NULL, 0) ? PATTERN_NO : PATTERN_YES;
-    return verdict;
+    return compiled ? run(compiled, subject, 0, NULL) : PATTERN_YES;
 }
 
 bool pattern_matches(const pattern *compiled, const char *subject)
@@ -162,15 +172,7 @@ bool pattern_matches(const pattern *compiled, const char *subject)
 
 bool pattern_capture(const pattern *compiled, const char *subject, size_t count, regmatch_t *groups)
 {
-    pattern_verdict verdict = backtrack(compiled, subject);
-    if (verdict == PATTERN_NO)
-        return false;
-    if (verdict == PATTERN_UNDECIDED || !compiled->code_captures)
-        return regexec(&compiled->regex, subject, count, groups, 0) == 0;
-    const size_t *ends = pcre2_get_ovector_pointer(compiled->found) + 2;
-    for (size_t i = 0; i < count; i++)
-        groups[i] = (regmatch_t){(regoff_t)ends[2 * i], (regoff_t)ends[2 * i + 1]};
-    return true;
+    return !compiled || run(compiled, subject, count, groups) == PATTERN_YES;
 }
 
 /* Whether it has a ".", or a set such as [^/], that is not repeated without limit. */

@@ -1,4 +1,4 @@
-/* POSIX extended patterns. They match bytes, unanchored. One thread at a time may use a pattern. */
+/* POSIX extended patterns. They match bytes, unanchored. */
 #pragma once
 
 #include <pqrelay/product.h>
@@ -32,7 +32,8 @@ pattern_verdict pattern_judge(const pattern *compiled, const char *subject);
 /* True if undecided, too. */
 bool pattern_matches(const pattern *compiled, const char *subject);
 
-/* As regexec(). `count` is at most one more than the pattern's groups. */
+/* As regexec(). `count` is at most one more than the pattern's groups, and 0 without
+ * PATTERN_CAPTURES. */
 bool pattern_capture(const pattern *compiled, const char *subject, size_t count,
                      regmatch_t *groups);
 

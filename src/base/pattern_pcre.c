@@ -120,13 +120,14 @@ static bool needs_search(const pattern_node *branch)
     return first->kind != NODE_ANCHOR || first->value != '^';
 }
 
-char *pattern_to_pcre(const pattern_tree *tree, bool captures)
+char *pattern_to_pcre(const pattern_tree *tree, bool captures, size_t match_limit)
 {
     char *text = NULL;
     size_t size;
     FILE *to = open_memstream(&text, &size);
     if (!to)
         return NULL;
+    fprintf(to, "(*LIMIT_MATCH=%zu)", match_limit);
     if (needs_search(tree->nodes->child))
         fputs(".*?", to);
     write_node(to, tree->nodes, captures);

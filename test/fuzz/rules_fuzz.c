@@ -4,7 +4,6 @@
 
 #include "base/alloc.h"
 #include "base/io.h"
-#include "base/pattern_pcre.h"
 #include "relay/rules/check.h"
 #include "relay/rules/plan.h"
 #include "relay/rules/record.h"
@@ -46,8 +45,7 @@ static void try_rules(rule_table *table, const pq_product *product, bool ldm_wor
     rule *const *matches;
     for (size_t i = 0, count = table_match(table, &product->info, &matches); i < count; i++) {
         const char *arguments = matches[i]->arguments;
-        if (!matches[i]->otherwise && !matches[i]->trimmed &&
-            pattern_captures_alike(matches[i]->tree))
+        if (!matches[i]->otherwise && !matches[i]->trimmed && matches[i]->group_count)
             compare_with_regexec(matches[i], product->info.id);
         plan_match(&made, matches[i], &product->info, ldm_words);
         if (made.path && !made.refusal && !strchr(arguments, '.'))

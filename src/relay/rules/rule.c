@@ -174,7 +174,5 @@ void rule_free(rule *entry)
 
 bool rule_matches(rule *entry, const char *id)
 {
-    return entry->group_count
-               ? pattern_capture(entry->compiled, id, entry->group_count, entry->groups)
-               : pattern_matches(entry->compiled, id);
+    return pattern_capture(entry->compiled, id, entry->group_count, entry->groups);
 }

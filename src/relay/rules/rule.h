@@ -31,7 +31,7 @@ typedef struct rule {
     const char *pattern, *arguments; /* as written */
     bool trimmed;                    /* a leading ".*" was dropped, as LDM drops it */
     bool otherwise;                  /* the pattern is ^_ELSE_$ */
-    pattern_tree *tree;
+    pattern_tree *tree;              /* until the rule is in its table, and reviewed */
     struct pattern *compiled;
     /* What the last id matched, as far as the arguments use it. */
     regmatch_t *groups;

@@ -46,10 +46,13 @@ static void end_entry(loader *load)
                     RULE_TEXT_MAX);
     } else if (load->size) {
         rule *entry = rule_parse(load->text, load->table->path, load->line, load->found);
-        if (entry)
+        if (entry) {
             append(load->table, entry);
-        if (entry && load->review)
-            load->review(load->context, entry, load->found);
+            if (load->review)
+                load->review(load->context, entry, load->found);
+            free(entry->tree);
+            entry->tree = NULL;
+        }
     }
     load->size = 0;
 }
