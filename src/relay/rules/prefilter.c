@@ -12,20 +12,24 @@ typedef struct numbers {
     size_t count, capacity;
 } numbers;
 
-/* Node 0 is the root, so 0 also stands for "none". */
+/* Node 0 is the root, so 0 also stands for "none". Only a literal's last node has content. */
 typedef struct node {
-    uint32_t child, sibling;
-    uint32_t uses; /* clauses that name the literal ending here */
-    uint8_t byte;
-    uint64_t bytes_below; /* a bit for each child's byte, modulo 64: most steps lead nowhere */
-    uint64_t seen;        /* the last run that met it */
-    numbers wakes;        /* patterns */
+    uint32_t uses; /* clauses that name the literal */
+    uint64_t seen; /* the last run that met it */
+    numbers wakes; /* patterns */
 } node;
+
+/* Edges are in a hash table of their own, which is small enough to stay in the cache. */
+typedef struct edge {
+    uint32_t from, to;
+    uint8_t byte;
+    bool ends, goes_on; /* a literal, at `to` */
+} edge;
 
 struct prefilter {
     node *nodes;
-    size_t node_count, node_capacity;
-    uint32_t roots[256];
+    edge roots[256], *edges; /* at most half full */
+    size_t node_count, edge_capacity;
     numbers needs;  /* for each pattern its clauses, then 0; a clause is its nodes, then 0 */
     numbers starts; /* where each pattern's needs begin */
     numbers candidates;
@@ -48,41 +52,45 @@ static void set_bit(uint64_t *bits, size_t number)
     bits[number / 64] |= UINT64_C(1) << number % 64;
 }
 
-static uint32_t new_node(prefilter *filter, uint8_t byte)
-{
-    if (filter->node_count == filter->node_capacity) {
-        filter->node_capacity = 2 * filter->node_capacity + 64;
-        filter->nodes = must_resize(filter->nodes, filter->node_capacity, sizeof(node));
-    }
-    filter->nodes[filter->node_count] = (node){.byte = byte};
-    return (uint32_t)filter->node_count++;
-}
-
-static uint32_t step(const prefilter *filter, uint32_t from, uint8_t byte)
+/* Where the edge is, or belongs. */
+static edge *find_edge(prefilter *filter, uint32_t from, uint8_t byte)
 {
     if (from == 0)
-        return filter->roots[byte];
-    if (!(filter->nodes[from].bytes_below >> byte % 64 & 1))
-        return 0;
-    uint32_t to = filter->nodes[from].child;
-    while (to && filter->nodes[to].byte != byte)
-        to = filter->nodes[to].sibling;
-    return to;
+        return &filter->roots[byte];
+    for (size_t at = ((uint64_t)from << 8 | byte) * UINT64_C(0x9e3779b97f4a7c15) >> 32;; at++) {
+        edge *one = &filter->edges[at & (filter->edge_capacity - 1)];
+        if (!one->to || (one->from == from && one->byte == byte))
+            return one;
+    }
+}
+
+static void grow(prefilter *filter)
+{
+    edge *old = filter->edges;
+    size_t count = filter->edge_capacity;
+    filter->edge_capacity = MAX(2 * count, 4);
+    filter->edges = must_alloc(filter->edge_capacity, sizeof(edge));
+    filter->nodes = must_resize(filter->nodes, filter->edge_capacity / 2, sizeof(node));
+    for (size_t i = 0; i < count; i++)
+        if (old[i].to)
+            *find_edge(filter, old[i].from, old[i].byte) = old[i];
+    free(old);
 }
 
 static uint32_t insert(prefilter *filter, const literal *text)
 {
     uint32_t at = 0;
     for (unsigned i = 0; i < text->size; i++) {
-        uint32_t next = step(filter, at, text->bytes[i]);
-        if (!next) {
-            next = new_node(filter, text->bytes[i]);
-            uint32_t *link = at ? &filter->nodes[at].child : &filter->roots[text->bytes[i]];
-            filter->nodes[next].sibling = *link;
-            *link = next;
-            filter->nodes[at].bytes_below |= UINT64_C(1) << text->bytes[i] % 64;
+        if (filter->node_count == filter->edge_capacity / 2)
+            grow(filter);
+        edge *next = find_edge(filter, at, text->bytes[i]);
+        if (!next->to) {
+            *next =
+                (edge){.from = at, .to = (uint32_t)filter->node_count++, .byte = text->bytes[i]};
+            filter->nodes[next->to] = (node){0};
         }
-        at = next;
+        *(i + 1 == text->size ? &next->ends : &next->goes_on) = true;
+        at = next->to;
     }
     return at;
 }
@@ -90,7 +98,8 @@ static uint32_t insert(prefilter *filter, const literal *text)
 prefilter *prefilter_new(void)
 {
     prefilter *filter = must_alloc(1, sizeof *filter);
-    new_node(filter, 0);
+    grow(filter);
+    filter->nodes[filter->node_count++] = (node){0};
     return filter;
 }
 
@@ -143,15 +152,17 @@ void prefilter_seal(prefilter *filter)
     }
 }
 
-static void walk(prefilter *filter, uint32_t at, const uint8_t *rest)
+static void walk(prefilter *filter, const edge *at, const uint8_t *rest)
 {
-    while (at) {
-        node *here = &filter->nodes[at];
-        if (here->seen != filter->run)
+    for (;; at = find_edge(filter, at->to, *rest++)) {
+        node *here = &filter->nodes[at->to];
+        if (at->ends && here->seen != filter->run) {
             for (size_t i = 0; i < here->wakes.count; i++)
                 set_bit(filter->woken, here->wakes.items[i]);
-        here->seen = filter->run;
-        at = *rest ? step(filter, at, *rest++) : 0;
+            here->seen = filter->run;
+        }
+        if (!at->goes_on || !*rest)
+            return;
     }
 }
 
@@ -171,9 +182,9 @@ size_t prefilter_run(prefilter *filter, const char *id, const uint32_t **candida
 {
     filter->run++;
     memcpy(filter->woken, filter->always, filter->words * sizeof(uint64_t));
-    walk(filter, filter->roots[LITERAL_START], (const uint8_t *)id);
+    walk(filter, &filter->roots[LITERAL_START], (const uint8_t *)id);
     for (const uint8_t *at = (const uint8_t *)id; *at; at++)
-        walk(filter, filter->roots[*at], at + 1);
+        walk(filter, &filter->roots[*at], at + 1);
 
     filter->candidates.count = 0;
     for (size_t word = 0; word < filter->words; word++) {
@@ -192,6 +203,7 @@ void prefilter_free(prefilter *filter)
     for (size_t i = 0; i < filter->node_count; i++)
         free(filter->nodes[i].wakes.items);
     free(filter->nodes);
+    free(filter->edges);
     free(filter->needs.items);
     free(filter->starts.items);
     free(filter->candidates.items);
