@@ -1,6 +1,7 @@
 #include "cli/paths.h"
 
 #include "base/alloc.h"
+#include "relay/watch/stamp.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,15 +10,19 @@
 #include <string.h>
 #include <unistd.h>
 
-static int by_name(const FTSENT **a, const FTSENT **b)
+/* So that a file that says "done" comes last. */
+static int in_order(const FTSENT **a, const FTSENT **b)
 {
-    return strcmp((*a)->fts_name, (*b)->fts_name);
+    bool a_is_file = (*a)->fts_info == FTS_F, b_is_file = (*b)->fts_info == FTS_F;
+    if (a_is_file && b_is_file)
+        return ages_compare(age_of((*a)->fts_statp), age_of((*b)->fts_statp));
+    return a_is_file != b_is_file ? a_is_file - b_is_file : strcmp((*a)->fts_name, (*b)->fts_name);
 }
 
 static FTS *start_walk(const char *path)
 {
     return fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR,
-                    by_name);
+                    in_order);
 }
 
 static bool report(const path_visitor *visitor, const char *path, const char *cause)
@@ -50,6 +55,19 @@ static privacy privacy_inside(const FTSENT *folder)
                              : privacy_of_top((privacy){0}, mode);
 }
 
+/* fstat(), once any further change would show in the file's times. */
+static bool stat_when_telling(int fd, struct stat *status)
+{
+    if (fstat(fd, status) != 0)
+        return false;
+    stamp seen = stamp_of(status);
+    int64_t grain = stamp_grain(&seen), age = clock_wall() - seen.ctime / 1000;
+    if (age < 0 || age >= grain)
+        return true;
+    usleep((useconds_t)(grain - age));
+    return fstat(fd, status) == 0;
+}
+
 static bool visit_file(const FTSENT *entry, size_t root_length, const path_visitor *visitor)
 {
     const char *path = entry->fts_path, *id = path;
@@ -59,7 +77,7 @@ static bool visit_file(const FTSENT *entry, size_t root_length, const path_visit
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | (entry->fts_level ? O_NOFOLLOW : 0));
     struct stat status;
     bool go_on;
-    if (fd < 0 || fstat(fd, &status) != 0) {
+    if (fd < 0 || !stat_when_telling(fd, &status)) {
         go_on = report(visitor, path, strerror(errno));
     } else if (!S_ISREG(status.st_mode)) {
         go_on = report(visitor, path, "not a regular file");

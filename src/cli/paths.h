@@ -16,8 +16,9 @@ typedef struct path_visitor {
     void *context;
 } path_visitor;
 
-/* A file's id is `path`; below a folder, in name order, it is the path within it. A link is
- * followed only if it is `path` itself. False if the visitor stopped the walk. */
+/* A file's id is `path`; below a folder, it is the path within it. A folder's own files come
+ * oldest first, after all that are below it. A link is followed only if it is `path` itself. False
+ * if the visitor stopped the walk. */
 bool paths_walk(const char *path, const path_visitor *visitor);
 
 /* The bytes in all that paths_walk() would visit, for a progress bar. */

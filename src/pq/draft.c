@@ -236,14 +236,30 @@ pq_status pq_write(pq_draft *draft, const void *bytes, size_t size, pq_error *er
     return PQ_OK;
 }
 
+/* GPFS, ZFS and some FUSE file systems cannot be the source of sendfile(). */
+static ssize_t copy_by_reading(const pq_draft *draft, int fd, off_t *from, off_t end)
+{
+    uint8_t bytes[64 * KIB];
+    ssize_t count = pread(fd, bytes, MIN(sizeof bytes, (size_t)(end - *from)), *from);
+    if (count <= 0)
+        return count;
+    if (record_fill(draft->queue, &draft->reserved, (uint64_t)*from, bytes, (size_t)count, NULL) !=
+        PQ_OK)
+        return -1;
+    *from += count;
+    return count;
+}
+
 ssize_t pq_draft_copy(const pq_draft *draft, int fd, uint64_t at, size_t size)
 {
     const pq *queue = draft->queue;
     off_t from = (off_t)at, end = (off_t)MIN(at + size, draft->info.size);
     if (lseek(queue->fd, record_content(queue, &draft->reserved) - queue->map + from, SEEK_SET) < 0)
         return -1;
+    while (from < end && sendfile(queue->fd, fd, &from, (size_t)(end - from)) > 0)
+        continue;
     for (ssize_t count = 1; count && from < end;)
-        if ((count = sendfile(queue->fd, fd, &from, (size_t)(end - from))) < 0 && errno != EINTR)
+        if ((count = copy_by_reading(draft, fd, &from, end)) < 0 && errno != EINTR)
             return -1;
     return from - (off_t)at;
 }

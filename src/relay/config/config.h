@@ -77,11 +77,11 @@ typedef struct config_link {
 typedef struct config_watch {
     char *directory;
     char *match, *ignore; /* NULL: the default */
-    int64_t settle;
+    int64_t settle, quiet;
     int64_t rescan;       /* 0: as the file system needs */
     int64_t remove_after; /* -1: never */
     uint8_t digest_kind, signing;
-    bool unheld;
+    bool unheld, prune;
 } config_watch;
 
 typedef struct config_store {

@@ -217,6 +217,8 @@ static void check_watch_is_held(const config *settings, const config_line *line,
         fitting |= fits;
         proving |= fits && other->kind != CONFIG_RULES; /* which may match no rule, or fail */
     }
+    if (line->watch.prune && line->watch.remove_after < 0)
+        ERROR(line, "prune=yes removes the folders that remove= has emptied: add remove=");
     if (!proving && line->watch.remove_after >= 0)
         ERROR(line,
               "remove= needs a hold on %s, as proof of delivery: add hold-for=NAME to an ALLOW "

@@ -195,6 +195,13 @@ void board_clear_error(board_row *row)
         put_error(row, "", 0);
 }
 
+void board_set_awaited(board_row *row, const char *text)
+{
+    row->edits |= 1;
+    text_copy(row->awaited, sizeof row->awaited, text);
+    row->edits++;
+}
+
 static unsigned free_note(board_file *file)
 {
     bool taken[BOARD_NOTES + 1] = {false};
@@ -270,6 +277,7 @@ static void read_row(const board_row *row, int64_t now, board_entry *entry)
     entry->wire_bytes_per_second = rate_since(mark, mark->wire_bytes, entry->wire_bytes, now);
     entry->error_time = row->error_time;
     read_text(row, entry->name, row->name, sizeof entry->name);
+    read_text(row, entry->awaited, row->awaited, sizeof entry->awaited);
     read_text(row, entry->peer, row->peer, sizeof entry->peer);
     read_text(row, entry->last_error, row->last_error, sizeof entry->last_error);
 }

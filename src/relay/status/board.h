@@ -23,6 +23,8 @@
     X(restarts, COUNTER, "Times that the worker was started again")                                \
     X(turned_away, COUNTER, "Connections and sessions refused at a limit")                         \
     X(rejected, GAUGE, "Files under the archive's .rejected folder")                               \
+    X(files_refused, GAUGE, "Watched files that cannot go until a person acts")                    \
+    X(files_overdue, GAUGE, "Watched files that are open but idle, or never come to rest")         \
     X(backlog, GAUGE, "Products or files waiting for the worker")
 
 #define BOARD_LINK_COUNTS(X)                                                                       \
@@ -37,6 +39,7 @@
     BOARD_LINK_COUNTS(X)                                                                           \
     X(lag_us, GAUGE, "Age of the oldest product that the link has yet to pass")                    \
     X(turned_away_at, GAUGE, "When the last was refused; last_error names the limit")              \
+    X(busy_since, GAUGE, "When a watcher last got on, by clock_steady(); 0 while it is idle")      \
     X(rtt_us, GAUGE, "Round-trip time")
 
 typedef enum board_kind { BOARD_WORKER = 1, BOARD_LINK_IN, BOARD_LINK_OUT } board_kind;
@@ -75,6 +78,7 @@ typedef struct board_row {
     _Atomic unsigned note; /* from 1 */
     board_mark marks[2];
     char name[BOARD_NAME_SIZE], peer[BOARD_PEER_SIZE], last_error[BOARD_ERROR_SIZE];
+    char awaited[BOARD_ERROR_SIZE];
 } board_row;
 
 /* For the supervisor, before it forks. PQ_BUSY: a relay is running on this queue. It first waits
@@ -112,6 +116,9 @@ void board_set_state(board_row *row, board_state state);
 void board_set_error(board_row *row, const char *format, ...) PRINTF_LIKE(2, 3);
 void board_clear_error(board_row *row);
 
+/* Names the unfinished file that a watcher has waited for longest; "" if there is none. */
+void board_set_awaited(board_row *row, const char *text);
+
 /* Publishes a longer text with a worker's row: a PROBE's last result. False if there is no room. */
 bool board_set_note(board *table, board_row *row, const char *text);
 
@@ -136,6 +143,7 @@ typedef struct board_entry {
     int64_t state_since, error_time;
     double products_per_second, bytes_per_second, wire_bytes_per_second; /* lately */
     char name[BOARD_NAME_SIZE], peer[BOARD_PEER_SIZE], last_error[BOARD_ERROR_SIZE];
+    char awaited[BOARD_ERROR_SIZE];
 } board_entry;
 
 /* The caller frees the entries. */

@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "relay/status/hold_problems.h"
 #include "relay/status/json.h"
+#include "relay/status/watch_problems.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -95,6 +96,7 @@ static void check_worker(verdicts *found, const board_entry *worker)
                must_copy("the log has their ids; move them where they belong, or delete them"),
                "%s has %s file%s under .rejected, whose ids could not be paths", name,
                show_count(worker->rejected).text, worker->rejected == 1 ? "" : "s");
+    check_watched_files(found, worker);
     const board_entry *link = snapshot_link_of(found->look, worker);
     bool told = link && !strcmp(link->last_error, worker->last_error);
     bool recent = worker->last_error[0] && found->look->now - worker->error_time < RECENT_ERROR;
@@ -115,7 +117,7 @@ static void check_worker(verdicts *found, const board_entry *worker)
         report(found, FAULT, "connection_limit", name,
                remedy_of(worker->last_error, "see the log for more"), "%s: %s", name,
                cause_of(worker->last_error).text);
-    else if (recent && !told)
+    else if (recent && !told && !worker->files_refused)
         report(found, WARNING, "worker_error", name,
                remedy_of(worker->last_error, "see the log for more"), "%s, %s ago: %s", name,
                since(found, worker->error_time).text, cause_of(worker->last_error).text);

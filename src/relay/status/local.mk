@@ -21,3 +21,4 @@ CLEANFILES += $(PAGE:=.inc)
 
 %D%/page/%.inc: %D%/page/%
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g' >$@
+librelay_a_SOURCES += %D%/watch_problems.c %D%/watch_problems.h

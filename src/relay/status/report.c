@@ -62,6 +62,7 @@ static json_t *json_of_worker(const board_entry *entry)
     json_t *object = json_of_entry(entry);
     BOARD_WORKER_COUNTS(PUT_COUNT)
     put(object, "pid", json_integer(entry->alive ? entry->pid : 0));
+    put(object, "waiting_for", *entry->awaited ? json_of_text(entry->awaited) : json_null());
     put(object, "failing", json_boolean(entry->failing));
     return object;
 }

@@ -61,6 +61,7 @@ pq_status copy_file(worker *self, int fd, pq_draft *draft, uint64_t size)
             status = PQ_INTERRUPTED;
         else
             pq_draft_accept(draft, MIN(size - done, SLICE));
+        self->row->busy_since = (uint64_t)clock_steady();
     }
     job.abandoned = true;
     if (threaded)

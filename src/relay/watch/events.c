@@ -124,6 +124,8 @@ static void dispatch(events *tree, const struct inotify_event *event, event_hand
         free(path);
     } else if (one && !*one->path && event->mask & (IN_IGNORED | IN_MOVE_SELF)) {
         handle(context, EVENT_TOP_GONE, "");
+    } else if (one && event->mask & IN_UNMOUNT) {
+        handle(context, EVENT_UNMOUNT, one->path);
     }
     if (one && event->mask & IN_IGNORED) {
         tdelete(one, &tree->watches, by_number);

@@ -11,6 +11,7 @@ typedef enum event_kind {
     EVENT_GONE,
     EVENT_FOLDER,   /* created or moved in; it is not watched yet */
     EVENT_OVERFLOW, /* events were lost */
+    EVENT_UNMOUNT,  /* a disk below the top has gone */
     EVENT_TOP_GONE, /* the top folder was deleted, moved or unmounted */
 } event_kind;
 

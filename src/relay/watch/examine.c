@@ -1,16 +1,16 @@
 #include "relay/watch/examine.h"
 
+#include "base/alloc.h"
 #include "base/bytes.h"
-#include "base/checksum.h"
 #include "base/description.h"
-#include "base/io.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "pq/inspect.h"
-#include "relay/beneath.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 /* Where the kernel will not say who writes a file, a change by path (truncate, utimes) looks like
@@ -25,15 +25,19 @@ static examine_verdict drop(source *from, pending_file *file)
 
 static examine_verdict fail(source *from, pending_file *file, int cause)
 {
-    if (source_is_missing(cause))
+    if (source_is_missing(cause) || filter_excuses(&from->paths, file->path))
         return drop(from, file);
-    source_fault(from, file->path, PENDING_FAULTY, cause, strerror(cause));
+    if (cause == EWOULDBLOCK) /* a file server has it leased to a client */
+        pending_move(&from->waiting, file, PENDING_SETTLING);
+    else
+        source_fault(from, file->path, PENDING_FAULTY, cause, strerror(cause));
     return EXAMINE_LATER;
 }
 
 static examine_verdict refuse(source *from, pending_file *file, int cause, const char *reason)
 {
-    source_fault(from, file->path, cause == EFBIG ? PENDING_FAULTY : PENDING_UNFIT, cause, reason);
+    bool is_data = cause == EFBIG || cause == ENAMETOOLONG;
+    source_fault(from, file->path, is_data ? PENDING_FAULTY : PENDING_UNFIT, cause, reason);
     return EXAMINE_LATER;
 }
 
@@ -52,53 +56,74 @@ static examine_verdict examine_folder(source *from, pending_file *file)
 {
     if (!file->reported)
         return drop(from, file);
-    int fd = beneath_open(from->options->directory, file->path, strlen(file->path), NULL, NULL);
-    if (fd < 0)
-        return fail(from, file, errno);
-    close(fd);
-    return EXAMINE_FOLDER;
+    char *inside = must_format("%s%s", file->path, *file->path ? "/" : "");
+    int folder = source_folder(from, inside), cause = errno;
+    free(inside);
+    if (folder >= 0 && faccessat(folder, ".", X_OK, AT_EACCESS) == 0)
+        return EXAMINE_FOLDER;
+    return fail(from, file, folder < 0 ? cause : errno);
+}
+
+/* For how long the file has been as it is. Another host's clock says nothing of that. */
+static int64_t time_at_rest(source *from, const candidate *ready, const stamp *now)
+{
+    pending_file *file = ready->file;
+    int64_t time = clock_steady();
+    bool changed = file->unchanged && !stamps_equal(&file->seen, now);
+    if (changed)
+        pending_renew(&from->waiting, file, age_of(&ready->status).written / 1000);
+    if (changed || !file->unchanged)
+        file->unchanged = time;
+    file->seen = *now;
+    if (source_is_remote(from, ready->fd, &ready->status))
+        return time - file->unchanged;
+    return MAX(time - file->unchanged, clock_wall() - now->ctime / 1000);
 }
 
 /* The line in which the file has to wait, or PENDING_LINES. */
-static pending_line wait_for(const source *from, pending_file *file, const stamp *now, int fd)
+static pending_line wait_for(source *from, const candidate *ready, const stamp *now)
 {
-    int64_t time = clock_steady();
-    if (!file->unchanged || !stamps_equal(&file->seen, now))
-        file->unchanged = time;
-    file->seen = *now;
-    int64_t still = time - file->unchanged;
-    if (!from->remote)
-        still = MAX(still, clock_wall() - now->ctime / 1000);
-
-    source_writers writers = source_writers_of(from, fd);
+    pending_file *file = ready->file;
+    int64_t still = time_at_rest(from, ready, now);
+    source_writers writers = source_writers_of(from, ready->fd, &ready->status);
     if (writers == WRITERS_SOME ||
         (writers == WRITERS_UNKNOWN && file->line == PENDING_WRITING && still < CLOSE_PATIENCE))
         return PENDING_WRITING;
-    bool closed = file->line == PENDING_CLOSED || (file->line == PENDING_NEW && !writers);
-    if (closed)
-        return still < PENDING_QUIET ? PENDING_CLOSED : PENDING_LINES;
-    return still < from->waiting.delays[PENDING_SETTLING] ? PENDING_SETTLING : PENDING_LINES;
+    file->closed |= file->line == PENDING_NEW && writers == WRITERS_NONE;
+    if (still < from->waiting.delays[file->closed ? PENDING_CLOSED : PENDING_SETTLING])
+        return file->closed ? PENDING_CLOSED : PENDING_SETTLING;
+    if (still < MAX(from->options->quiet, stamp_grain(now)))
+        return PENDING_QUIETING;
+    return pending_first_around(&from->waiting, file) == file ? PENDING_LINES : PENDING_BEHIND;
 }
 
-static bool has_checksum(int fd, uint64_t expected)
+static bool was_made_after(int fd, int64_t time)
 {
-    char bytes[64 * KIB];
-    checksum *sum = checksum_new();
-    ssize_t size = -1;
-    while (sum && (size = read_full(fd, bytes, sizeof bytes)) > 0)
-        checksum_add(sum, bytes, (size_t)size);
-    bool same = size == 0 && checksum_value(sum) == expected;
-    checksum_free(sum);
-    lseek(fd, 0, SEEK_SET);
-    return same;
+    struct statx status;
+    return statx(fd, "", AT_EMPTY_PATH, STATX_BTIME, &status) == 0 &&
+           status.stx_mask & STATX_BTIME &&
+           nanoseconds((struct timespec){status.stx_btime.tv_sec, status.stx_btime.tv_nsec}) > time;
+}
+
+/* Whether only its ctime is new. A file that from=now skipped was never read, so there it takes an
+ * event, or a new file in its place, to show a rewrite that kept both size and mtime. */
+static bool has_same_content(source *from, const candidate *ready, const ledger_row *row)
+{
+    stamp now = stamp_of(&ready->status);
+    if (!row->state || !ledger_row_covers(row, &row->seen))
+        return false;
+    if (row->version)
+        return stamps_alike(&row->seen, &now) &&
+               source_has_checksum(from, ready->fd, row->checksum);
+    return row->seen.size == now.size && row->seen.mtime == now.mtime && !ready->file->written &&
+           !was_made_after(ready->fd, row->seen.ctime);
 }
 
 /* `row` is what the ledger has, or has no state. False if the file turns out to have been sent. */
 static bool note_intent(source *from, candidate *ready, ledger_row *row)
 {
     stamp now = stamp_of(&ready->status);
-    if (row->state && row->checksum && stamps_alike(&row->seen, &now) &&
-        ledger_row_covers(row, &row->seen) && has_checksum(ready->fd, row->checksum)) {
+    if (has_same_content(from, ready, row)) {
         row->seen = now;
         ledger_put(from->book, row);
         return false;
@@ -119,7 +144,7 @@ static examine_verdict examine_open(source *from, candidate *ready, ledger_row *
 {
     pending_file *file = ready->file;
     stamp now = stamp_of(&ready->status);
-    pending_line line = wait_for(from, file, &now, ready->fd);
+    pending_line line = wait_for(from, ready, &now);
     if (line != PENDING_LINES) {
         pending_move(&from->waiting, file, line);
         return EXAMINE_LATER;
@@ -133,14 +158,17 @@ static examine_verdict examine_open(source *from, candidate *ready, ledger_row *
 examine_verdict examine(source *from, pending_file *file, candidate *ready)
 {
     *ready = (candidate){.file = file};
-    if (strlen(file->path) > PQ_ID_MAX)
-        return refuse(from, file, ENAMETOOLONG, "its path is longer than an id can be");
+    file->looked_at = true;
     if (!source_stat(from, file->path, &ready->status))
         return fail(from, file, errno);
-    if (S_ISDIR(ready->status.st_mode))
-        return examine_folder(from, file);
-    if (!filter_takes(&from->paths, file->path))
+    bool is_folder = S_ISDIR(ready->status.st_mode);
+    if (!is_folder && !filter_takes(&from->paths, file->path))
         return drop(from, file);
+    if (strlen(file->path) + is_folder > PQ_ID_MAX)
+        return refuse(from, file, ENAMETOOLONG,
+                      "its path is longer than an id can be; give it a shorter one");
+    if (is_folder)
+        return examine_folder(from, file);
     if (S_ISLNK(ready->status.st_mode))
         return refuse(from, file, ELOOP, "it is a symbolic link, and links are not followed");
     if (!S_ISREG(ready->status.st_mode))

@@ -12,13 +12,14 @@ typedef enum examine_verdict {
 
 /* A file that is ready. The ledger has the intent to insert it, not yet committed. */
 typedef struct candidate {
-    pending_file *file;
-    int fd; /* the caller closes it */
+    pending_file *file; /* NULL once it has gone in */
+    int fd;             /* the caller closes it */
     struct stat status;
     file_attributes attributes;
     int64_t version;
 } candidate;
 
+/* A file that is ready but has to let others go first waits in PENDING_BEHIND. */
 examine_verdict examine(source *from, pending_file *file, candidate *ready);
 
 /* Whether it is as it was when it was examined. Ask once it has been read. */

@@ -1,7 +1,20 @@
 #include "relay/watch/filter.h"
 
+#include "base/alloc.h"
+#include "base/bytes.h"
 #include "relay/beneath.h"
 #include "relay/store/layout.h"
+
+#include <stdlib.h>
+
+/* Under which programs write a file, to rename it once it is whole. */
+static const char *const temporary_endings[] = {
+    ".tmp",        ".temp",       ".part",     ".partial",          ".filepart",
+    ".crdownload", ".opdownload", ".download", ".uploading",        ".!qB",
+    ".!ut",        ".aria2",      "_.gstmp",   ".lftp-pget-status", "._COPYING_"};
+
+/* Ours; and those under which NFS and FUSE keep a deleted file while it is open. */
+static const char *const hidden_starts[] = {LAYOUT_TEMPORARY, ".nfs0", ".fuse_hidden"};
 
 pq_status filter_compile(const config_watch *options, filter *made, pq_error *error)
 {
@@ -18,10 +31,15 @@ void filter_free(filter *paths)
     pattern_free(paths->ignore);
 }
 
-static bool ends_with(const char *text, const char *ending)
+static bool is_temporary(const char *file)
 {
-    size_t length = strlen(text), part = strlen(ending);
-    return length >= part && strcmp(text + length - part, ending) == 0;
+    size_t length = strlen(file);
+    for (size_t i = 0; i < COUNT_OF(temporary_endings); i++) {
+        size_t part = strlen(temporary_endings[i]);
+        if (length >= part && strcasecmp(file + length - part, temporary_endings[i]) == 0)
+            return true;
+    }
+    return false;
 }
 
 bool filter_enters(const filter *paths, const char *folder)
@@ -29,14 +47,28 @@ bool filter_enters(const filter *paths, const char *folder)
     return paths->ignoring != IGNORE_USUAL || (*folder != '.' && !strstr(folder, "/."));
 }
 
+static bool ignores(const filter *paths, const char *file)
+{
+    const char *name = beneath_name(file);
+    for (size_t i = 0; *name == '.' && i < COUNT_OF(hidden_starts); i++)
+        if (strncmp(name, hidden_starts[i], strlen(hidden_starts[i])) == 0)
+            return true;
+    if (paths->ignoring == IGNORE_USUAL)
+        return !filter_enters(paths, file) || is_temporary(file);
+    return paths->ignoring == IGNORE_MATCHING && pattern_matches(paths->ignore, file);
+}
+
 bool filter_takes(const filter *paths, const char *file)
 {
-    if (strncmp(beneath_name(file), LAYOUT_TEMPORARY, strlen(LAYOUT_TEMPORARY)) == 0)
-        return false;
-    if (paths->ignoring == IGNORE_USUAL &&
-        (!filter_enters(paths, file) || ends_with(file, ".tmp") || ends_with(file, ".part")))
-        return false;
-    if (paths->ignoring == IGNORE_MATCHING && pattern_matches(paths->ignore, file))
-        return false;
-    return pattern_matches(paths->match, file);
+    return !ignores(paths, file) && pattern_matches(paths->match, file);
+}
+
+/* Every ext4 disk has a lost+found that only root can read. */
+bool filter_excuses(const filter *paths, const char *path)
+{
+    char *folder = must_format("%s/", path);
+    bool excused = ignores(paths, path) || ignores(paths, folder) ||
+                   (paths->ignoring == IGNORE_USUAL && !strcmp(beneath_name(path), "lost+found"));
+    free(folder);
+    return *path && excused;
 }

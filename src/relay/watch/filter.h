@@ -14,5 +14,8 @@ void filter_free(filter *paths);
 
 bool filter_takes(const filter *paths, const char *file);
 
+/* Whether it is no fault that this file or folder cannot be read. */
+bool filter_excuses(const filter *paths, const char *path);
+
 /* False if nothing below this folder can be taken. */
 bool filter_enters(const filter *paths, const char *folder);

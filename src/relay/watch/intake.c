@@ -62,8 +62,7 @@ static pq_info describe(const source *from, const candidate *ready)
 }
 
 /* A duplicate proves nothing about this file unless the signature covers both name and content. */
-static void note_result(intake *work, const candidate *ready, bool duplicate, uint64_t seq,
-                        uint64_t sum)
+static void note_result(intake *work, candidate *ready, bool duplicate, uint64_t seq, uint64_t sum)
 {
     source *from = work->from;
     bool stands_for_it = !duplicate || from->options->signing == PQ_SIGN_DEFAULT;
@@ -83,10 +82,11 @@ static void note_result(intake *work, const candidate *ready, bool duplicate, ui
     from->self->row->products += !duplicate;
     from->self->row->bytes += duplicate ? 0 : (uint64_t)row.seen.size;
     pending_drop(&from->waiting, ready->file);
+    ready->file = NULL;
 }
 
 /* Settles one file's outcome. Returns what stops the batch, or PQ_OK. */
-static pq_status conclude(intake *work, const candidate *ready, pq_status status, uint64_t seq,
+static pq_status conclude(intake *work, candidate *ready, pq_status status, uint64_t seq,
                           uint64_t sum, const pq_error *error)
 {
     if (status == PQ_OK || status == PQ_DUPLICATE)
@@ -140,7 +140,7 @@ static void buffer_file(intake *work, candidate *ready)
     work->used += size;
 }
 
-static pq_status insert_large(intake *work, const candidate *ready, pq_error *error)
+static pq_status insert_large(intake *work, candidate *ready, pq_error *error)
 {
     worker *self = work->from->self;
     pq_info info = describe(work->from, ready);
@@ -177,21 +177,41 @@ static pq_status insert_all(intake *work, size_t count, pq_error *error)
     return status == PQ_OK ? insert_buffer(work, error) : status;
 }
 
-static size_t gather(intake *work, pending_file *file, int64_t now)
+/* The file to examine on behalf of this one, which is due: an older one may have to go first. NULL
+ * if there is nothing to be learnt yet. */
+static pending_file *choose(pending *waiting, pending_file *file, int64_t now)
 {
+    pending_file *first = pending_first_around(waiting, file);
+    if (first && (first->due <= now || !first->looked_at || first->line == PENDING_BEHIND))
+        return first;
+    if (file->line != PENDING_BEHIND)
+        return file;
+    pending_move(waiting, file, PENDING_BEHIND);
+    return NULL;
+}
+
+static size_t gather(intake *work, int64_t now)
+{
+    pending *waiting = &work->from->waiting;
+    pending_file *last_taken = NULL; /* of those that the line starts with */
     size_t count = 0;
     uint64_t bytes = 0;
-    for (size_t looked = 0; file && file->due <= now && looked < work->limit && bytes < BATCH_BYTES;
-         looked++) {
-        pending_file *next = TAILQ_NEXT(file, link);
+    for (size_t looked = 0; looked < work->limit && bytes < BATCH_BYTES; looked++) {
+        pending_file *file = last_taken ? last_taken : TAILQ_FIRST(&waiting->lines[work->turn]);
+        for (; file && file->taken; file = TAILQ_NEXT(file, link))
+            last_taken = file;
+        if (!file || file->due > now)
+            break;
+        if (!(file = choose(waiting, file, now)))
+            continue;
         examine_verdict verdict = examine(work->from, file, &work->batch[count]);
         if (verdict == EXAMINE_SEND) {
+            pending_set_taken(waiting, file, true);
             bytes += (uint64_t)work->batch[count++].status.st_size;
         } else if (verdict == EXAMINE_FOLDER) {
             scan_add(work->folders, file->path);
-            pending_drop(&work->from->waiting, file);
+            pending_drop(waiting, file);
         }
-        file = next;
     }
     return count;
 }
@@ -204,12 +224,15 @@ pq_status intake_step(intake *work, uint64_t *newest, pq_error *error)
         work->turn = (work->turn + 1) % PENDING_LINES;
         first = TAILQ_FIRST(&work->from->waiting.lines[work->turn]);
     }
-    size_t count = gather(work, first, now);
+    size_t count = gather(work, now);
     pq_status status = ledger_commit(work->from->book, error);
     if (status == PQ_OK)
         status = insert_all(work, count, error);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         close(work->batch[i].fd);
+        if (work->batch[i].file)
+            pending_set_taken(&work->from->waiting, work->batch[i].file, false);
+    }
     work->limit = status == PQ_BUSY ? 1 : MIN(4 * work->limit, BATCH_FILES);
     *newest = MAX(*newest, work->newest);
     return status == PQ_OK && !count ? PQ_END : status;

@@ -6,6 +6,7 @@
 #include "base/file_system.h"
 #include "base/text.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sqlite3.h>
@@ -13,6 +14,8 @@
 #include <unistd.h>
 
 enum { FORMAT = 1, BUSY_PATIENCE_MS = 60000 };
+#define ROOM_NEEDED (256 * KIB)
+#define MEMORY_MOST (32 * MIB)
 
 static const char schema[] =
     "BEGIN IMMEDIATE;"
@@ -64,6 +67,7 @@ struct ledger {
     char *path;
     sqlite3 *db;
     sqlite3_stmt *statements[QUERY_COUNT], *last;
+    bool in_memory;
     pq_error failure;
 };
 
@@ -112,6 +116,11 @@ static sqlite3_stmt *begin_with(ledger *book, query which, const char *path)
 static bool set_up(ledger *book)
 {
     sqlite3_busy_timeout(book->db, BUSY_PATIENCE_MS);
+    if (book->in_memory) /* an exclusive lock does without the file of shared memory */
+        went_well(book, sqlite3_exec(book->db,
+                                     "PRAGMA locking_mode = EXCLUSIVE; PRAGMA cache_spill = OFF;"
+                                     "PRAGMA temp_store = MEMORY",
+                                     NULL, NULL, NULL));
     sqlite3_stmt *version = NULL;
     bool read =
         went_well(book, sqlite3_prepare_v2(book->db, "PRAGMA user_version", -1, &version, NULL)) &&
@@ -140,14 +149,15 @@ static void create_file(const char *path)
     close(fd);
 }
 
-pq_status ledger_open(const char *path, bool create, ledger **opened, pq_error *error)
+pq_status ledger_open(const char *path, ledger_mode mode, ledger **opened, pq_error *error)
 {
-    if (!create && access(path, F_OK) != 0)
+    if (mode == LEDGER_EXISTING && access(path, F_OK) != 0 && errno == ENOENT)
         return error_set(error, PQ_NOT_FOUND, "there is no ledger %s", path);
-    if (create)
+    if (mode != LEDGER_EXISTING)
         create_file(path);
     ledger *book = must_alloc(1, sizeof *book);
     book->path = must_copy(path);
+    book->in_memory = mode == LEDGER_IN_MEMORY;
     sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0); /* spares each allocation a lock */
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
     if (went_well(book, sqlite3_open_v2(path, &book->db, flags, NULL)) && set_up(book)) {
@@ -172,11 +182,39 @@ void ledger_close(ledger *book)
 
 pq_status ledger_commit(ledger *book, pq_error *error)
 {
-    if (!sqlite3_get_autocommit(book->db))
+    if (!book->in_memory && !sqlite3_get_autocommit(book->db))
         run(book, begin(book, COMMIT));
     if (book->failure.status != PQ_OK && error)
         *error = book->failure;
     return book->failure.status;
+}
+
+pq_status ledger_flush(ledger *book, pq_error *error)
+{
+    book->in_memory = false;
+    return ledger_commit(book, error);
+}
+
+bool ledger_is_at_limit(const ledger *book)
+{
+    int used = 0;
+    if (book->in_memory)
+        sqlite3_db_status(book->db, SQLITE_DBSTATUS_CACHE_USED, &used, &(int){0}, 0);
+    return (uint64_t)used > MEMORY_MOST;
+}
+
+/* Only a trial shows a quota, or blocks that are kept for root. */
+bool ledger_lacks_room(const char *path)
+{
+    char *trial = must_format("%s-trial", path);
+    int fd = open(trial, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, OWN_FILE_MODE), cause = errno;
+    if (fd >= 0) {
+        unlink(trial);
+        cause = posix_fallocate(fd, 0, ROOM_NEEDED);
+        close(fd);
+    }
+    free(trial);
+    return cause == ENOSPC || cause == EDQUOT;
 }
 
 static sqlite3_stmt *begin_fact(ledger *book, query which, const char *name)

@@ -34,12 +34,28 @@ typedef struct ledger ledger;
 /* The caller frees the path. It follows from the line's directory and feed. */
 char *ledger_path(const config *settings, const config_line *line);
 
-/* PQ_NOT_FOUND: there is none, and `create` is false. */
-pq_status ledger_open(const char *path, bool create, ledger **opened, pq_error *error);
+typedef enum ledger_mode {
+    LEDGER_EXISTING, /* PQ_NOT_FOUND if there is none */
+    LEDGER_CREATE,
+    /* For a full disk: changes stay in memory, and other processes wait, until ledger_flush(). A
+     * kill loses them, as a power cut would. */
+    LEDGER_IN_MEMORY,
+} ledger_mode;
+
+pq_status ledger_open(const char *path, ledger_mode mode, ledger **opened, pq_error *error);
 void ledger_close(ledger *book);
 
 /* Any other call begins a transaction, which keeps other processes waiting until this ends it. */
 pq_status ledger_commit(ledger *book, pq_error *error);
+
+/* Commits, even if it is LEDGER_IN_MEMORY. */
+pq_status ledger_flush(ledger *book, pq_error *error);
+
+/* Whether it is LEDGER_IN_MEMORY, and has as much there as it should. */
+bool ledger_is_at_limit(const ledger *book);
+
+/* Whether the disk, or our quota, has too little left for the ledger at this path. */
+bool ledger_lacks_room(const char *path);
 
 /* Makes this the queue that sequence numbers refer to, and takes back to LEDGER_INTENDED whatever
  * it may not have: what was not yet durable, or all that is LEDGER_QUEUED if this is another queue

@@ -1,5 +1,6 @@
 /* Finds the files that may need sending, from events and from scans: one at the start, one after
- * events were lost, and one every so often. It waits for a directory that is not there. */
+ * events were lost or a disk was mounted, and one every so often. It waits for a directory that is
+ * not there. */
 #pragma once
 
 #include "relay/watch/scan.h"
@@ -7,12 +8,14 @@
 typedef struct lookout {
     source *from;
     events *tree; /* NULL while the directory is missing */
-    scan whole, arrivals;
+    scan whole, arrivals, remote;
     struct stat top;
-    int missing; /* the errno last logged for the directory; 0 while it is there */
-    bool stale;  /* the top folder is no longer the one that is watched */
-    bool warned; /* of folders that cannot be watched */
-    int64_t next_look, next_scan;
+    int missing;     /* the errno last logged for the directory; 0 while it is there */
+    bool stale;      /* the top folder is no longer the one that is watched */
+    bool warned;     /* of folders that cannot be watched */
+    uint64_t mounts; /* as mounts_below() last gave them */
+    int64_t lost;    /* when events were first lost since the last whole scan began; else 0 */
+    int64_t next_look, next_scan, next_remote_scan;
 } lookout;
 
 void lookout_init(lookout *eyes, source *from);

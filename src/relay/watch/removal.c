@@ -1,6 +1,8 @@
 #include "relay/watch/removal.h"
 
+#include "base/alloc.h"
 #include "base/bytes.h"
+#include "base/checksum.h"
 #include "base/text.h"
 #include "relay/beneath.h"
 #include "relay/log.h"
@@ -8,72 +10,165 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 enum { STEP = 256 };
 #define RETRY (10 * SECOND)
 #define REMEMBER (7 * DAY)
-#define ASIDE LAYOUT_TEMPORARY "removing"
+#define PAUSE (100 * MILLISECOND) /* after a step that removed nothing */
 
-/* A new file may be renamed into place at any moment, so what is unlinked is first moved aside,
- * and looked at there. False, with errno set; EAGAIN: it was another file. */
-static bool unlink_exactly(int folder, const char *name, const struct stat *expected)
+typedef enum outcome { REMOVED, IN_USE, FAILED, WRITERS_HIDDEN, WRITERS_REMOTE } outcome;
+
+/* A file that is being removed. */
+typedef struct removal {
+    source *from;
+    const char *name;
+    char aside[64];
+    int folder, fd;
+    struct stat status;
+} removal;
+
+/* NFS and FUSE may not know RENAME_NOREPLACE. */
+static void put_back(const removal *file)
 {
-    struct stat moved;
-    if (renameat(folder, name, folder, ASIDE) != 0 ||
-        fstatat(folder, ASIDE, &moved, AT_SYMLINK_NOFOLLOW) != 0)
-        return false;
-    stamp before = stamp_of(expected), after = stamp_of(&moved);
-    if (moved.st_ino == expected->st_ino && stamps_alike(&before, &after))
-        return unlinkat(folder, ASIDE, 0) == 0;
-    if (renameat2(folder, ASIDE, folder, name, RENAME_NOREPLACE) != 0 && errno != EEXIST)
-        renameat(folder, ASIDE, folder, name);
-    errno = EAGAIN;
-    return false;
+    int folder = file->folder;
+    if (renameat2(folder, file->aside, folder, file->name, RENAME_NOREPLACE) != 0 &&
+        errno == EINVAL && faccessat(folder, file->name, F_OK, AT_SYMLINK_NOFOLLOW) != 0)
+        renameat(folder, file->aside, folder, file->name);
 }
 
-static bool remove_file(source *from, const ledger_row *row)
+/* Of other hosts' writers nothing can tell but the operator, with quiet=. */
+static outcome check_writers(removal *file)
 {
-    struct stat status;
-    if (!source_stat(from, row->path, &status))
-        return false;
-    stamp now = stamp_of(&status);
-    bool fit = S_ISREG(status.st_mode) && stamps_equal(&row->seen, &now);
-    int fd = fit ? source_open(from, row->path) : -1;
-    if (fd >= 0) {
-        fit = source_writers_of(from, fd) != WRITERS_SOME;
-        close(fd);
+    source *from = file->from;
+    source_writers writers = source_writers_of(from, file->fd, &file->status);
+    if (writers != WRITERS_UNKNOWN)
+        return writers == WRITERS_NONE ? REMOVED : IN_USE;
+    if (!source_is_remote(from, file->fd, &file->status))
+        return WRITERS_HIDDEN;
+    return from->options->quiet ? REMOVED : WRITERS_REMOTE;
+}
+
+/* Coarse or foreign times do not prove that it is what was sent. If it is not, it goes again. */
+static bool is_as_sent(removal *file, ledger_row *row)
+{
+    source *from = file->from;
+    stamp now = stamp_of(&file->status);
+    bool same = S_ISREG(file->status.st_mode) && stamps_equal(&row->seen, &now);
+    if (same && (stamp_grain(&now) || source_is_remote(from, file->fd, &file->status)) &&
+        !source_has_checksum(from, file->fd, row->checksum)) {
+        row->state = LEDGER_OUTDATED;
+        same = false;
     }
-    errno = EAGAIN;
-    return fit && unlink_exactly(source_folder(from, row->path), beneath_name(row->path), &status);
+    if (!same)
+        pending_add_found(&from->waiting, row->path, PENDING_FOUND, now.mtime / 1000);
+    return same;
+}
+
+/* At any moment a new file may be renamed into place, or this one be opened. So it is first moved
+ * aside, and looked at again there. A full disk may have no room even for the new name. */
+static outcome unlink_exactly(removal *file)
+{
+    const char *name = file->aside;
+    if (renameat(file->folder, file->name, file->folder, name) != 0) {
+        if (errno != ENOSPC && errno != EDQUOT)
+            return FAILED;
+        name = file->name;
+    }
+    struct stat moved = {0};
+    bool found = fstatat(file->folder, name, &moved, AT_SYMLINK_NOFOLLOW) == 0;
+    stamp before = stamp_of(&file->status), after = stamp_of(&moved);
+    bool same = found && moved.st_ino == file->status.st_ino && stamps_alike(&before, &after);
+    outcome result = same ? check_writers(file) : IN_USE;
+    close(file->fd); /* or NFS would keep it under another name */
+    file->fd = -1;
+    if (result == REMOVED && unlinkat(file->folder, name, 0) == 0)
+        return REMOVED;
+    int cause = errno;
+    put_back(file);
+    errno = cause;
+    return result == REMOVED ? FAILED : result;
+}
+
+/* With FAILED, errno is set. */
+static outcome remove_file(source *from, ledger_row *row)
+{
+    removal file = {.from = from, .name = beneath_name(row->path)};
+    if (pending_find(&from->waiting, row->path))
+        return IN_USE;
+    if ((file.folder = source_folder(from, row->path)) < 0)
+        return FAILED;
+    snprintf(file.aside, sizeof file.aside, LAYOUT_TEMPORARY "removing-%" PRIx64,
+             checksum_of(file.name, strlen(file.name)));
+    if ((file.fd = source_open(from, row->path)) < 0 && errno == ENOENT) {
+        put_back(&file); /* a crash may have left it aside */
+        file.fd = source_open(from, row->path);
+    }
+    if (file.fd < 0)
+        return errno == EWOULDBLOCK ? IN_USE : FAILED;
+    outcome result = fstat(file.fd, &file.status) == 0 ? check_writers(&file) : FAILED;
+    if (result == REMOVED)
+        result = is_as_sent(&file, row) ? unlink_exactly(&file) : IN_USE;
+    int cause = errno;
+    if (file.fd >= 0)
+        close(file.fd);
+    errno = cause;
+    return result;
+}
+
+static void remove_empty_folders(source *from, const char *file)
+{
+    char *path = must_copy(file);
+    for (char *slash; (slash = strrchr(path, '/'));) {
+        *slash = '\0';
+        int parent = source_folder(from, path);
+        if (parent < 0 || unlinkat(parent, beneath_name(path), AT_REMOVEDIR) != 0)
+            break;
+    }
+    free(path);
+}
+
+static void complain(source *from, const char *path, outcome result)
+{
+    const char *reason =
+        result == WRITERS_HIDDEN
+            ? "the kernel does not tell whether it is open; give the relay CAP_LEASE, as "
+              "pqrelay.service does, or run it as the file's owner"
+        : result == WRITERS_REMOTE
+            ? "another host may have it open; set quiet= to longer than any writer pauses"
+            : strerror(errno);
+    shown_path file = source_show(from, path);
+    board_set_error(from->self->row, "cannot remove %s: %s", file.text, reason);
+    log_warn("cannot remove %s: %s", file.text, reason);
 }
 
 int64_t removal_step(source *from)
 {
-    int64_t grace = from->options->remove_after, now = clock_wall();
+    int64_t grace = from->options->remove_after, now = clock_wall(), next = now + PAUSE;
     ledger_row row;
     for (int i = 0; i < STEP; i++) {
         if (grace < 0 || !ledger_first_delivered(from->book, &row))
             return INT64_MAX;
         if (now - row.time < grace)
             return now + MIN(grace - (now - row.time), HOUR);
-        if (remove_file(from, &row) || source_is_missing(errno)) {
+        outcome result = remove_file(from, &row);
+        if (result == REMOVED || (result == FAILED && source_is_missing(errno))) {
             log_debug("removed %s", row.path);
             row.state = LEDGER_OUTDATED;
-            row.gone = now;
+            row.gone = next = now;
         } else {
-            if (errno != EAGAIN) {
-                board_set_error(from->self->row, "cannot remove %s/%s: %s",
-                                from->options->directory, row.path, strerror(errno));
-                log_warn("cannot remove %s/%s: %s", from->options->directory, row.path,
-                         strerror(errno));
-            }
+            if (result != IN_USE)
+                complain(from, row.path, result);
             row.time = now - grace + RETRY;
         }
+        if (result == REMOVED && from->options->prune)
+            remove_empty_folders(from, row.path);
         ledger_put(from->book, &row);
     }
-    return now;
+    return next;
 }
 
 int64_t pruning_step(source *from, char place[PQ_ID_MAX + 1])

@@ -4,8 +4,9 @@
 
 #include "relay/watch/source.h"
 
-/* Removes files whose delivery is proven, whose grace period is over, and that are still what the
- * ledger says was sent. Folders stay. */
+/* Removes files whose delivery is proven, whose grace period is over, that are still what the
+ * ledger says was sent, and that nobody can be writing. With prune=, so go the folders that this
+ * empties. */
 int64_t removal_step(source *from);
 
 /* Once a day, forgets files that have been gone for a week. Until then a file that comes back gets

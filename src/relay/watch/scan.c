@@ -1,154 +1,210 @@
 #include "relay/watch/scan.h"
 
 #include "base/alloc.h"
+#include "base/bytes.h"
 #include "base/text.h"
-#include "relay/beneath.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { STEP = 512, LISTING_STEP = 8 * STEP, FOLDER_COST = 8 };
+enum { STEP = 512, FOLDER_COST = 8 };
 
-static void push(scan_names *list, char *name)
+/* A folder to enter, or a file to send. No others are kept, so a folder that has been sent costs no
+ * memory, however large it is. */
+typedef struct entry {
+    char *name;
+    bool is_folder;
+    file_age age;
+} entry;
+
+struct scan_folder {
+    scan_folder *under;  /* in the stack */
+    char *path, *prefix; /* the second ends in a slash, but for the top's */
+    age_node mark;       /* in the pending's `unread`, unless it has no path */
+    bool entered;
+    entry *entries;
+    size_t count, capacity, next;
+};
+
+static void push(scan *walk, const char *path, const scan_folder *parent)
 {
-    if (list->count == list->capacity) {
-        list->capacity = 2 * list->capacity + 64;
-        list->names = (char **)must_resize((void *)list->names, list->capacity, sizeof name);
-    }
-    list->names[list->count++] = name;
+    pending *waiting = &walk->from->waiting;
+    scan_folder *folder = must_alloc(1, sizeof *folder);
+    folder->under = walk->stack;
+    folder->path = must_copy(path);
+    folder->prefix = must_format("%s%s", path, *path ? "/" : "");
+    walk->stack = folder;
+    if (walk->routine)
+        return;
+    folder->mark = pending_now(waiting, folder->prefix);
+    if (parent)
+        folder->mark.time = parent->mark.time;
+    age_tree_add(&waiting->unread, &folder->mark);
 }
 
-static void clear(scan_names *list)
+static void pop(scan *walk)
 {
-    for (size_t i = 0; i < list->count; i++)
-        free(list->names[i]);
-    free((void *)list->names);
-    *list = (scan_names){0};
+    scan_folder *folder = walk->stack;
+    walk->stack = folder->under;
+    if (folder->mark.path)
+        age_tree_remove(&walk->from->waiting.unread, &folder->mark);
+    for (size_t i = folder->next; i < folder->count; i++)
+        free(folder->entries[i].name);
+    free(folder->entries);
+    free(folder->prefix);
+    free(folder->path);
+    free(folder);
 }
 
 void scan_add(scan *walk, const char *folder)
 {
-    push(&walk->folders, must_copy(folder));
+    push(walk, folder, NULL);
 }
 
 bool scan_is_busy(const scan *walk)
 {
-    return walk->folder || walk->folders.count;
+    return walk->stack != NULL;
 }
 
 static void fail(scan *walk, const char *path, int cause)
 {
-    if (!source_is_missing(cause))
+    if (!source_is_missing(cause) && !filter_excuses(&walk->from->paths, path))
         source_fault(walk->from, path, PENDING_FAULTY, cause, strerror(cause));
 }
 
-static void leave_folder(scan *walk)
+static void enter(scan *walk, scan_folder *folder, events *tree)
 {
-    if (walk->listing)
-        closedir(walk->listing);
-    clear(&walk->entries);
-    free(walk->folder);
-    walk->listing = NULL;
-    walk->folder = NULL;
-    walk->next = 0;
-}
-
-static void enter_folder(scan *walk, events *tree)
-{
-    char *folder = walk->folder = walk->folders.names[--walk->folders.count];
-    int fd = beneath_open(walk->from->options->directory, folder, strlen(folder), NULL, NULL);
-    if (fd >= 0 && !events_watch(tree, fd, folder))
+    folder->entered = true;
+    int fd = source_folder(walk->from, folder->prefix);
+    if (fd >= 0 && !events_watch(tree, fd, folder->path))
         walk->unwatched = errno;
-    if (fd >= 0 && (walk->listing = fdopendir(fd)))
+    if (fd >= 0 && (fd = openat(fd, ".", O_RDONLY | O_CLOEXEC)) >= 0 &&
+        (walk->listing = fdopendir(fd))) {
+        walk->listed = folder;
+        source_note_folder(walk->from, fd, folder->path);
         return;
-    fail(walk, folder, errno);
+    }
+    fail(walk, folder->path, errno);
     if (fd >= 0)
         close(fd);
-    leave_folder(walk);
 }
 
-static int by_name(const void *a, const void *b)
+static void skip(scan *walk, const char *path, const stamp *now)
 {
-    return strcmp(*(char *const *)a, *(char *const *)b);
+    /* Once the relay has said that it is ready, any change must show in the stamp. */
+    int64_t early = walk->skip_until + stamp_grain(now) - clock_wall();
+    if (early > 0)
+        usleep((useconds_t)MIN(early, stamp_grain(now)));
+    ledger_row row = {.seen = *now, .state = LEDGER_DONE};
+    text_copy(row.path, sizeof row.path, path);
+    ledger_put(walk->from->book, &row);
 }
 
-static void list_some(scan *walk)
-{
-    for (int i = 0; i < LISTING_STEP; i++) {
-        errno = 0;
-        const struct dirent *entry = readdir(walk->listing);
-        if (entry && strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-            push(&walk->entries, must_copy(entry->d_name));
-        if (entry)
-            continue;
-        if (errno)
-            fail(walk, walk->folder, errno);
-        closedir(walk->listing);
-        walk->listing = NULL;
-        if (walk->entries.count)
-            qsort((void *)walk->entries.names, walk->entries.count, sizeof(char *), by_name);
-        return;
-    }
-}
-
-static void consider_file(scan *walk, const char *path, const struct stat *status)
+static bool is_wanted(scan *walk, const char *path, const struct stat *status)
 {
     source *from = walk->from;
-    if (!filter_takes(&from->paths, path) || pending_find(&from->waiting, path))
-        return;
+    if (S_ISDIR(status->st_mode))
+        return filter_enters(&from->paths, path);
+    if (!filter_takes(&from->paths, path))
+        return false;
+    if (!S_ISREG(status->st_mode) || strlen(path) > PQ_ID_MAX)
+        return true; /* to be reported */
     stamp now = stamp_of(status);
     ledger_row row;
-    bool regular = S_ISREG(status->st_mode), known = regular && ledger_get(from->book, path, &row);
-    if (known && ledger_row_covers(&row, &now))
-        return;
-    if (regular && !known && walk->skip_until && now.ctime / 1000 <= walk->skip_until) {
-        row = (ledger_row){.seen = now, .state = LEDGER_DONE};
-        text_copy(row.path, sizeof row.path, path);
-        ledger_put(from->book, &row);
-    } else {
-        pending_add(&from->waiting, path, walk->line);
-    }
+    if (ledger_get(from->book, path, &row))
+        return !ledger_row_covers(&row, &now);
+    if (!walk->skip_until || now.ctime / 1000 > walk->skip_until ||
+        pending_find(&from->waiting, path))
+        return true;
+    skip(walk, path, &now);
+    return false;
 }
 
 static void consider(scan *walk, const char *name)
 {
-    char *path = must_format("%s%s%s", walk->folder, *walk->folder ? "/" : "", name);
+    scan_folder *folder = walk->listed;
+    char *path = must_format("%s%s", folder->prefix, name);
     struct stat status;
-    if (!source_stat(walk->from, path, &status))
+    if (fstatat(dirfd(walk->listing), name, &status, AT_SYMLINK_NOFOLLOW) != 0) {
         fail(walk, path, errno);
-    else if (strlen(path) > PQ_ID_MAX)
-        pending_add(&walk->from->waiting, path, walk->line); /* to be reported */
-    else if (!S_ISDIR(status.st_mode))
-        consider_file(walk, path, &status);
-    else if (filter_enters(&walk->from->paths, path))
-        push(&walk->below, must_copy(path));
+    } else if (is_wanted(walk, path, &status)) {
+        if (folder->count == folder->capacity) {
+            folder->capacity = 2 * folder->capacity + 4;
+            folder->entries = must_resize(folder->entries, folder->capacity, sizeof(entry));
+        }
+        folder->entries[folder->count++] = (entry){
+            must_copy(name), S_ISDIR(status.st_mode) && strlen(path) < PQ_ID_MAX, age_of(&status)};
+    }
     free(path);
+}
+
+static int in_order(const void *first, const void *second)
+{
+    const entry *a = first, *b = second;
+    if (a->is_folder != b->is_folder)
+        return a->is_folder ? -1 : 1;
+    return a->is_folder ? strcmp(a->name, b->name) : ages_compare(a->age, b->age);
+}
+
+static void end_listing(scan *walk)
+{
+    if (walk->listing)
+        closedir(walk->listing);
+    walk->listing = NULL;
+}
+
+/* d_type is not used: many file systems leave it unknown. */
+static void list_one(scan *walk)
+{
+    scan_folder *folder = walk->listed;
+    errno = 0;
+    const struct dirent *found = readdir(walk->listing);
+    if (found) {
+        if (strcmp(found->d_name, ".") != 0 && strcmp(found->d_name, "..") != 0)
+            consider(walk, found->d_name);
+        return;
+    }
+    if (errno)
+        fail(walk, folder->path, errno);
+    end_listing(walk);
+    if (folder->count)
+        qsort(folder->entries, folder->count, sizeof(entry), in_order);
+}
+
+static void pass_on(scan *walk, scan_folder *folder)
+{
+    entry *next = &folder->entries[folder->next++];
+    char *path = must_format("%s%s", folder->prefix, next->name);
+    if (next->is_folder)
+        push(walk, path, folder);
+    else
+        pending_add_found(&walk->from->waiting, path, walk->line, next->age.written / 1000);
+    free(path);
+    free(next->name);
 }
 
 void scan_step(scan *walk, events *tree)
 {
     for (int work = 0; work < STEP && scan_is_busy(walk); work++) {
-        if (!walk->folder) {
-            enter_folder(walk, tree);
+        scan_folder *folder = walk->stack;
+        if (walk->listing) {
+            list_one(walk);
+        } else if (!folder->entered) {
+            enter(walk, folder, tree);
             work += FOLDER_COST;
-        } else if (walk->listing) {
-            list_some(walk);
-            if (walk->listing)
-                return;
-        } else if (walk->next < walk->entries.count) {
-            consider(walk, walk->entries.names[walk->next++]);
+        } else if (folder->next < folder->count) {
+            pass_on(walk, folder);
         } else {
-            while (walk->below.count)
-                push(&walk->folders, walk->below.names[--walk->below.count]);
-            leave_folder(walk);
+            pop(walk);
         }
     }
 }
 
 void scan_clear(scan *walk)
 {
-    leave_folder(walk);
-    clear(&walk->folders);
-    clear(&walk->below);
+    end_listing(walk);
+    while (walk->stack)
+        pop(walk);
 }

@@ -1,5 +1,6 @@
-/* Reads folders a little at a time, in name order, watching each before it lists it. Files that
- * the ledger does not cover join a line of the pending. */
+/* Reads folders a little at a time, watching each before it lists it. Files that the ledger does
+ * not cover join a line of the pending: a folder's own, oldest first, after all that are below it.
+ */
 #pragma once
 
 #include "relay/watch/events.h"
@@ -7,22 +8,18 @@
 
 #include <dirent.h>
 
-typedef struct scan_names {
-    char **names;
-    size_t count, capacity;
-} scan_names;
+typedef struct scan_folder scan_folder;
 
 typedef struct scan {
     source *from;
     pending_line line;
+    bool routine;       /* it is not expected to find old files, so new ones do not wait for it */
     int64_t skip_until; /* files last changed by this time are noted as done, and not sent */
     int unwatched;      /* the errno with which a folder could not be watched; 0 if all were */
     /* The rest is its own. */
-    scan_names folders;        /* yet to be read; the last is next */
-    char *folder;              /* being read */
-    DIR *listing;              /* NULL once `entries` is complete and sorted */
-    scan_names entries, below; /* its names; and the paths of those that are folders */
-    size_t next;
+    scan_folder *stack;
+    scan_folder *listed; /* the folder that `listing` reads */
+    DIR *listing;
 } scan;
 
 /* Adds a folder ("": the top), with all below it. */

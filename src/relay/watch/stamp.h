@@ -2,6 +2,8 @@
  * they do not survive a remount everywhere. */
 #pragma once
 
+#include "base/clock.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/stat.h>
@@ -32,4 +34,35 @@ static inline bool stamps_alike(const stamp *a, const stamp *b)
 static inline bool stamps_equal(const stamp *a, const stamp *b)
 {
     return stamps_alike(a, b) && a->ctime == b->ctime;
+}
+
+/* For how long after a change another may leave the stamp as it is, where a file system keeps whole
+ * seconds (Lustre, old ext4) or even ones (FAT); else 0. */
+static inline int64_t stamp_grain(const stamp *seen)
+{
+    int64_t second = 1000 * SECOND, tick = 20 * MILLISECOND;
+    return seen->ctime % second ? 0 : (seen->ctime % (2 * second) ? SECOND : 2 * SECOND) + tick;
+}
+
+/* What puts files in the order of their writing. Many can share a tick of the clock, and then most
+ * file systems have given out rising inode numbers. */
+typedef struct file_age {
+    int64_t written, changed; /* in nanoseconds */
+    ino_t inode;
+} file_age;
+
+static inline file_age age_of(const struct stat *status)
+{
+    stamp seen = stamp_of(status);
+    return (file_age){seen.mtime < seen.ctime ? seen.mtime : seen.ctime, seen.ctime,
+                      status->st_ino};
+}
+
+static inline int ages_compare(file_age a, file_age b)
+{
+    if (a.written != b.written)
+        return a.written < b.written ? -1 : 1;
+    if (a.changed != b.changed)
+        return a.changed < b.changed ? -1 : 1;
+    return (a.inode > b.inode) - (a.inode < b.inode);
 }

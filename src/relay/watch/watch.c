@@ -2,7 +2,9 @@
  * a large file. */
 #include "relay/watch/watch.h"
 
+#include "base/alloc.h"
 #include "base/bytes.h"
+#include "base/file_system.h"
 #include "base/units.h"
 #include "pq/bell.h"
 #include "pq/reader.h"
@@ -12,7 +14,10 @@
 #include "relay/watch/intake.h"
 #include "relay/watch/lookout.h"
 #include "relay/watch/removal.h"
+#include "relay/watch/waiting.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -28,6 +33,9 @@ typedef struct watcher {
     source from;
     lookout eyes;
     intake *work;
+    const char *ledger_file;
+    bool disk_full; /* the ledger's, which is then in memory */
+    int64_t next_trial;
     pq_bell *room;
     int sync_fd, ledger_fd;
     /* Sequence numbers of our products: the last given, the last that the running sync covers, and
@@ -35,7 +43,7 @@ typedef struct watcher {
     uint64_t newest, syncing, durable;
     uint64_t ticket; /* what pq_synced() must reach for `syncing`; 0 if none is awaited */
     int64_t full_since, next_try; /* while the queue has no room */
-    int64_t next_delivery, delivery_pause;
+    int64_t next_delivery, delivery_pause, next_publishing;
     int64_t next_removal, next_pruning; /* by clock_wall() */
     char pruned_to[PQ_ID_MAX + 1];
     bool ready, troubled;
@@ -70,23 +78,57 @@ static void take_resends(watcher *job)
     }
 }
 
+/* from=now must not skip the files that wait when a ledger is lost. So an empty file, which is not
+ * named like the ledger, says that the line has begun. */
+static char *began_path(const char *ledger_file)
+{
+    const char *suffix = strrchr(ledger_file, '.');
+    return must_format("%.*s.began%s", (int)(suffix - ledger_file), ledger_file,
+                       strchr(suffix, '-'));
+}
+
+static pq_status remember_start(watcher *job, pq_status opening, pq_error *error)
+{
+    char *path = began_path(job->ledger_file);
+    ledger *book = job->from.book;
+    if (book && !ledger_when(book, LEDGER_BEGAN) && access(path, F_OK) == 0) {
+        log_warn("the ledger is new, but this line has run before (%s says so): every file is "
+                 "sent, despite from=now",
+                 path);
+        ledger_set_when(book, LEDGER_SCANNED, clock_wall());
+    }
+    if (book && !ledger_when(book, LEDGER_BEGAN)) /* committed before the file says so */
+        ledger_set_when(book, LEDGER_BEGAN, clock_wall());
+    pq_status status = book ? ledger_commit(book, error) : opening;
+    if ((status == PQ_OK || status == PQ_DAMAGED) && !job->disk_full) {
+        int fd = open(path, O_RDONLY | O_CREAT | O_CLOEXEC, OWN_FILE_MODE);
+        if (fd >= 0)
+            close(fd);
+        else if (status == PQ_OK)
+            status = error_system(error, "cannot make %s", path);
+    }
+    free(path);
+    return status;
+}
+
 static pq_status open_ledger(watcher *job, pq_error *error)
 {
-    char *path = ledger_path(job->from.self->config, job->from.self->line);
-    pq_status status = ledger_open(path, true, &job->from.book, error);
+    const char *path = job->ledger_file;
+    pq_status status = ledger_open(path, job->disk_full ? LEDGER_IN_MEMORY : LEDGER_CREATE,
+                                   &job->from.book, error);
+    if (job->from.self->line->from.kind == FROM_NOW)
+        status = remember_start(job, status, error);
     job->ledger_fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     if (status == PQ_OK && inotify_add_watch(job->ledger_fd, path, IN_ATTRIB) < 0)
         log_warn("cannot watch %s, so \"pqrelay resend\" takes effect only at a reload", path);
-    free(path);
     return status == PQ_OK ? attach_ledger(job, error) : status;
 }
 
-static pq_status set_up(watcher *job, worker *self, pq_error *error)
+static pq_status set_up(watcher *job, pq_error *error)
 {
     source *from = &job->from;
-    signal(SIGIO, SIG_IGN);
-    *from = (source){.self = self, .options = &self->line->watch};
-    pending_init(&from->waiting, from->options->settle);
+    worker *self = from->self;
+    pending_init(&from->waiting, from->options->settle, from->options->quiet);
     job->work = intake_new(from, &job->eyes.arrivals);
     pq_status status = feed_parse(self->line->feeds, &from->feed, error);
     if (status == PQ_OK)
@@ -109,6 +151,8 @@ static pq_status insert_files(watcher *job, int64_t *next, pq_error *error)
     const pending *waiting = &job->from.waiting;
     int64_t now = clock_steady();
     pq_status status = PQ_END;
+    if (ledger_is_at_limit(job->from.book))
+        return PQ_OK;
     if (now < pending_next_due(waiting)) {
         job->full_since = job->next_try = 0;
     } else if (now >= job->next_try) {
@@ -176,20 +220,31 @@ static void publish(watcher *job)
 {
     const source *from = &job->from;
     board_row *row = from->self->row;
-    bool full = job->full_since && clock_steady() - job->full_since > BLOCKED_AFTER;
+    int64_t now = clock_steady();
+    if (now >= job->next_publishing) {
+        waiting_publish(&job->from);
+        job->next_publishing = now + SECOND;
+    }
+    bool full = job->full_since && now - job->full_since > BLOCKED_AFTER;
     if (job->eyes.missing) {
         board_set_error(row, "%s: %s", from->options->directory, strerror(job->eyes.missing));
+    } else if (job->disk_full && !from->waiting.counts[PENDING_FAULTY]) {
+        board_set_error(row, "the disk of the ledger %s is full; make room there",
+                        job->ledger_file);
     } else if (full && row->state != BOARD_BLOCKED) {
         log_warn(
             "the queue is full of held products: files stay where they are until there is room");
-        board_set_error(row, "the queue is full of held products, so files are waiting");
+        if (!from->waiting.counts[PENDING_FAULTY])
+            board_set_error(row, "the queue is full of held products, so files are waiting");
     }
-    bool troubled = full || job->eyes.missing || from->waiting.counts[PENDING_FAULTY] ||
+    bool blocked = full || job->eyes.missing || ledger_is_at_limit(from->book);
+    bool troubled = blocked || job->disk_full || from->waiting.counts[PENDING_FAULTY] ||
                     from->waiting.counts[PENDING_UNFIT];
     if (job->troubled && !troubled)
         board_clear_error(row);
     job->troubled = troubled;
-    board_set_state(row, full || job->eyes.missing ? BOARD_BLOCKED : BOARD_UP);
+    board_set_state(row, blocked ? BOARD_BLOCKED : BOARD_UP);
+    row->files_refused = from->waiting.counts[PENDING_FAULTY];
     row->backlog = pending_backlog(&from->waiting);
     if (!job->ready && !lookout_is_skipping(&job->eyes)) {
         job->ready = true;
@@ -206,7 +261,9 @@ static pq_status await(watcher *job, int64_t until, pq_error *error)
                            [EVENTS] = {lookout_fd(&job->eyes), POLLIN, 0},
                            [SIGNALS] = {job->from.self->signal_fd, POLLIN, 0}};
     int64_t wait = MAX(until - clock_steady(), 0);
+    job->from.self->row->busy_since = 0;
     ppoll(fds, COUNT_OF(fds), &(struct timespec){wait / SECOND, wait % SECOND * 1000}, NULL);
+    job->from.self->row->busy_since = (uint64_t)clock_steady();
     if (job->next_try && (fds[ROOM].revents || fds[SYNC].revents))
         job->next_try = 1;
     if (fds[LEDGER].revents)
@@ -237,30 +294,66 @@ static pq_status finish(watcher *job, pq_error *error)
     note_durable(job, job->newest);
     while (delivery_step(&job->from, job->durable, NULL) == PQ_AGAIN)
         continue;
-    return ledger_commit(job->from.book, error);
+    return ledger_flush(job->from.book, error);
 }
 
-pq_status watch_run(worker *self, pq_error *error)
+static bool has_room_again(watcher *job)
 {
-    watcher job = {.ledger_fd = -1, .delivery_pause = DELIVERY_EVERY};
-    pq_status status = set_up(&job, self, error);
-    for (worker_news news; status == PQ_OK && (news = worker_check(self)) != WORKER_STOP;) {
+    if (!job->disk_full || clock_steady() < job->next_trial)
+        return false;
+    job->next_trial = clock_steady() + SECOND;
+    return !ledger_lacks_room(job->ledger_file);
+}
+
+static pq_status run(watcher *job, pq_error *error)
+{
+    pq_status status = set_up(job, error);
+    for (worker_news news; status == PQ_OK && !has_room_again(job) &&
+                           (news = worker_check(job->from.self)) != WORKER_STOP;) {
         if (news == WORKER_RELOAD) {
-            take_resends(&job);
-            job.next_delivery = 0; /* there may be other holds now */
+            take_resends(job);
+            job->next_delivery = 0; /* there may be other holds now */
         }
-        status = take_turn(&job, error);
+        status = take_turn(job, error);
     }
     if (status == PQ_OK)
-        status = finish(&job, error);
-    lookout_clear(&job.eyes);
-    intake_free(job.work);
-    pq_bell_close(job.room);
-    ledger_close(job.from.book);
-    if (job.ledger_fd >= 0)
-        close(job.ledger_fd);
-    source_rest(&job.from);
-    pending_clear(&job.from.waiting);
-    filter_free(&job.from.paths);
+        status = finish(job, error);
+    intake_free(job->work);
+    if (job->eyes.from)
+        lookout_clear(&job->eyes);
+    pq_bell_close(job->room);
+    ledger_close(job->from.book);
+    if (job->ledger_fd >= 0)
+        close(job->ledger_fd);
+    source_rest(&job->from);
+    pending_clear(&job->from.waiting);
+    filter_free(&job->from.paths);
+    return status;
+}
+
+/* On a full disk files must still go, and be removed, or it would stay full. When the disk fills or
+ * clears, the work begins anew from what the ledger has. */
+pq_status watch_run(worker *self, pq_error *error)
+{
+    const config_watch *options = &self->line->watch; /* the first line outlasts reloads */
+    char *file = ledger_path(self->config, self->line);
+    signal(SIGIO, SIG_IGN);
+    pq_status status = PQ_OK;
+    for (bool full = ledger_lacks_room(file);; full = !full) {
+        if (full)
+            log_warn("the disk of the ledger %s is full: it is kept in memory meanwhile", file);
+        watcher job = {.from = {.self = self, .options = options},
+                       .ledger_file = file,
+                       .disk_full = full,
+                       .ledger_fd = -1,
+                       .delivery_pause = DELIVERY_EVERY};
+        self->row->busy_since = 0;
+        status = run(&job, error);
+        bool changed = full ? status == PQ_OK : status == PQ_SYSTEM && ledger_lacks_room(file);
+        if (!changed || worker_check(self) == WORKER_STOP)
+            break;
+        board_clear_error(self->row);
+    }
+    free(file);
     return status;
 }

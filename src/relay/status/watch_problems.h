@@ -1,0 +1,6 @@
+/* The part of a diagnosis that is about watched files. */
+#pragma once
+
+#include "relay/status/problems.h"
+
+void check_watched_files(verdicts *found, const board_entry *worker);
