@@ -1,4 +1,4 @@
-"""`status` tells the truth about a relay whose files, or whose readers, have been interfered with."""
+"""`status` tells the truth about a relay whose files or readers are in trouble."""
 
 import json
 import os
@@ -22,7 +22,7 @@ int clock_gettime(clockid_t clock, struct timespec *time)
 HUNG_DISK = """
 #include <unistd.h>
 int renameat(int from, const char *old, int to, const char *new) { for (;;) pause(); }
-int renameat2(int from, const char *old, int to, const char *new, unsigned how) { for (;;) pause(); }
+int renameat2(int from, const char *old, int to, const char *new, unsigned f) { for (;;) pause(); }
 """
 
 
