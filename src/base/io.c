@@ -61,6 +61,16 @@ bool file_is_unchanged(int fd, const struct stat *before)
            now.st_mtim.tv_nsec == before->st_mtim.tv_nsec;
 }
 
+FTSENT *fts_read_checked(FTS *tree, int *cut)
+{
+    errno = 0;
+    FTSENT *entry = fts_read(tree);
+    /* These come from looking at an entry of the folder, which then has its own report. */
+    bool told = errno == ENOENT || errno == EACCES || errno == ENAMETOOLONG;
+    *cut = entry && !told && errno != entry->fts_errno ? errno : 0;
+    return entry;
+}
+
 bool sync_parent(const char *path)
 {
     char copy[PATH_MAX];

@@ -1,6 +1,7 @@
 /* File operations that carry on after short counts and signals. On failure, errno is set. */
 #pragma once
 
+#include <fts.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -19,6 +20,11 @@ bool sync_folder(int fd);
 /* Whether an open file still has the size and the time of modification that it had. */
 struct stat;
 bool file_is_unchanged(int fd, const struct stat *before);
+
+/* fts_read() takes a listing that fails half way, as one over NFS can, for a whole one. This sets
+ * *cut to the errno with which that of the entry's folder (for FTS_DP, its own) has failed; or 0.
+ */
+FTSENT *fts_read_checked(FTS *tree, int *cut);
 
 /* Makes the creation or renaming of `path` durable. */
 bool sync_parent(const char *path);

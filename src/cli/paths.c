@@ -1,6 +1,7 @@
 #include "cli/paths.h"
 
 #include "base/alloc.h"
+#include "base/io.h"
 #include "relay/watch/stamp.h"
 
 #include <errno.h>
@@ -112,6 +113,14 @@ static bool visit(const FTSENT *entry, size_t root_length, const path_visitor *v
     }
 }
 
+static void report_cut_listing(const path_visitor *visitor, const FTSENT *entry, int cause)
+{
+    int length = (entry->fts_info == FTS_DP ? entry : entry->fts_parent)->fts_pathlen;
+    char *folder = must_format("%.*s", length, entry->fts_path);
+    report(visitor, folder, strerror(cause));
+    free(folder);
+}
+
 bool paths_walk(const char *path, const path_visitor *visitor)
 {
     FTS *walk = start_walk(path);
@@ -121,8 +130,12 @@ bool paths_walk(const char *path, const path_visitor *visitor)
     while (root_length > 0 && path[root_length - 1] == '/')
         root_length--;
     bool go_on = true;
-    for (FTSENT *entry; go_on && (entry = fts_read(walk));)
+    int cut;
+    for (FTSENT *entry; go_on && (entry = fts_read_checked(walk, &cut));) {
+        if (cut)
+            report_cut_listing(visitor, entry, cut);
         go_on = visit(entry, root_length, visitor);
+    }
     if (go_on && errno)
         report(visitor, path, strerror(errno));
     fts_close(walk);

@@ -87,6 +87,17 @@ def test_a_closed_stdin_is_no_product_and_a_full_log_no_listing(site, queue):
     assert "cannot write the log" in said
 
 
+def test_a_folder_whose_listing_fails_is_not_taken_for_empty(site, queue):
+    ended = site.spawn(program="true")
+    os.waitid(os.P_PID, ended.pid, os.WEXITED | os.WNOWAIT)
+    folder = f"/proc/{ended.pid}/net"  # it can be opened, but not read
+    with pytest.raises(OSError, match=folder):
+        os.listdir(folder)
+    assert folder in site.run("insert", "-q", queue, folder, status=1).stderr
+    (site.folder / "scour.conf").write_text(f"{folder} 1\n")
+    assert folder in site.run("scour", "scour.conf", "--dry-run", status=1).stderr
+
+
 def test_send_does_not_cut_a_file_at_the_size_that_it_claimed(site):
     hub = upstream(site, lines='ACCEPT ANY ".*" 127.0.0.1')
     assert "larger than it claims" in site.run("send", hub.at, "/proc/version", status=1).stderr

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/io.h"
 #include "base/lines.h"
 #include "relay/log.h"
 #include "relay/scour/arrival.h"
@@ -137,7 +138,10 @@ static void walk(sweep *state, const scour_entry *entry)
         fail(state, "read", entry->directory, errno);
         return;
     }
-    for (FTSENT *found; (found = fts_read(tree));) {
+    int cut;
+    for (FTSENT *found; (found = fts_read_checked(tree, &cut));) {
+        if (cut)
+            fail(state, "finish listing a folder, at", found->fts_path, cut);
         if (found->fts_info == FTS_D)
             note_mark(found);
         if (found->fts_info == FTS_D && is_excluded(state, found->fts_statp)) {
