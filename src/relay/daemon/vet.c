@@ -83,6 +83,7 @@ config *vet_config(const char *path, findings *found)
     if (found->errors == errors && !settings->line_count && !settings->queue_given)
         found_warning(found, path, 0, "there is no line here that gives a relay anything to do");
     vet_key(settings, found);
+    findings_begin(found);
     for (size_t i = 0; i < settings->line_count; i++) {
         const config_line *line = &settings->lines[i];
         vet_line_key(line, found);
@@ -95,6 +96,7 @@ config *vet_config(const char *path, findings *found)
         else if (line->kind == CONFIG_EXEC)
             vet_command(line, found);
     }
+    findings_end(found);
     if (found->errors == errors)
         return settings;
     config_free(settings);

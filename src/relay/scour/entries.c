@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/lines.h"
+#include "base/text.h"
 
 #include <pwd.h>
 #include <stdlib.h>
@@ -55,6 +56,15 @@ char *scour_resolve(const char *directory, const char *base)
     return home ? must_format("%s%s", home, rest) : NULL;
 }
 
+static bool splits_a_character(const char *glob)
+{
+    for (const char *at = glob; (at = strchr(at, '['));)
+        for (at += 1 + strspn(at + 1, "!^]"); *at && *at != ']'; at++)
+            if ((unsigned char)*at >= 128 && strchr(at, ']'))
+                return text_is_utf8(glob);
+    return false;
+}
+
 /* False if the line gives no entry. */
 static bool read_entry(char *line, const char *path, const char *base, scour_entry *entry,
                        findings *found)
@@ -70,6 +80,12 @@ static bool read_entry(char *line, const char *path, const char *base, scour_ent
                     "bad age \"%s\": a line is DIRECTORY AGE [GLOB], with no blank in a field, and "
                     "AGE is D, D-hh, D-hh:mm, -hh or -hh:mm",
                     age ? age : "");
+        return false;
+    }
+    if (glob && splits_a_character(glob)) {
+        found_error(found, path, entry->line,
+                    "brackets hold single bytes, and a character beyond ASCII has several: give "
+                    "each such character a line");
         return false;
     }
     if (glob && *glob == '#')
@@ -98,11 +114,13 @@ scour_entry *scour_entries_read(const char *path, const char *base, size_t *coun
         return NULL;
     }
     scour_entry *entries = NULL;
+    findings_begin(found);
     for (char *line; (line = lines_next(lines));) {
         entries = must_resize(entries, *count + 1, sizeof *entries);
         entries[*count].line = lines_number(lines);
         *count += read_entry(line, path, base, &entries[*count], found);
     }
+    findings_end(found);
     lines_close(lines);
     return entries;
 }
