@@ -12,7 +12,10 @@
 #include "relay/store/filer.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -117,6 +120,18 @@ static bool make_directory(const char *path)
     return mkdir(path, 0777) == 0 ? sync_parent(path) || errno == EACCES : errno == EEXIST;
 }
 
+/* The first `get` in a folder locks it, and takes the temporary names that a killed one had. Any
+ * other takes names of its own. */
+static char *name_owner(const char *directory, int fd, const link_peer *peer)
+{
+    char *real = realpath(directory, NULL);
+    char *owner = real && flock(fd, LOCK_EX | LOCK_NB) == 0
+                      ? must_format("get %s %s", endpoint_show(&peer->where).text, real)
+                      : must_format("get %d %" PRId64, getpid(), clock_wall());
+    free(real);
+    return owner;
+}
+
 static int run(const cli_args *args)
 {
     link_peer peer;
@@ -129,20 +144,25 @@ static int run(const cli_args *args)
     wish.follow = cli_flag(args, "follow");
     cli_stop_on_signal(&peer);
 
-    char *owner = must_format("get %s", endpoint_show(&peer.where).text);
-    filer_options place = {.directory = cli_operand(args, 1), .owner = owner};
-    filer *files = NULL;
+    const char *directory = cli_operand(args, 1);
     pq_error error;
-    if (!make_directory(place.directory)) {
-        error_fill_system(&error, "cannot make %s", place.directory);
-        status = cli_fail(&error);
-    } else if (filer_open(&place, &files, &error) != PQ_OK) {
+    int folder =
+        make_directory(directory) ? open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (folder < 0) {
+        error_fill_system(&error, "cannot make or open %s", directory);
+        return cli_fail(&error);
+    }
+    char *owner = name_owner(directory, folder, &peer);
+    filer_options place = {.directory = directory, .owner = owner};
+    filer *files = NULL;
+    if (filer_open(&place, &files, &error) != PQ_OK) {
         status = cli_fail(&error);
     } else {
         status = fetch_into(args, &peer, &wish, files);
         filer_close(files);
     }
     free(owner);
+    close(folder);
     return status;
 }
 

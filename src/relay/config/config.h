@@ -87,6 +87,7 @@ typedef struct config_watch {
 typedef struct config_store {
     char *directory, *layout;
     char *manifest; /* NULL: none */
+    unsigned mode;  /* 0: the source's */
 } config_store;
 
 /* RULES, and EXEC "pqact ...". */

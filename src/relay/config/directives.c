@@ -65,6 +65,7 @@ static const syntax forms[] = {
         FIELDS(FEEDS, PATTERN, {"directory", FIELD_PATH, AT(store.directory)}),
         FIELDS(NAME, FROM, HOLD, HOLD_MAX,
                {"layout", FIELD_LAYOUT, AT(store.layout)},
+               {"mode", FIELD_MODE, AT(store.mode)},
                {"manifest", FIELD_PATH, AT(store.manifest)})},
     [CONFIG_RULES] = {"RULES", "file", 1,
         FIELDS({"file", FIELD_PATH, AT(rules.file)}),

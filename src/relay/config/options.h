@@ -27,6 +27,7 @@ typedef enum field_type {
     FIELD_RETRY,     /* int64_t, INT64_MAX for "forever" */
     FIELD_STREAMS,   /* unsigned */
     FIELD_CHILDREN,  /* unsigned */
+    FIELD_MODE,      /* unsigned, above zero */
     FIELD_KEY,       /* curve_key */
     FIELD_FROM,      /* config_from */
     FIELD_HOLD_MAX,  /* pq_hold */

@@ -114,6 +114,16 @@ static pq_status set_bounded(unsigned *to, const char *text, unsigned most, pq_e
     return PQ_OK;
 }
 
+static pq_status set_mode(unsigned *to, const char *text, pq_error *error)
+{
+    unsigned long mode = strtoul(text, NULL, 8);
+    if (text[strspn(text, "01234567")] || mode < 1 || mode > 0777)
+        return error_set(error, PQ_INVALID, "\"%s\" is not permission bits in octal, such as 0644",
+                         text);
+    *to = (unsigned)mode;
+    return PQ_OK;
+}
+
 static pq_status set_from(config_from *to, const char *text, pq_error *error)
 {
     *to = (config_from){.kind = is(text, "oldest") ? FROM_OLDEST
@@ -204,6 +214,8 @@ pq_status field_set(const field *which, const char *text, const char *folder, vo
         return is(text, "auto") ? PQ_OK : set_bounded(to, text, STREAMS_MOST, error);
     case FIELD_CHILDREN:
         return set_bounded(to, text, CHILDREN_MOST, error);
+    case FIELD_MODE:
+        return set_mode(to, text, error);
     case FIELD_KEY:
         return key_parse(text, to, error);
     case FIELD_FROM:

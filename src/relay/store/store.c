@@ -263,9 +263,12 @@ static char *name_owner(const store *job)
 static pq_status open_filer(store *job, pq_error *error)
 {
     const config_store *settings = &job->self->line->store;
+    mode_t mode = settings->mode;
+    if (mode) /* folders and the manifest follow it */
+        umask(~(S_IRWXU | mode | (mode & 0444) >> 2) & 0777);
     job->owner = name_owner(job);
     filer_options options = {settings->directory, settings->layout, settings->manifest, job->owner,
-                             0};
+                             mode};
     return filer_open(&options, &job->files, error);
 }
 
