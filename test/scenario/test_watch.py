@@ -10,38 +10,8 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from harness import PQRELAY, SOURCE, tree, until, worker_of
-
-ARCHIVE = 'STORE ANY ".*" archive name=archive'
-NOBODY = 65534
-
-
-def watching(site, options="", lines=ARCHIVE, settle="100ms", **settings):
-    relay = site.relay("relay", f"WATCH a.b out settle={settle} {options}\n{lines}", **settings)
-    relay.out, relay.archive = relay.folder / "out", relay.folder / "archive"
-    relay.out.mkdir()
-    relay.archive.mkdir()
-    return relay
-
-
-def put(relay, name, content=None):
-    path = relay.out / name
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(name.encode() if content is None else content)
-    return path
-
-
-def catch_up(relay):
-    """Waits until the watcher has dealt with all that has happened. Returns the ids it took."""
-    until(lambda: worker_of(relay, "watch")["backlog"] == 0)
-    marker = f"marker-{len(relay.ids())}.fits"
-    put(relay, marker)
-    until(lambda: marker in relay.ids() and worker_of(relay, "watch")["backlog"] == 0)
-    return sorted(name for name in relay.ids() if not name.startswith("marker-"))
-
-
-def wait_for_copy(relay):
-    until(lambda: tree(relay.archive) == tree(relay.out), "the archive to match")
+from harness import SOURCE, tree, until, worker_of
+from watching import ARCHIVE, catch_up, problems, put, unprivileged, wait_for_copy, watching
 
 
 def sha256(content):
@@ -98,13 +68,7 @@ def test_what_came_while_it_was_down_is_sent_and_nothing_twice(site):
 
 def test_an_unreadable_file_is_reported_once_and_sent_when_it_can_be(site):
     relay = watching(site)
-    options = {}
-    if os.geteuid() == 0:
-        site.folder.chmod(0o755)
-        for path in (relay.folder, relay.archive):
-            os.chown(path, NOBODY, NOBODY)
-        options = {"user": NOBODY, "group": NOBODY, "program": shutil.copy(PQRELAY, site.folder)}
-    relay.start(**options)
+    relay.start(**unprivileged(relay))
     upload = put(relay, ".upload", b"secret")
     upload.chmod(0)
     upload = upload.rename(relay.out / "upload")
@@ -112,12 +76,15 @@ def test_an_unreadable_file_is_reported_once_and_sent_when_it_can_be(site):
     relay.wait_for_log("out/upload: Permission denied")
     relay.wait_for_log("out/closed: Permission denied")
     assert "Permission denied" in worker_of(relay, "watch")["last_error"]
+    until(lambda: worker_of(relay, "watch")["files_refused"] == 2)
+    assert [each["level"] for each in problems(relay, "file_waiting")] == ["fault"]
     upload.chmod(0o644)
     (relay.out / "closed").chmod(0o755)
     put(relay, "closed/inside")
     wait_for_copy(relay)
     assert relay.log().count("out/upload") == 1
     until(lambda: not worker_of(relay, "watch")["last_error"])
+    assert not problems(relay, "file_waiting")
 
 
 def test_a_burst_that_overflows_inotify_loses_nothing(site):
