@@ -25,9 +25,11 @@ def watcher(relay: Relay) -> dict[str, int]:
 
 
 def delay_of_new_file(relay: Relay, name: str) -> float:
-    """From its creation until `list` shows it."""
+    """From its creation until `list` shows it. In the top folder it would wait for the scan."""
     start = time.time()
-    (relay.folder / "out" / name).write_text(name)
+    path = relay.folder / "out" / name
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(name)
     select = ["-q", relay.queue, "--since", "1s", "-p", f"^{name}$"]
     until(lambda: pqrelay("list", *select), name, pause=0.002)
     return time.time() - start
@@ -56,7 +58,7 @@ def one_tree(count: int) -> list[Cell]:
         (relay.folder / "out/zz/last").touch()
         start = time.monotonic()
         relay.start()
-        delays = [delay_of_new_file(relay, f"new-{number}") for number in range(5)]
+        delays = [delay_of_new_file(relay, f"new/{number}") for number in range(5)]
         until(lambda: has_taken(len(delays) + 1), "the scan", patience=3600, pause=0.05)
         scanning = time.monotonic() - start
         resent = watcher(relay)["products"] + watcher(relay)["duplicates"] - len(delays) - 1

@@ -47,7 +47,7 @@ static bool send_file(void *context, int fd, const struct stat *status,
         self->bytes += info.size;
         progress_add(&self->bar, 0, 1);
     } else if (link_upload_is_up(self->upload)) {
-        error_prefix(&self->error, "%s", path);
+        error_prefix(&self->error, "%.400s", path);
         note_fault(self, self->error.message);
     }
     return link_upload_is_up(self->upload);
