@@ -44,7 +44,9 @@ int fsync(int fd) {
     fstat(fd, &file);
     note("fsync", fd, "");
     errno = S_ISDIR(file.st_mode) ? EINVAL : EIO;
-    return -(S_ISDIR(file.st_mode) ? !!getenv("TEST_NO_FOLDER_SYNC") : access("failing", F_OK) == 0);
+    if (S_ISDIR(file.st_mode))
+        return getenv("TEST_NO_FOLDER_SYNC") ? -1 : 0;
+    return access("failing", F_OK) == 0 ? -1 : 0;
 }
 int syncfs(int fd) { note("syncfs", fd, ""); return 0; }
 int renameat(int from, const char *old, int to, const char *new) {
