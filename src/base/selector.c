@@ -60,7 +60,7 @@ static pq_status add(selector **selection, bool widens, const char *feeds, const
     }
     clause->untrusted =
         selector_is_untrusted(*selection) || (flags & PATTERN_UNTRUSTED && clause->wanted);
-    if (clause->widens)
+    if (widens && *selection)
         (*selection)->widened = true;
     clause->earlier = *selection;
     *selection = clause;
@@ -176,6 +176,7 @@ static bool read_field(const char **text, char **field)
     return *field != NULL;
 }
 
+/* Clauses after the first and its alternatives are a subscriber's request, so they are limited. */
 pq_status selector_parse(const char *text, selector **selection, pq_error *error)
 {
     *selection = NULL;
@@ -184,8 +185,9 @@ pq_status selector_parse(const char *text, selector **selection, pq_error *error
         char *feeds = NULL, *wanted = NULL, *unwanted = NULL;
         bool widens = *text == '|';
         text += widens;
+        unsigned flags = *selection && !widens ? PATTERN_UNTRUSTED : 0;
         if (read_field(&text, &feeds) && read_field(&text, &wanted) && read_field(&text, &unwanted))
-            status = add(selection, widens, feeds, wanted, unwanted, 0, error);
+            status = add(selection, widens, feeds, wanted, unwanted, flags, error);
         else
             status = error_set(error, PQ_DAMAGED, "a stored selection is damaged");
         free(feeds);

@@ -105,7 +105,7 @@ static void a_long_list_of_names_is_decided_on_the_longest_id(void **state)
         end += sprintf(end, "%03d%s", station, station < 199 ? "|K" : ").*");
     memset(id, 'K', PQ_ID_MAX);
     assert_int_equal(judge(text, PATTERN_UNTRUSTED, id), PATTERN_NO);
-    strcpy(id + PQ_ID_MAX - 3, "199");
+    memcpy(id + PQ_ID_MAX - 3, "199", sizeof "199");
     assert_int_equal(judge(text, PATTERN_UNTRUSTED, id), PATTERN_YES);
 }
 
@@ -185,6 +185,7 @@ static void one_alternative_must_hold_whole(void **state)
         assert_false(selects(both[i], "a.x", "y1s") || selects(both[i], "a.y", "x1s"));
         assert_false(selects(both[i], "a.y", "y2s") || selects(both[i], "a.x", "x1"));
         assert_true(selector_touches(both[i], &(pq_gap){.feeds = "a.x"}));
+        assert_int_equal(selector_is_untrusted(both[i]), both[i] == copy);
         assert_false(selector_touches(both[i], &(pq_gap){.feeds = "a.z"}));
         selector_free(both[i]);
     }

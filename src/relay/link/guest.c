@@ -3,7 +3,6 @@
 #include "base/alloc.h"
 #include "base/checksum.h"
 #include "base/gap.h"
-#include "base/pattern.h"
 #include "base/text.h"
 #include "pq/gaplog.h"
 #include "pq/inspect.h"
@@ -30,43 +29,22 @@ typedef struct greeting {
     pq_error error;
 } greeting;
 
+static subscriber subscriber_of(const house *home, const guest *one)
+{
+    bool subscribes = one->purpose == USW_SUBSCRIBE;
+    return (subscriber){home->self->config, &one->visit->who, subscribes ? &one->feed_set : NULL,
+                        subscribes && !one->one_off ? one->name : NULL};
+}
+
 static const config_line *allow_line(const house *home, const guest *one)
 {
-    const feed_set *feeds = one->purpose == USW_SUBSCRIBE ? &one->feed_set : NULL;
-    return access_find(home->self->config, CONFIG_ALLOW, &one->visit->who, feeds, NULL);
+    subscriber peer = subscriber_of(home, one);
+    return subscriber_first_line(&peer);
 }
 
 static usw_pacer *rate_of(const house *home, const config_line *allow)
 {
     return &home->rates[allow - home->self->config->lines];
-}
-
-/* The next line, past `after`, that holds for this subscriber, admits it and has its feeds. */
-static const config_line *holding_line(const house *home, const guest *one,
-                                       const config_line *after)
-{
-    if (one->one_off || one->purpose != USW_SUBSCRIBE)
-        return NULL;
-    do
-        after =
-            access_find(home->self->config, CONFIG_ALLOW, &one->visit->who, &one->feed_set, after);
-    while (after && !access_holds_for(after, one->name));
-    return after;
-}
-
-/* The first line that fits decides. To it is added each line of the subscriber's hold. */
-static pq_status select_allowed(const house *home, const guest *one, selector **selection,
-                                pq_error *error)
-{
-    const config_line *allow = allow_line(home, one), *holding = holding_line(home, one, NULL);
-    pq_status status = PQ_OK;
-    if (allow != holding)
-        status = selector_widen(selection, allow->feeds, allow->pattern, allow->access.not_pattern,
-                                error);
-    if (status == PQ_OK && holding)
-        status =
-            access_select_held(home->self->config, one->name, &one->visit->who, selection, error);
-    return status;
 }
 
 /* NULL: it is granted nothing. */
@@ -77,16 +55,8 @@ static char *terms_of(const house *home, const guest *one)
     if (!guest_is_sent_to(one))
         return access_accepted(home->self->config, &one->visit->who,
                                one->purpose == USW_PUSH ? &one->feed_set : NULL);
-    if (!allow_line(home, one))
-        return NULL;
-    selector *allowed = NULL, *held = NULL;
-    select_allowed(home, one, &allowed, NULL);
-    if (holding_line(home, one, NULL))
-        access_select_held(home->self->config, one->name, NULL, &held, NULL);
-    char *terms = must_format("%s\n%s", selector_text(allowed), selector_text(held));
-    selector_free(allowed);
-    selector_free(held);
-    return terms;
+    subscriber peer = subscriber_of(home, one);
+    return subscriber_first_line(&peer) ? subscriber_terms(&peer) : NULL;
 }
 
 static bool is_same_link(const guest *a, const guest *b)
@@ -108,7 +78,7 @@ static void log_loss_to_rival(const greeting *self, const guest *rival)
     const guest *one = self->one;
     pq *queue = self->home->self->queue;
     pq_stats stats;
-    if (!strcmp(selector_text(one->selection), selector_text(rival->selection)) ||
+    if (!strcmp(selector_text(one->products.selection), selector_text(rival->products.selection)) ||
         pq_stat(queue, &stats, NULL) != PQ_OK || !stats.evicted ||
         self->hello->position.seq + 1 >= stats.oldest_seq)
         return;
@@ -159,38 +129,6 @@ static usw_session *new_receiver(greeting *self, usw_sink *sink)
     return usw_receiver_new(&(usw_receiver_setup){self->hello, &self->welcome, sink}, self->now);
 }
 
-static pq_status add_request(greeting *self, selector **selection)
-{
-    return selector_add(selection, self->one->feeds, self->hello->pattern, NULL, PATTERN_UNTRUSTED,
-                        &self->error);
-}
-
-/* Lines of the hold that do not admit this peer are read too, so that what they held is a gap. */
-static pq_status select_held(greeting *self, const config_line *allow)
-{
-    guest *one = self->one;
-    const config *settings = self->home->self->config;
-    pq_error *error = &self->error;
-    pq_status status = PQ_OK;
-    if (!access_holds_for(allow, one->name)) {
-        status = selector_widen(&one->selection, allow->feeds, allow->pattern,
-                                allow->access.not_pattern, error);
-        if (status == PQ_OK)
-            status = access_select_held(settings, one->name, NULL, &one->held, error);
-        if (status == PQ_OK)
-            status = add_request(self, &one->held);
-    }
-    if (status == PQ_OK)
-        status = access_select_held(settings, one->name, NULL, &one->selection, error);
-    if (status == PQ_OK)
-        status = select_allowed(self->home, one, &one->allowed, error);
-    if (!strcmp(selector_text(one->allowed), selector_text(one->selection))) {
-        selector_free(one->allowed);
-        one->allowed = NULL;
-    }
-    return status;
-}
-
 /* An instance's halves stand for the queue and the link, so an edited line changes only one. */
 static void note_holder(const house *home, const guest *one)
 {
@@ -212,18 +150,17 @@ static pq_status open_subscription(greeting *self, usw_session **session)
     guest *one = self->one;
     const usw_message *hello = self->hello;
     pq *queue = self->home->self->queue;
-    const config_line *allow = allow_line(self->home, one);
-    bool held = holding_line(self->home, one, NULL);
+    subscriber peer = subscriber_of(self->home, one);
+    const config_line *allow = subscriber_first_line(&peer);
+    bool held = subscriber_holding_line(&peer, NULL);
     if (!held && (hello->options & USW_NEED_HOLD))
         return error_set(&self->error, PQ_INVALID,
                          "hold=yes, but there is no hold: add hold-for=%s to the upstream's ALLOW "
                          "line",
                          one->name);
     one->cursor_name = held ? must_copy(one->name) : NULL;
-    pq_status status = held ? select_held(self, allow)
-                            : select_allowed(self->home, one, &one->selection, &self->error);
-    if (status == PQ_OK)
-        status = add_request(self, &one->selection);
+    pq_status status =
+        subscription_open(&peer, one->feeds, hello->pattern, &one->products, &self->error);
     if (status == PQ_OK)
         status = displace(self);
     if (status == PQ_OK && held)
@@ -232,11 +169,11 @@ static pq_status open_subscription(greeting *self, usw_session **session)
         return status;
 
     outlet_setup setup = {.queue = queue,
-                          .selection = one->selection,
+                          .selection = one->products.selection,
                           .feeds = one->feeds,
-                          .allowed = one->allowed,
+                          .allowed = one->products.allowed,
                           .cursor = one->cursor,
-                          .held = held && !one->held ? one->selection : one->held,
+                          .held = one->products.held,
                           .relay = one->relay,
                           .receiver = one->name,
                           .who = one->one_off ? NULL : one->who,
@@ -250,7 +187,7 @@ static pq_status open_subscription(greeting *self, usw_session **session)
     self->welcome.options = held ? USW_HELD : 0;
     if (held)
         note_holder(self->home, one);
-    if (!holding_line(self->home, one, allow))
+    if (!subscriber_holding_line(&peer, allow))
         self->welcome.feeds = allow->feeds;
     self->welcome.rate = allow->access.rate;
     *session = new_sender(self, outlet_source(one->outlet));
@@ -460,9 +397,7 @@ void guest_leave(guest *one)
 void guest_free(guest *one)
 {
     outlet_close(one->outlet);
-    selector_free(one->selection);
-    selector_free(one->held);
-    selector_free(one->allowed);
+    subscription_close(&one->products);
     grant_close(&one->accepted);
     free(one->cursor_name);
     free(one->terms);

@@ -5,6 +5,7 @@
 #include "relay/link/inlet.h"
 #include "relay/link/outlet.h"
 #include "relay/link/report.h"
+#include "relay/link/subscription.h"
 #include "usw/filler.h"
 #include "usw/pacer.h"
 #include "usw/server.h"
@@ -22,8 +23,7 @@ typedef struct guest {
 
     pq_cursor *cursor;
     char *cursor_name;
-    selector *selection;
-    selector *held, *allowed; /* the parts of it that are so; NULL where all is */
+    subscription products;
     outlet *outlet;
     grant accepted;
     inlet inlet;

@@ -18,5 +18,6 @@ librelay_a_SOURCES += \
 	%D%/resume.c %D%/resume.h \
 	%D%/serve.c \
 	%D%/standing.c %D%/standing.h \
+	%D%/subscription.c %D%/subscription.h \
 	%D%/upload.c \
 	%D%/workers.h

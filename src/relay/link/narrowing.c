@@ -18,7 +18,7 @@ struct narrowing {
     const char *who;
     const selector *selection;
     selector *old;
-    pq_reader *reader; /* of the old selection; NULL if nothing has changed */
+    pq_reader *reader; /* of everything; NULL if nothing has changed */
     uint64_t released, last_seq, dropped_seq;
     pq_gap gap;
 };
@@ -55,8 +55,8 @@ pq_status narrowing_open(pq *queue, pq_cursor *cursor, const selector *selection
     if (status != PQ_OK)
         return status;
     self->last_seq = stats.newest_seq;
-    status = pq_reader_new(queue, self->old, PQ_READ_UNVERIFIED | PQ_READ_YIELDING, &self->reader,
-                           error);
+    status =
+        pq_reader_new(queue, NULL, PQ_READ_UNVERIFIED | PQ_READ_YIELDING, &self->reader, error);
     if (status != PQ_OK)
         return status;
     return pq_reader_seek(self->reader, sent && sent->seq > start.seq ? sent : &start, error);
@@ -100,6 +100,7 @@ pq_status narrowing_step(narrowing *self, pq_error *error)
         if (status == PQ_END || pq_reader_position(self->reader).seq > self->last_seq)
             return log_dropped(self, error);
         if (status == PQ_OK && product.seq > self->released &&
+            selector_matches(self->old, &product.info) &&
             !selector_matches(self->selection, &product.info))
             count_dropped(self, &product);
     }
