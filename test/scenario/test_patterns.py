@@ -33,6 +33,20 @@ def test_a_peer_past_the_match_limit_loses_its_session_and_no_held_product(site)
     assert costly.gaps() == []
 
 
+def test_a_holds_former_pattern_is_a_peers_still(site):
+    """Past the limit it may have selected the product, so leaving that out is a gap."""
+    hub, address = serving(site, "hold-for=costly")
+    costly = site.relay("costly", f'REQUEST ANY "{COSTLY}" {address} hold=yes').start()
+    hub.insert("a" * 1000, b"1")
+    hub.insert("last.c", b"2")
+    costly.wait_for_log("the pattern passed the match limit")
+    costly.stop()
+    costly.configure(f'REQUEST ANY "c$" {address} hold=yes')
+    costly.start()
+    until(lambda: costly.ids() == ["last.c"])
+    hub.wait_for_log("its selection has changed")
+
+
 def test_a_sites_own_pattern_is_decided_whatever_it_costs(site):
     hub, address = serving(site, f'"{COSTLY}" hold-for=centre')
     for number, name in enumerate([LONG[:-1], LONG]):
@@ -71,6 +85,14 @@ def test_check_objects_where_a_pattern_would_split_a_character(site, form, flags
     for pattern, status in ("^[低高]频", 2), ("频{2}", 2), ("^.频", 0):
         assert "beyond ASCII" in check(site, form.format(pattern), *flags, status=status)[0]
     assert "beyond ASCII" not in "".join(check(site, form.format("^(低|高)频"), *flags))
+
+
+def test_a_glob_that_would_split_a_character_deletes_nothing(site):
+    (site.folder / "data").mkdir()
+    (site.folder / "data/中.fits").touch()
+    (site.folder / "scour.conf").write_text("data 0 [低高]*\n")
+    assert "beyond ASCII" in site.run("scour", "scour.conf", status=2).stderr
+    assert (site.folder / "data/中.fits").exists()
 
 
 def test_a_repeated_warning_is_given_once_with_its_lines(site):
