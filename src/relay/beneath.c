@@ -30,19 +30,10 @@ static int descend(int parent, const char *path, size_t start, size_t end, benea
     return -1;
 }
 
-/* A folder that cannot be examined counts as closed. */
-static mode_t mode_of(int fd)
-{
-    struct stat status;
-    return fstat(fd, &status) == 0 ? status.st_mode : 0;
-}
-
-static int walk(const char *top, const char *path, size_t length, beneath_maker *may_make,
-                void *context, privacy *folders)
+int beneath_open(const char *top, const char *path, size_t length, beneath_maker *may_make,
+                 void *context)
 {
     int fd = open(top, FOLDER);
-    if (folders && fd >= 0)
-        *folders = privacy_of_top((privacy){0}, mode_of(fd));
     for (size_t start = 0; fd >= 0 && start < length;) {
         size_t end = start + strcspn(path + start, "/");
         int parent = fd;
@@ -50,22 +41,9 @@ static int walk(const char *top, const char *path, size_t length, beneath_maker 
         int cause = errno;
         close(parent);
         errno = cause;
-        if (folders && fd >= 0)
-            *folders = privacy_of_folder(*folders, mode_of(fd));
         start = end + 1;
     }
     return fd;
-}
-
-int beneath_open(const char *top, const char *path, size_t length, beneath_maker *may_make,
-                 void *context)
-{
-    return walk(top, path, length, may_make, context, NULL);
-}
-
-int beneath_open_source(const char *top, const char *path, size_t length, privacy *folders)
-{
-    return walk(top, path, length, NULL, NULL, folders);
 }
 
 size_t beneath_folder_length(const char *path)

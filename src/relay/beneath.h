@@ -1,10 +1,8 @@
 /* Opening folders beneath a top one, without following links on the way. */
 #pragma once
 
-#include "base/privacy.h"
-
-#include <stdbool.h>
 #include <stddef.h>
+#include <sys/types.h>
 
 /* Asked before a missing folder is made, with the length of its path. It gives the mode to make it
  * with; 0 gives ENOTDIR. */
@@ -15,9 +13,6 @@ typedef mode_t beneath_maker(void *context, const char *path, size_t length);
  * folders are made, but never `top`. -1, with errno set: ENOTDIR for a file or link in the way. */
 int beneath_open(const char *top, const char *path, size_t length, beneath_maker *may_make,
                  void *context);
-
-/* Likewise, making none, and tells whom `top` and the folders on the way keep out. */
-int beneath_open_source(const char *top, const char *path, size_t length, privacy *folders);
 
 /* The length of a relative path's folder, and its last component. */
 size_t beneath_folder_length(const char *path);
