@@ -29,8 +29,7 @@ static const char *planned(const char *pattern, const char *action, const char *
 {
     static char shown_plan[1024];
     char *text = must_format("ANY\t%s\t%s", pattern, action), *end = shown_plan;
-    survey surveyed;
-    rule *entry = rule_parse(text, "rules", 1, &surveyed, &(findings){0});
+    rule *entry = rule_parse(text, "rules", 1, &(findings){0});
     pq_info info = {.id = id, .number = 42};
     assert_int_equal(parse_time(created, 0, &info.created, NULL), PQ_OK);
     assert_non_null(entry);
@@ -44,7 +43,6 @@ static const char *planned(const char *pattern, const char *action, const char *
         end = stpcpy(stpcpy(end, word == made.command ? "" : "|"), *word);
     plan_free(&made);
     rule_free(entry);
-    free(surveyed.clauses);
     free(text);
     return shown_plan;
 }
