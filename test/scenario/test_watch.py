@@ -95,12 +95,14 @@ def test_a_burst_that_overflows_inotify_loses_nothing(site):
     catch_up(relay)
     pid = worker_of(relay, "watch")["pid"]
     os.kill(pid, signal.SIGSTOP)
-    names = [f"f{number}" for number in range(room // 3 + 100)] + ["x/y/z/f"]
-    for name in names:
-        put(relay, name)
+    names = [f"f{number}" for number in range(room // 3 + 100)] + ["x/y/z/f", "last"]
+    for name in names[:-1]:
+        written = put(relay, name).stat().st_mtime_ns
+    until(lambda: put(relay, "last").stat().st_mtime_ns > written)
     os.kill(pid, signal.SIGCONT)
     relay.wait_for_log("overflow")
     until(lambda: relay.stat()["products"] > len(names))
+    assert relay.ids()[-1] == "last"
     assert catch_up(relay) == sorted(names)
 
 

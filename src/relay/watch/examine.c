@@ -72,6 +72,8 @@ static int64_t time_at_rest(source *from, const candidate *ready, const stamp *n
     bool changed = file->unchanged && !stamps_equal(&file->seen, now);
     if (changed)
         pending_renew(&from->waiting, file, age_of(&ready->status).written / 1000);
+    if (changed && file->line == PENDING_FAULTY) /* no close has told of it */
+        file->closed = false;
     if (changed || !file->unchanged)
         file->unchanged = time;
     file->seen = *now;

@@ -173,6 +173,7 @@ static void start_scans(lookout *eyes, int64_t now)
     }
     if (now >= eyes->next_scan && !scan_is_busy(&eyes->whole)) {
         eyes->whole.routine = eyes->next_scan != 0;
+        eyes->whole.not_before = eyes->lost;
         scan_add(&eyes->whole, "");
         eyes->next_scan = INT64_MAX;
         eyes->lost = 0;

@@ -73,7 +73,7 @@ static void join(pending *files, pending_file *file, pending_line line)
 {
     file->line = line;
     file->due = clock_steady() + files->delays[line];
-    if (line != PENDING_QUIETING && line != PENDING_BEHIND)
+    if (line != PENDING_QUIETING && line != PENDING_BEHIND && line != PENDING_FAULTY)
         file->closed = line == PENDING_CLOSED;
     TAILQ_INSERT_TAIL(&files->lines[line], file, link);
     files->counts[line]++;

@@ -180,7 +180,8 @@ static void pass_on(scan *walk, scan_folder *folder)
     if (next->is_folder)
         push(walk, path, folder);
     else
-        pending_add_found(&walk->from->waiting, path, walk->line, next->age.written / 1000);
+        pending_add_found(&walk->from->waiting, path, walk->line,
+                          MAX(next->age.written / 1000, walk->not_before));
     free(path);
     free(next->name);
 }

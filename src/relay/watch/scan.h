@@ -15,6 +15,7 @@ typedef struct scan {
     pending_line line;
     bool routine;       /* it is not expected to find old files, so new ones do not wait for it */
     int64_t skip_until; /* files last changed by this time are noted as done, and not sent */
+    int64_t not_before; /* what it finds is no older than this: it came after the events read */
     int unwatched;      /* the errno with which a folder could not be watched; 0 if all were */
     /* The rest is its own. */
     scan_folder *stack;

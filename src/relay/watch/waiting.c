@@ -12,7 +12,9 @@
 static bool is_overdue(const source *from, const pending_file *file, int64_t now)
 {
     int64_t allowed = MAX(from->options->settle, from->options->quiet);
-    if (file->line == PENDING_WRITING && file->looked_at && now - file->unchanged > IDLE)
+    int64_t written =
+        file->looked_at ? file->unchanged : file->due - from->waiting.delays[file->line];
+    if (file->line == PENDING_WRITING && now - written > IDLE)
         return true;
     return now - file->since - RESTLESS > allowed;
 }
