@@ -29,7 +29,8 @@ static void meet_gap(queue_walk *walk, const pq_gap *gap, bool is_new)
     bool here = gap_is_missed(gap);
     if (walk->quiet || gap->from > walk->selection.until || !(here || is_new))
         return;
-    walk->incomplete |= here;
+    /* A listing of what the queue has is still true without what has left it meanwhile. */
+    walk->incomplete |= here && (walk->contents || walk->follow || gap->reason != PQ_GAP_EVICTED);
     log_warn("gap: %s", gap_show(gap).text);
 }
 
