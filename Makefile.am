@@ -15,7 +15,7 @@ BUILT_SOURCES =
 CLEANFILES =
 EXTRA_DIST = CHANGELOG.md LICENSE README.md doc scripts
 
-# librelay.a is src/usw and src/relay; libqueue.la is src/base and src/pq.
+# librelay.a is src/net, usw and relay; libqueue.la is src/base, product and pq.
 librelay_a_SOURCES =
 pqrelay_SOURCES =
 pqrelay_LDADD = $(LDADD)
@@ -24,6 +24,8 @@ LDADD = librelay.a libqueue.la $(ZMQ_LIBS) $(ZSTD_LIBS) $(SQLITE_LIBS) $(JANSSON
 
 include src/pq/local.mk
 include src/base/local.mk
+include src/product/local.mk
+include src/net/local.mk
 include src/usw/local.mk
 include src/relay/local.mk
 include src/cli/local.mk

@@ -2,9 +2,9 @@
 #include "base/bytes.h"
 #include "base/io.h"
 #include "base/text.h"
-#include "cli/command.h"
+#include "cli/common/command.h"
 #include "cli/ldm/ldm.h"
-#include "relay/log.h"
+#include "relay/common/log.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,7 +14,7 @@
 
 static const cli_command *const commands[] = {
 #define COMMAND(name) &name##_command,
-#include "cli/commands.def"
+#include "cli/commands/commands.def"
 #undef COMMAND
     NULL,
 };

@@ -2,8 +2,8 @@
  * A queue has room for 512. One handle at a time has a cursor open. */
 #pragma once
 
-#include "base/position.h"
-#include "base/selector.h"
+#include "product/position.h"
+#include "product/selector.h"
 
 #include <pqrelay/pq.h>
 

@@ -1,7 +1,7 @@
 /* The queue's figures. */
 #pragma once
 
-#include "base/position.h"
+#include "product/position.h"
 
 #include <pqrelay/pq.h>
 

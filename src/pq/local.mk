@@ -10,56 +10,63 @@ pkgconfig_DATA = %D%/libpqrelay.pc
 
 noinst_LTLIBRARIES = libqueue.la
 libqueue_la_LIBADD = $(CRYPTO_LIBS) $(XXHASH_LIBS) $(PCRE2_LIBS) -lm
-libqueue_la_SOURCES = \
-	%D%/arrival.c %D%/arrival.h \
-	%D%/attach.h \
-	%D%/audit.c \
-	%D%/batch.c %D%/batch.h \
-	%D%/bell.c %D%/bell.h \
-	%D%/blank.c %D%/blank.h \
-	%D%/blocks.c %D%/blocks.h \
-	%D%/commit.c %D%/commit.h \
-	%D%/create.c \
-	%D%/cursor.c %D%/cursor.h \
-	%D%/cursor_table.c \
-	%D%/delete.c \
-	%D%/draft.c \
-	%D%/flusher.c %D%/flusher.h \
-	%D%/futex.c %D%/futex.h \
-	%D%/gaplog.c %D%/gaplog.h \
-	%D%/hold.c %D%/hold.h \
-	%D%/insert.c \
-	%D%/inspect.c %D%/inspect.h \
-	%D%/layout.c %D%/layout.h \
-	%D%/lock.c %D%/lock.h \
-	%D%/loss.c %D%/loss.h \
-	%D%/map.c %D%/map.h \
-	%D%/mark.c %D%/mark.h \
-	%D%/open.c \
-	%D%/open_cursor.h \
-	%D%/order.c %D%/order.h \
-	%D%/origin.c %D%/origin.h \
-	%D%/partial.c %D%/partial.h \
-	%D%/pins.c %D%/pins.h \
-	%D%/queue.h \
-	%D%/read.c \
-	%D%/reader.c %D%/reader.h \
-	%D%/reading.h \
-	%D%/rebuild.c %D%/rebuild.h \
-	%D%/record.c %D%/record.h \
-	%D%/remembered.c %D%/remembered.h \
-	%D%/resize.c \
-	%D%/room.c %D%/room.h \
-	%D%/runtime.h \
-	%D%/salvage.c %D%/salvage.h \
-	%D%/seat.c %D%/seat.h \
-	%D%/signatures.c %D%/signatures.h \
-	%D%/skiplist.c %D%/skiplist.h \
-	%D%/slot.c %D%/slot.h \
-	%D%/space.c %D%/space.h \
-	%D%/sync.c %D%/sync.h \
-	%D%/syncing.h \
-	%D%/tiling.c %D%/tiling.h \
+libqueue_la_SOURCES =
+libqueue_la_SOURCES += \
+	%D%/arrival.h \
+	%D%/cursor.h \
+	%D%/events.h \
+	%D%/from_file.h \
+	%D%/gap_log.h \
+	%D%/inspect.h \
+	%D%/reader.h \
+	%D%/sync.h \
 	%D%/upkeep.h \
-	%D%/verify.c
-libqueue_la_SOURCES += %D%/from_file.h
+	%D%/cursor/cursor.c \
+	%D%/cursor/gap_log.c \
+	%D%/cursor/hold.c %D%/cursor/hold.h \
+	%D%/cursor/internal.h \
+	%D%/cursor/loss.c %D%/cursor/loss.h \
+	%D%/cursor/saved_position.c %D%/cursor/saved_position.h \
+	%D%/cursor/table.c \
+	%D%/file/attach.h \
+	%D%/file/blocks.c %D%/file/blocks.h \
+	%D%/file/create.c \
+	%D%/file/format.c %D%/file/format.h \
+	%D%/file/inspect.c \
+	%D%/file/internal.h \
+	%D%/file/map.c %D%/file/map.h \
+	%D%/file/new_file.c %D%/file/new_file.h \
+	%D%/file/open.c \
+	%D%/file/record.c %D%/file/record.h \
+	%D%/file/resize.c \
+	%D%/file/runtime.h \
+	%D%/file/slot.c %D%/file/slot.h \
+	%D%/index/free_space.c %D%/index/free_space.h \
+	%D%/index/history.c %D%/index/history.h \
+	%D%/index/order.c %D%/index/order.h \
+	%D%/index/signatures.c %D%/index/signatures.h \
+	%D%/index/skiplist.c %D%/index/skiplist.h \
+	%D%/index/used_space.c %D%/index/used_space.h \
+	%D%/lock/events.c \
+	%D%/lock/futex.c %D%/lock/futex.h \
+	%D%/lock/handles.c %D%/lock/handles.h \
+	%D%/lock/lock.c %D%/lock/lock.h \
+	%D%/read/internal.h \
+	%D%/read/pins.c %D%/read/pins.h \
+	%D%/read/reader.c \
+	%D%/read/select.c \
+	%D%/repair/check_indexes.c \
+	%D%/repair/rebuild.c %D%/repair/rebuild.h \
+	%D%/repair/salvage.c %D%/repair/salvage.h \
+	%D%/repair/verify.c \
+	%D%/sync/flusher.c %D%/sync/flusher.h \
+	%D%/sync/internal.h \
+	%D%/sync/sync.c \
+	%D%/write/arrival.c \
+	%D%/write/batch.c %D%/write/batch.h \
+	%D%/write/commit.c %D%/write/commit.h \
+	%D%/write/delete.c \
+	%D%/write/draft.c \
+	%D%/write/eviction.c %D%/write/eviction.h \
+	%D%/write/insert.c \
+	%D%/write/partial.c %D%/write/partial.h

@@ -5,8 +5,8 @@
  * gap. PQ_END lets go of all but what pq_reader_keep() names. */
 #pragma once
 
-#include "base/position.h"
-#include "base/selector.h"
+#include "product/position.h"
+#include "product/selector.h"
 
 #include <pqrelay/pq.h>
 

@@ -1,13 +1,17 @@
-librelay_a_SOURCES += \
-	%D%/beneath.c %D%/beneath.h \
-	%D%/findings.c %D%/findings.h \
-	%D%/log.c %D%/log.h
-
+include %D%/client/local.mk
+include %D%/common/local.mk
 include %D%/config/local.mk
-include %D%/daemon/local.mk
+include %D%/exec/local.mk
+include %D%/filing/local.mk
+include %D%/http/local.mk
 include %D%/link/local.mk
+include %D%/probe/local.mk
+include %D%/records/local.mk
 include %D%/rules/local.mk
 include %D%/scour/local.mk
 include %D%/status/local.mk
 include %D%/store/local.mk
+include %D%/supervisor/local.mk
+include %D%/usw_link/local.mk
 include %D%/watch/local.mk
+include %D%/worker/local.mk

@@ -1,23 +1,20 @@
 librelay_a_SOURCES += \
-	%D%/caller.c %D%/caller.h \
-	%D%/ends.h \
-	%D%/filler.c %D%/filler.h \
-	%D%/gate.c %D%/gate.h \
-	%D%/growth.c %D%/growth.h \
-	%D%/loan.c %D%/loan.h \
-	%D%/message.c %D%/message.h \
-	%D%/pacer.c %D%/pacer.h \
-	%D%/packer.c %D%/packer.h \
-	%D%/path.h \
-	%D%/port.c %D%/port.h \
-	%D%/receiver.c %D%/receiver.h \
-	%D%/sender.c %D%/sender.h \
-	%D%/server.c %D%/server.h \
-	%D%/session.c %D%/session.h \
-	%D%/squeeze.c %D%/squeeze.h \
-	%D%/standby.c %D%/standby.h \
-	%D%/tcp.c %D%/tcp.h \
-	%D%/unpacker.c %D%/unpacker.h \
-	%D%/watch.c %D%/watch.h \
-	%D%/window.c %D%/window.h \
-	%D%/wire.c %D%/wire.h
+	%D%/session/compress.c %D%/session/compress.h \
+	%D%/session/message.c %D%/session/message.h \
+	%D%/session/pacer.c %D%/session/pacer.h \
+	%D%/session/packer.c %D%/session/packer.h \
+	%D%/session/probe_data.c %D%/session/probe_data.h \
+	%D%/session/receiver.c %D%/session/receiver.h \
+	%D%/session/send_buffer.c %D%/session/send_buffer.h \
+	%D%/session/sender.c %D%/session/sender.h \
+	%D%/session/session.c %D%/session/session.h \
+	%D%/session/source_sink.h \
+	%D%/session/standby.c %D%/session/standby.h \
+	%D%/session/stream_count.c %D%/session/stream_count.h \
+	%D%/session/unpacker.c %D%/session/unpacker.h \
+	%D%/session/window.c %D%/session/window.h \
+	%D%/zmq/auth.c %D%/zmq/auth.h \
+	%D%/zmq/caller.c %D%/zmq/caller.h \
+	%D%/zmq/listener.c %D%/zmq/listener.h \
+	%D%/zmq/server.c %D%/zmq/server.h \
+	%D%/zmq/socket.c %D%/zmq/socket.h

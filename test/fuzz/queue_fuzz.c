@@ -5,7 +5,7 @@
 #include "fuzz.h"
 
 #include "../unit/queue_kit.h"
-#include "pq/gaplog.h"
+#include "pq/gap_log.h"
 
 #include <assert.h>
 

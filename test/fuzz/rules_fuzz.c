@@ -4,10 +4,10 @@
 
 #include "base/alloc.h"
 #include "base/io.h"
+#include "relay/rules/actions/framing.h"
 #include "relay/rules/check.h"
+#include "relay/rules/match/table.h"
 #include "relay/rules/plan.h"
-#include "relay/rules/record.h"
-#include "relay/rules/table.h"
 
 #include <assert.h>
 #include <stdlib.h>

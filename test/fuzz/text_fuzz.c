@@ -3,10 +3,10 @@
 #include "fuzz.h"
 
 #include "base/alloc.h"
-#include "base/feed.h"
-#include "base/pattern.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "product/feed.h"
+#include "product/pattern.h"
 
 #include <assert.h>
 #include <stdlib.h>

@@ -5,9 +5,9 @@
 
 #include "base/alloc.h"
 #include "base/checksum.h"
-#include "usw/filler.h"
-#include "usw/receiver.h"
-#include "usw/sender.h"
+#include "usw/session/probe_data.h"
+#include "usw/session/receiver.h"
+#include "usw/session/sender.h"
 
 #include <stdlib.h>
 

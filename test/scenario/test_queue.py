@@ -11,7 +11,7 @@ import subprocess
 import pytest
 from harness import PQRELAY, until
 
-LOCK_WORD = 4096 + 64  # shared_state.lock, in src/pq/runtime.h
+LOCK_WORD = 4096 + 64  # shared_state.lock, in src/pq/file/runtime.h
 
 
 @pytest.fixture

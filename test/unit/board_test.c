@@ -1,6 +1,6 @@
 /* The board's rows: who gets which, and what becomes of them. */
 #include "base/alloc.h"
-#include "relay/status/board.h"
+#include "relay/worker/counters.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,8 +1,8 @@
 /* The encodings of a product and of a gap, and the checksum that seals them. */
 #include "base/checksum.h"
 #include "base/clock.h"
-#include "base/description.h"
-#include "base/gap.h"
+#include "product/description.h"
+#include "product/gap.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

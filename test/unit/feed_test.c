@@ -1,6 +1,6 @@
 /* Feed expressions, of LDM's names and of dotted ones. */
 #include "base/bytes.h"
-#include "base/feed.h"
+#include "product/feed.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

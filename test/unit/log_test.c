@@ -1,5 +1,5 @@
 /* The daemon's log: its form, and its limit on repeats. */
-#include "relay/log.h"
+#include "relay/common/log.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

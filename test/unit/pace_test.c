@@ -1,8 +1,8 @@
 /* How a sender paces itself: shared rates, and the search for the right number of streams. */
 #include "base/bytes.h"
 #include "base/clock.h"
-#include "usw/growth.h"
-#include "usw/pacer.h"
+#include "usw/session/pacer.h"
+#include "usw/session/stream_count.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,10 +1,10 @@
 /* Patterns mean what regexec() takes them to mean, and the prefilter never changes a result: seeded
  * random patterns and ids. */
 #include "base/bytes.h"
-#include "base/pattern.h"
-#include "base/pattern_cost.h"
-#include "base/pattern_pcre.h"
-#include "relay/rules/prefilter.h"
+#include "product/pattern.h"
+#include "product/pattern_cost.h"
+#include "product/pattern_pcre.h"
+#include "relay/rules/match/prefilter.h"
 
 #include <regex.h>
 #include <setjmp.h>

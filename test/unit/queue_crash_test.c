@@ -3,8 +3,8 @@
  * opener. The product code has no hooks, so no point can be forgotten. */
 #include "queue_kit.h"
 
-#include "pq/lock.h"
-#include "pq/rebuild.h"
+#include "pq/lock/lock.h"
+#include "pq/repair/rebuild.h"
 
 #include <sys/ptrace.h>
 #include <sys/wait.h>

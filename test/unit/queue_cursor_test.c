@@ -2,8 +2,8 @@
 #include "queue_kit.h"
 
 #include "base/clock.h"
-#include "pq/gaplog.h"
-#include "pq/lock.h"
+#include "pq/gap_log.h"
+#include "pq/lock/lock.h"
 
 #include <sys/wait.h>
 

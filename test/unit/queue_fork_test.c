@@ -1,7 +1,7 @@
 /* A producer that forks. Its children keep nothing of its handles. */
 #include "queue_kit.h"
 
-#include "pq/lock.h"
+#include "pq/lock/lock.h"
 
 #include <sys/wait.h>
 

@@ -2,12 +2,12 @@
  */
 #pragma once
 
-#include "base/description.h"
 #include "pq/arrival.h"
+#include "pq/file/internal.h"
 #include "pq/inspect.h"
-#include "pq/queue.h"
 #include "pq/reader.h"
 #include "pq/upkeep.h"
+#include "product/description.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -2,7 +2,7 @@
  * arrays, and searches that try everything. It predicts each result, and each product's offset. */
 #include "queue_kit.h"
 
-#include "pq/record.h"
+#include "pq/file/record.h"
 
 enum { SIZE = 24000, SLOTS = 40, HISTORY = 30, PINS = 3, STEPS = 1500, SEEDS = 24 };
 

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "pq/sync.h"
-#include "relay/link/inlet.h"
+#include "relay/link/queue_sink.h"
 
 #include <errno.h>
 #include <poll.h>

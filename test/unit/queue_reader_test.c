@@ -2,8 +2,8 @@
 #include "queue_kit.h"
 
 #include "base/clock.h"
-#include "pq/bell.h"
-#include "pq/gaplog.h"
+#include "pq/events.h"
+#include "pq/gap_log.h"
 #include "pq/sync.h"
 
 #include <poll.h>

@@ -1,8 +1,8 @@
 /* Patterns, and selections made of them and of feeds. */
 #include "base/bytes.h"
-#include "base/feed.h"
-#include "base/pattern.h"
-#include "base/selector.h"
+#include "product/feed.h"
+#include "product/pattern.h"
+#include "product/selector.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

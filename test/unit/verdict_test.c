@@ -1,8 +1,8 @@
 /* The probe's verdict on paths whose figures are made up to have one known limit. */
 #include "base/bytes.h"
 #include "base/clock.h"
+#include "relay/probe/verdict.h"
 #include "relay/status/fields.h"
-#include "relay/status/verdict.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -2,8 +2,8 @@
 #include "base/alloc.h"
 #include "base/lines.h"
 #include "base/text.h"
-#include "usw/filler.h"
-#include "usw/receiver.h"
+#include "usw/session/probe_data.h"
+#include "usw/session/receiver.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

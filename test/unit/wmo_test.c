@@ -1,5 +1,5 @@
 /* What -removewmo leaves of a bulletin. */
-#include "relay/rules/wmo.h"
+#include "relay/rules/actions/wmo.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

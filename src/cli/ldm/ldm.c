@@ -4,7 +4,7 @@
 #include "base/bytes.h"
 #include "base/clock.h"
 #include "base/units.h"
-#include "cli/shared.h"
+#include "cli/common/queue_options.h"
 #include "relay/config/config.h"
 
 #include <poll.h>

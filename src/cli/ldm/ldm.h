@@ -1,8 +1,8 @@
 /* The program under one of LDM's command names: LDM's flags, log lines and exit codes. */
 #pragma once
 
-#include "base/selector.h"
 #include "cli/ldm/log.h"
+#include "product/selector.h"
 
 #include <pqrelay/pq.h>
 

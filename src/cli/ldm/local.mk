@@ -1,9 +1,19 @@
-pqrelay_SOURCES += %D%/ldm.c %D%/ldm.h %D%/names.def
-pqrelay_SOURCES += %D%/log.c %D%/log.h
-pqrelay_SOURCES += %D%/remote.c %D%/remote.h
-pqrelay_SOURCES += %D%/ldmping.c %D%/ldmsend.c %D%/notifyme.c %D%/pqact.c %D%/pqcat.c
-pqrelay_SOURCES += %D%/pqcheck.c %D%/pqcreate.c %D%/pqexpire.c %D%/pqinsert.c %D%/pqmon.c
-pqrelay_SOURCES += %D%/scour.c
+pqrelay_SOURCES += \
+	%D%/ldm.c %D%/ldm.h \
+	%D%/ldmping.c \
+	%D%/ldmsend.c \
+	%D%/log.c %D%/log.h \
+	%D%/names.def \
+	%D%/notifyme.c \
+	%D%/pqact.c \
+	%D%/pqcat.c \
+	%D%/pqcheck.c \
+	%D%/pqcreate.c \
+	%D%/pqexpire.c \
+	%D%/pqinsert.c \
+	%D%/pqmon.c \
+	%D%/remote.c %D%/remote.h \
+	%D%/scour.c
 
 # The names are links in a folder of their own, so that they shadow LDM's programs only for those
 # who put it in their PATH.

@@ -2,8 +2,8 @@
 
 #include "base/io.h"
 #include "base/text.h"
-#include "relay/log.h"
-#include "relay/rules/record.h"
+#include "relay/common/log.h"
+#include "relay/rules/actions/framing.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 #include "base/clock.h"
-#include "base/gap.h"
 #include "cli/ldm/remote.h"
+#include "product/gap.h"
 
 static pq_status notice(void *with_origin, const pq_product *product, pq_error *error)
 {

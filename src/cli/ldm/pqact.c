@@ -1,7 +1,7 @@
 #include "base/alloc.h"
 #include "base/lines.h"
+#include "cli/common/run_rules.h"
 #include "cli/ldm/ldm.h"
-#include "cli/standalone.h"
 #include "relay/rules/check.h"
 
 #include <stdlib.h>

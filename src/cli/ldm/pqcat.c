@@ -1,9 +1,9 @@
-#include "base/gap.h"
-#include "base/hasher.h"
 #include "base/io.h"
 #include "cli/ldm/ldm.h"
 #include "pq/inspect.h"
 #include "pq/reader.h"
+#include "product/gap.h"
+#include "product/hasher.h"
 
 #include <errno.h>
 #include <fcntl.h>

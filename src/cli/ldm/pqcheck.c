@@ -1,5 +1,5 @@
+#include "cli/common/queue_options.h"
 #include "cli/ldm/ldm.h"
-#include "cli/shared.h"
 #include "pq/inspect.h"
 #include "pq/upkeep.h"
 

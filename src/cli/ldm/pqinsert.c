@@ -1,10 +1,10 @@
 #include "base/alloc.h"
 #include "base/bytes.h"
-#include "base/feed.h"
 #include "base/io.h"
 #include "cli/ldm/ldm.h"
 #include "pq/inspect.h"
-#include "relay/rules/record.h"
+#include "product/feed.h"
+#include "relay/rules/actions/framing.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

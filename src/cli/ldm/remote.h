@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/ldm/ldm.h"
-#include "relay/link/client.h"
+#include "relay/client/client.h"
 
 /* From `host` (NULL: localhost), which may have a port, and -P. SIGTERM and SIGINT end its
  * sessions. False once the cause has been logged. */

@@ -2,8 +2,8 @@
 #include "relay/config/config.h"
 
 #include "base/checksum.h"
+#include "relay/common/path.h"
 #include "relay/config/directives.h"
-#include "relay/config/path.h"
 
 #include <stdlib.h>
 #include <strings.h>

@@ -2,9 +2,9 @@
  * expressions and patterns are known to compile. Loading touches no network and no queue. */
 #pragma once
 
-#include "base/feed.h"
 #include "pq/cursor.h"
-#include "relay/findings.h"
+#include "product/feed.h"
+#include "relay/common/findings.h"
 
 enum { CONFIG_DEFAULT_PORT = 3880, CONFIG_KEY_SIZE = 32 };
 

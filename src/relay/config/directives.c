@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/bytes.h"
 #include "base/clock.h"
-#include "base/pattern.h"
+#include "product/pattern.h"
 #include "relay/config/exec.h"
 
 #include <stdlib.h>

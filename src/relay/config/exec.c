@@ -1,7 +1,7 @@
 #include "relay/config/exec.h"
 
 #include "base/alloc.h"
-#include "relay/config/path.h"
+#include "relay/common/path.h"
 
 #include <stdlib.h>
 #include <unistd.h>

@@ -2,8 +2,8 @@
 #include "relay/config/host.h"
 
 #include "base/alloc.h"
-#include "base/pattern.h"
 #include "base/units.h"
+#include "product/pattern.h"
 
 #include <arpa/inet.h>
 #include <stdio.h>

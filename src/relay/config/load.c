@@ -2,12 +2,12 @@
 #include "base/alloc.h"
 #include "base/bytes.h"
 #include "base/lines.h"
-#include "base/pattern.h"
 #include "base/text.h"
 #include "pq/inspect.h"
+#include "product/pattern.h"
+#include "relay/common/path.h"
+#include "relay/config/cross_check.h"
 #include "relay/config/directives.h"
-#include "relay/config/path.h"
-#include "relay/config/whole.h"
 
 #include <limits.h>
 #include <stdlib.h>

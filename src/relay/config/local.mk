@@ -1,9 +1,12 @@
-librelay_a_SOURCES += %D%/config.c %D%/config.h
-librelay_a_SOURCES += %D%/directives.c %D%/directives.h
-librelay_a_SOURCES += %D%/endpoint.c %D%/host.c %D%/host.h %D%/key.c %D%/load.c
-librelay_a_SOURCES += %D%/options.c %D%/options.h
-librelay_a_SOURCES += %D%/path.c %D%/path.h
-librelay_a_SOURCES += %D%/exec.c %D%/exec.h
-librelay_a_SOURCES += %D%/statement.c %D%/statement.h
-librelay_a_SOURCES += %D%/whole.c %D%/whole.h
-librelay_a_SOURCES += %D%/values.c
+librelay_a_SOURCES += \
+	%D%/config.c %D%/config.h \
+	%D%/cross_check.c %D%/cross_check.h \
+	%D%/directives.c %D%/directives.h \
+	%D%/endpoint.c \
+	%D%/exec.c %D%/exec.h \
+	%D%/host.c %D%/host.h \
+	%D%/key.c \
+	%D%/load.c \
+	%D%/options.c %D%/options.h \
+	%D%/statement.c %D%/statement.h \
+	%D%/values.c

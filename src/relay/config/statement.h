@@ -1,7 +1,7 @@
 /* One directive as it is written, cut into words. */
 #pragma once
 
-#include "relay/findings.h"
+#include "relay/common/findings.h"
 
 #include <stddef.h>
 

@@ -1,13 +1,13 @@
 /* Reads the value of one operand or option. */
 #include "base/alloc.h"
-#include "base/hasher.h"
-#include "base/pattern.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "product/hasher.h"
+#include "product/pattern.h"
+#include "relay/common/path.h"
+#include "relay/common/path_template.h"
 #include "relay/config/config.h"
 #include "relay/config/options.h"
-#include "relay/config/path.h"
-#include "relay/store/layout.h"
 
 #include <ctype.h>
 #include <limits.h>

@@ -1,9 +1,9 @@
 /* Who may do what, by the ALLOW and ACCEPT lines. Nothing is granted without one. */
 #pragma once
 
+#include "net/dns.h"
 #include "relay/config/config.h"
-#include "relay/link/lookup.h"
-#include "usw/gate.h"
+#include "usw/zmq/auth.h"
 
 enum { ACCESS_NAMES = 128 };
 

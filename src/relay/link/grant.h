@@ -2,7 +2,7 @@
  * which travels in a WELCOME, each clause is a line of feeds and a line with a pattern. */
 #pragma once
 
-#include "base/selector.h"
+#include "product/selector.h"
 
 enum { GRANT_CLAUSES = 64 };
 

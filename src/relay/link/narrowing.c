@@ -2,12 +2,12 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/gap.h"
 #include "base/text.h"
-#include "pq/gaplog.h"
+#include "pq/gap_log.h"
 #include "pq/inspect.h"
 #include "pq/reader.h"
-#include "relay/log.h"
+#include "product/gap.h"
+#include "relay/common/log.h"
 
 #include <stdlib.h>
 

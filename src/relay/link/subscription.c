@@ -1,7 +1,7 @@
 #include "relay/link/subscription.h"
 
 #include "base/alloc.h"
-#include "base/pattern.h"
+#include "product/pattern.h"
 
 const config_line *subscriber_first_line(const subscriber *peer)
 {

@@ -5,10 +5,10 @@
 #include "base/alloc.h"
 #include "base/bytes.h"
 #include "base/clock.h"
-#include "base/pattern.h"
+#include "product/pattern.h"
 #include "relay/rules/guard.h"
+#include "relay/rules/match/table.h"
 #include "relay/rules/plan.h"
-#include "relay/rules/table.h"
 
 #include <ctype.h>
 #include <search.h>

@@ -1,7 +1,7 @@
 /* Checks a rule file: its errors, and what loads but is probably not what its writer meant. */
 #pragma once
 
-#include "relay/findings.h"
+#include "relay/common/findings.h"
 
 void rules_check(const char *path, bool ldm_words, findings *found);
 

@@ -1,7 +1,7 @@
 /* Shows what rules would do with a product, without doing it. */
 #pragma once
 
-#include "relay/rules/table.h"
+#include "relay/rules/match/table.h"
 
 #include <stdio.h>
 

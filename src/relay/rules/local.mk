@@ -1,24 +1,24 @@
-librelay_a_SOURCES += %D%/act_command.c
-librelay_a_SOURCES += %D%/act_file.c
-librelay_a_SOURCES += %D%/actions.h
-librelay_a_SOURCES += %D%/actor.c %D%/actor.h
-librelay_a_SOURCES += %D%/check.c %D%/check.h
-librelay_a_SOURCES += %D%/children.c %D%/children.h
-librelay_a_SOURCES += %D%/dates.c %D%/dates.h
-librelay_a_SOURCES += %D%/expand.c %D%/expand.h
-librelay_a_SOURCES += %D%/explain.c %D%/explain.h
-librelay_a_SOURCES += %D%/guard.c %D%/guard.h
-librelay_a_SOURCES += %D%/host.h
-librelay_a_SOURCES += %D%/literals.c %D%/literals.h
-librelay_a_SOURCES += %D%/outputs.c %D%/outputs.h
-librelay_a_SOURCES += %D%/plan.c %D%/plan.h
-librelay_a_SOURCES += %D%/prefilter.c %D%/prefilter.h
-librelay_a_SOURCES += %D%/record.c %D%/record.h
-librelay_a_SOURCES += %D%/rule.c %D%/rule.h
-librelay_a_SOURCES += %D%/runner.c %D%/runner.h
-librelay_a_SOURCES += %D%/stage.c %D%/stage.h
-librelay_a_SOURCES += %D%/syncer.c %D%/syncer.h
-librelay_a_SOURCES += %D%/table.c %D%/table.h
-librelay_a_SOURCES += %D%/trail.h
-librelay_a_SOURCES += %D%/wmo.c %D%/wmo.h
-librelay_a_SOURCES += %D%/worker.c %D%/worker.h
+librelay_a_SOURCES += \
+	%D%/check.c %D%/check.h \
+	%D%/context.c %D%/context.h \
+	%D%/dates.c %D%/dates.h \
+	%D%/dispatch.c %D%/dispatch.h \
+	%D%/expand.c %D%/expand.h \
+	%D%/explain.c %D%/explain.h \
+	%D%/guard.c %D%/guard.h \
+	%D%/plan.c %D%/plan.h \
+	%D%/progress.h \
+	%D%/runner.c %D%/runner.h \
+	%D%/runner_env.h \
+	%D%/worker.c %D%/worker.h \
+	%D%/actions/actions.h \
+	%D%/actions/children.c %D%/actions/children.h \
+	%D%/actions/command.c \
+	%D%/actions/file.c \
+	%D%/actions/framing.c %D%/actions/framing.h \
+	%D%/actions/outputs.c %D%/actions/outputs.h \
+	%D%/actions/wmo.c %D%/actions/wmo.h \
+	%D%/match/literals.c %D%/match/literals.h \
+	%D%/match/prefilter.c %D%/match/prefilter.h \
+	%D%/match/rule.c %D%/match/rule.h \
+	%D%/match/table.c %D%/match/table.h

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "relay/rules/expand.h"
-#include "relay/rules/rule.h"
+#include "relay/rules/match/rule.h"
 
 enum {
     OPTION_CLOSE = 1 << 0,

@@ -2,10 +2,10 @@
 
 #include "base/alloc.h"
 #include "base/bytes.h"
-#include "pq/bell.h"
+#include "pq/events.h"
 #include "pq/reader.h"
-#include "relay/rules/actions.h"
-#include "relay/rules/actor.h"
+#include "relay/rules/actions/actions.h"
+#include "relay/rules/dispatch.h"
 
 #include <poll.h>
 #include <stdlib.h>

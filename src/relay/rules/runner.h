@@ -2,8 +2,8 @@
  * moves, the trail says how far they have come. */
 #pragma once
 
-#include "relay/rules/host.h"
-#include "relay/rules/table.h"
+#include "relay/rules/match/table.h"
+#include "relay/rules/runner_env.h"
 
 enum { RULES_CHILDREN = 32 };
 

@@ -1,6 +1,6 @@
 /* The worker of a RULES line, or of EXEC "pqact ...". */
 #pragma once
 
-#include "relay/daemon/worker.h"
+#include "relay/worker/worker.h"
 
 worker_main rules_worker;

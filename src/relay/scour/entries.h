@@ -1,7 +1,7 @@
 /* LDM's scour.conf: lines of "DIRECTORY AGE [GLOB]". */
 #pragma once
 
-#include "relay/findings.h"
+#include "relay/common/findings.h"
 
 #include <stddef.h>
 #include <stdint.h>

@@ -4,8 +4,8 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/lines.h"
-#include "relay/log.h"
-#include "relay/scour/arrival.h"
+#include "relay/common/log.h"
+#include "relay/filing/archive_flag.h"
 #include "relay/scour/entries.h"
 
 #include <ctype.h>

@@ -3,10 +3,10 @@
 
 #include "base/alloc.h"
 #include "base/bytes.h"
-#include "base/gap.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "product/gap.h"
 #include "relay/status/hold_problems.h"
 #include "relay/status/json.h"
 #include "relay/status/watch_problems.h"

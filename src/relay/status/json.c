@@ -4,11 +4,11 @@
 #include "base/alloc.h"
 #include "base/bytes.h"
 #include "base/clock.h"
-#include "base/feed.h"
-#include "base/gap.h"
-#include "base/hasher.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "product/feed.h"
+#include "product/gap.h"
+#include "product/hasher.h"
 #include "relay/status/capacity.h"
 
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "pq/cursor.h"
-#include "pq/gaplog.h"
+#include "pq/gap_log.h"
 #include "pq/inspect.h"
 
 #include <jansson.h>

@@ -4,7 +4,7 @@
 #include "base/alloc.h"
 #include "base/bytes.h"
 #include "pq/reader.h"
-#include "relay/status/queue_claim.h"
+#include "relay/worker/queue_claim.h"
 
 #include <stdlib.h>
 

@@ -2,10 +2,10 @@
  * metrics and /healthz all start from this. */
 #pragma once
 
-#include "pq/gaplog.h"
+#include "pq/gap_log.h"
 #include "pq/inspect.h"
 #include "relay/config/config.h"
-#include "relay/status/board.h"
+#include "relay/worker/counters.h"
 
 typedef struct hold_view {
     pq_cursor_state cursor;

@@ -1,7 +1,7 @@
 #include "relay/watch/delivery.h"
 
 #include "base/alloc.h"
-#include "relay/log.h"
+#include "relay/common/log.h"
 
 #include <stdlib.h>
 

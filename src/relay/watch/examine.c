@@ -2,10 +2,10 @@
 
 #include "base/alloc.h"
 #include "base/bytes.h"
-#include "base/description.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "pq/inspect.h"
+#include "product/description.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 /* Decides whether a pending file is to be sent now, and as which version. */
 #pragma once
 
-#include "base/description.h"
-#include "relay/watch/source.h"
+#include "product/description.h"
+#include "relay/watch/tree.h"
 
 typedef enum examine_verdict {
     EXAMINE_LATER,  /* it has been dropped from the pending, or put in another line */

@@ -2,8 +2,8 @@
 
 #include "base/alloc.h"
 #include "base/bytes.h"
-#include "relay/beneath.h"
-#include "relay/store/layout.h"
+#include "relay/common/path_template.h"
+#include "relay/common/safe_path.h"
 
 #include <stdlib.h>
 

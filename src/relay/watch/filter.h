@@ -1,7 +1,7 @@
 /* Which paths a WATCH line takes: its match= and ignore=, on the path below its directory. */
 #pragma once
 
-#include "base/pattern.h"
+#include "product/pattern.h"
 #include "relay/config/config.h"
 
 typedef struct filter {

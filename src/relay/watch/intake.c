@@ -2,11 +2,11 @@
 
 #include "base/alloc.h"
 #include "base/bytes.h"
-#include "base/description.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "pq/from_file.h"
-#include "relay/log.h"
+#include "product/description.h"
+#include "relay/common/log.h"
 #include "relay/watch/copy.h"
 #include "relay/watch/examine.h"
 

@@ -2,7 +2,7 @@
  * the ledger, then the files are read and inserted, then the result is noted. */
 #pragma once
 
-#include "relay/watch/scan.h"
+#include "relay/watch/discover/scan.h"
 
 typedef struct intake intake;
 

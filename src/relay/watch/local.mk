@@ -1,17 +1,17 @@
-librelay_a_SOURCES += %D%/age_tree.c %D%/age_tree.h
-librelay_a_SOURCES += %D%/copy.c %D%/copy.h
-librelay_a_SOURCES += %D%/delivery.c %D%/delivery.h
-librelay_a_SOURCES += %D%/events.c %D%/events.h
-librelay_a_SOURCES += %D%/examine.c %D%/examine.h
-librelay_a_SOURCES += %D%/filter.c %D%/filter.h
-librelay_a_SOURCES += %D%/intake.c %D%/intake.h
-librelay_a_SOURCES += %D%/ledger.c %D%/ledger.h
-librelay_a_SOURCES += %D%/lookout.c %D%/lookout.h
-librelay_a_SOURCES += %D%/mounts.c %D%/mounts.h
-librelay_a_SOURCES += %D%/pending.c %D%/pending.h
-librelay_a_SOURCES += %D%/removal.c %D%/removal.h
-librelay_a_SOURCES += %D%/scan.c %D%/scan.h
-librelay_a_SOURCES += %D%/source.c %D%/source.h
-librelay_a_SOURCES += %D%/waiting.c %D%/waiting.h
-librelay_a_SOURCES += %D%/watch.c %D%/watch.h
-librelay_a_SOURCES += %D%/resend.c %D%/stamp.h
+librelay_a_SOURCES += \
+	%D%/age_index.c %D%/age_index.h \
+	%D%/copy.c %D%/copy.h \
+	%D%/delivery.c %D%/delivery.h \
+	%D%/examine.c %D%/examine.h \
+	%D%/filter.c %D%/filter.h \
+	%D%/intake.c %D%/intake.h \
+	%D%/pending.c %D%/pending.h \
+	%D%/removal.c %D%/removal.h \
+	%D%/resend.c \
+	%D%/tree.c %D%/tree.h \
+	%D%/waiting.c %D%/waiting.h \
+	%D%/worker.c %D%/worker.h \
+	%D%/discover/discover.c %D%/discover/discover.h \
+	%D%/discover/inotify.c %D%/discover/inotify.h \
+	%D%/discover/mounts.c %D%/discover/mounts.h \
+	%D%/discover/scan.c %D%/discover/scan.h

@@ -6,8 +6,8 @@
 #pragma once
 
 #include "base/clock.h"
-#include "relay/watch/age_tree.h"
-#include "relay/watch/stamp.h"
+#include "relay/common/file_state.h"
+#include "relay/watch/age_index.h"
 
 #include <sys/queue.h>
 

@@ -4,9 +4,9 @@
 #include "base/bytes.h"
 #include "base/checksum.h"
 #include "base/text.h"
-#include "relay/beneath.h"
-#include "relay/log.h"
-#include "relay/store/layout.h"
+#include "relay/common/log.h"
+#include "relay/common/path_template.h"
+#include "relay/common/safe_path.h"
 
 #include <errno.h>
 #include <fcntl.h>

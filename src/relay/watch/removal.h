@@ -2,7 +2,7 @@
  * a little, and returns when to call it again, by clock_wall(); INT64_MAX if there is no need. */
 #pragma once
 
-#include "relay/watch/source.h"
+#include "relay/watch/tree.h"
 
 /* Removes files whose delivery is proven, whose grace period is over, that are still what the
  * ledger says was sent, and that nobody can be writing. With prune=, so go the folders that this

@@ -1,7 +1,7 @@
 /* A request is a row in the ledger. Touching the ledger's file tells the worker of it. */
+#include "relay/records/ledger.h"
 #include "relay/watch/filter.h"
-#include "relay/watch/ledger.h"
-#include "relay/watch/watch.h"
+#include "relay/watch/worker.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

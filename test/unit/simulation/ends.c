@@ -1,7 +1,7 @@
 #include "world.h"
 
 #include "base/checksum.h"
-#include "base/feed.h"
+#include "product/feed.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -2,8 +2,8 @@
  * store, and a network between them. Time is simulated, and everything follows from a seed. */
 #pragma once
 
-#include "usw/receiver.h"
-#include "usw/sender.h"
+#include "usw/session/receiver.h"
+#include "usw/session/sender.h"
 
 enum { PRODUCTS = 48, UPSTREAMS_MAX = 2 };
 

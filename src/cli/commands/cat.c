@@ -1,0 +1,38 @@
+#include "cli/common/walk.h"
+#include "pq/reader.h"
+
+#include <stdio.h>
+
+static const cli_option options[] = {
+    {"follow", 0, NULL, "go on with new products as they come"},
+    {0},
+};
+
+static bool print_content(void *context, pq_reader *reader, const pq_product *product)
+{
+    (void)context;
+    if (product->info.size > WALK_OUTPUT)
+        pq_reader_narrow(reader);
+    return fwrite(product->content, 1, product->info.size, stdout) == product->info.size;
+}
+
+static int run(const cli_args *args)
+{
+    queue_walk walk = {
+        .follow = cli_flag(args, "follow"), .contents = true, .visit = print_content};
+    int status = walk_open(args, &walk);
+    if (status == EXIT_DONE && (status = walk_run(&walk)) == EXIT_DONE && walk.incomplete)
+        status = EXIT_FAILED;
+    walk_close(&walk);
+    return status;
+}
+
+const cli_command cat_command = {
+    .name = "cat",
+    .summary = "write the contents of products to stdout, oldest first",
+    .details = "Each is verified first. If a selected one is damaged, or is evicted before its\n"
+               "turn, the rest are still written, and the exit status is 1.",
+    .example = "pqrelay cat -q queue -p '^night1/scan7\\.fits$' > scan7.fits",
+    .options = {cli_queue_options, cli_select_options, options},
+    .run = run,
+};

@@ -1,0 +1,187 @@
+#include "base/alloc.h"
+#include "base/bytes.h"
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/units.h"
+#include "cli/common/progress.h"
+#include "cli/common/queue_options.h"
+#include "cli/common/remote.h"
+#include "product/gap.h"
+#include "relay/common/log.h"
+#include "relay/filing/filer.h"
+#include "relay/status/json.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+typedef struct getting {
+    filer *files;
+    progress bar;
+    uint64_t products, bytes, gaps, size;
+    bool missed;
+} getting;
+
+static pq_status begin(void *context, const pq_info *info, pq_error *error)
+{
+    getting *self = context;
+    self->size = info->size;
+    return filer_begin(self->files, info, error);
+}
+
+static pq_status write_bytes(void *context, const void *bytes, size_t size, pq_error *error)
+{
+    getting *self = context;
+    progress_add(&self->bar, size, 0);
+    return filer_write(self->files, bytes, size, error);
+}
+
+static pq_status commit(void *context, pq_error *error)
+{
+    getting *self = context;
+    pq_status status = filer_end(self->files, error);
+    if (status != PQ_OK)
+        return status;
+    self->products++;
+    self->bytes += self->size;
+    progress_add(&self->bar, 0, 1);
+    return filer_pace(self->files, error);
+}
+
+static void abort_file(void *context)
+{
+    filer_abort(((getting *)context)->files);
+}
+
+static void note_gap(void *context, const pq_gap *gap)
+{
+    getting *self = context;
+    progress_clear(&self->bar);
+    log_warn("gap: %s", gap_show(gap).text);
+    self->gaps++;
+    self->missed |= gap_is_missed(gap);
+}
+
+static pq_status flush(void *context, pq_error *error)
+{
+    return filer_flush(((getting *)context)->files, error);
+}
+
+static void note_remaining(void *context, uint64_t bytes)
+{
+    progress *bar = &((getting *)context)->bar;
+    bar->total_bytes = bar->bytes + bytes;
+}
+
+static void summarise(const cli_args *args, const getting *self)
+{
+    if (cli_flag(args, "json")) {
+        json_print_line(json_pack("{s:o, s:o, s:o}", "fetched", json_of_count(self->products),
+                                  "bytes", json_of_count(self->bytes), "gaps",
+                                  json_of_count(self->gaps)));
+        return;
+    }
+    int64_t elapsed = MAX(clock_steady() - self->bar.started, 1);
+    printf("%s fetched; %s at %s\n", show_count(self->products).text, show_size(self->bytes).text,
+           show_rate((double)self->bytes * SECOND / (double)elapsed).text);
+}
+
+static int fetch_into(const cli_args *args, const link_peer *peer, const link_wish *wish,
+                      filer *files)
+{
+    getting self = {.files = files, .bar = progress_start(0)};
+    link_taker taker = {.begin = begin,
+                        .write = write_bytes,
+                        .commit = commit,
+                        .abort = abort_file,
+                        .gap = note_gap,
+                        .caught_up = flush,
+                        .remaining = note_remaining,
+                        .context = &self};
+    pq_error error;
+    pq_status status = link_fetch(peer, wish, &taker, &error);
+    progress_clear(&self.bar);
+    bool done = cli_fetch_is_done(wish, status);
+    if (filer_flush(files, done ? &error : NULL) != PQ_OK || !done)
+        return cli_fail(&error);
+    summarise(args, &self);
+    return self.missed || filer_rejected(files) ? EXIT_FAILED : EXIT_DONE;
+}
+
+static bool make_directory(const char *path)
+{
+    if (access(path, F_OK) == 0)
+        return true;
+    /* EACCES: the parent may be written to, but not read, so it cannot be synced. */
+    return mkdir(path, 0777) == 0 ? sync_parent(path) || errno == EACCES : errno == EEXIST;
+}
+
+/* The first `get` in a folder locks it, and takes the temporary names that a killed one had. Any
+ * other takes names of its own. */
+static char *name_owner(const char *directory, int fd, const link_peer *peer)
+{
+    char *real = realpath(directory, NULL);
+    char *owner = real && flock(fd, LOCK_EX | LOCK_NB) == 0
+                      ? must_format("get %s %s", endpoint_show(&peer->where).text, real)
+                      : must_format("get %d %" PRId64, getpid(), clock_wall());
+    free(real);
+    return owner;
+}
+
+static int run(const cli_args *args)
+{
+    link_peer peer;
+    link_wish wish;
+    int status = cli_parse_transfer(args, &peer);
+    if (status == EXIT_DONE)
+        status = cli_parse_wish(args, &wish);
+    if (status != EXIT_DONE)
+        return status;
+    wish.follow = cli_flag(args, "follow");
+    cli_stop_on_signal(&peer);
+
+    const char *directory = cli_operand(args, 1);
+    pq_error error;
+    int folder =
+        make_directory(directory) ? open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (folder < 0) {
+        error_fill_system(&error, "cannot make or open %s", directory);
+        return cli_fail(&error);
+    }
+    char *owner = name_owner(directory, folder, &peer);
+    filer_options place = {.directory = directory, .owner = owner};
+    filer *files = NULL;
+    if (filer_open(&place, &files, &error) != PQ_OK) {
+        status = cli_fail(&error);
+    } else {
+        status = fetch_into(args, &peer, &wish, files);
+        filer_close(files);
+    }
+    free(owner);
+    close(folder);
+    return status;
+}
+
+static const cli_option options[] = {
+    {"follow", 0, NULL, "wait for more, and ride out outages"},
+    {"json", 0, NULL, "print the counts as JSON"},
+    {0},
+};
+
+const cli_command get_command = {
+    .name = "get",
+    .operands = "HOST[:PORT] DIR",
+    .summary = "fetch a relay's products into a folder, with no queue here",
+    .details = "Each product is verified, and filed as DIR/ID. The relay needs an ALLOW line. No\n"
+               "hold is moved. The exit status is 1 if one is lost there before its turn, or\n"
+               "its id cannot be a path.",
+    .example = "pqrelay get hub.example.org -f 'muser.*' --since 2h /data/in",
+    .options = {cli_select_options, options, cli_remote_options, cli_transfer_options},
+    .least = 2,
+    .most = 2,
+    .run = run,
+};

@@ -1,0 +1,12 @@
+pqrelay_SOURCES += \
+	%D%/command.c %D%/command.h \
+	%D%/cursors.c %D%/cursors.h \
+	%D%/paths.c %D%/paths.h \
+	%D%/progress.c %D%/progress.h \
+	%D%/queue_options.c %D%/queue_options.h \
+	%D%/remote.c %D%/remote.h \
+	%D%/run_rules.c %D%/run_rules.h \
+	%D%/sizing.c %D%/sizing.h \
+	%D%/status_text.c %D%/status_text.h \
+	%D%/table.c %D%/table.h \
+	%D%/walk.c %D%/walk.h

@@ -1,0 +1,100 @@
+#include "cli/common/remote.h"
+
+#include "base/units.h"
+#include "cli/common/queue_options.h"
+
+#include <signal.h>
+
+const cli_option cli_remote_options[] = {
+    {"key", 0, "PUBLIC", "the relay's public key, in hex: encrypt the session"},
+    {"secret", 0, "FILE", "our secret key, for a line there that has key="},
+    {"name", 0, "NAME", "what the relay's log calls us (default: the host name)"},
+    {"timeout", 0, "DURATION", "give up after this much silence (default: 30s)"},
+    {0},
+};
+
+const cli_option cli_transfer_options[] = {
+    {"streams", 0, "N", "TCP connections, 1 to 32 (default: as many as help)"},
+    {"compress", 0, NULL, "compress with zstd where that gains"},
+    {"rate", 0, "RATE", "go no faster than this, such as 500Mbit or 60MB"},
+    {0},
+};
+
+static pq_status parse_streams(const char *text, unsigned *streams, pq_error *error)
+{
+    uint64_t count = 0;
+    if (strcmp(text, "auto") != 0 &&
+        (parse_count(text, &count, NULL) != PQ_OK || count < 1 || count > USW_STREAMS_MAX))
+        return error_set(error, PQ_INVALID, "--streams takes auto, or 1 to %d", USW_STREAMS_MAX);
+    *streams = (unsigned)count;
+    return PQ_OK;
+}
+
+int cli_parse_peer(const cli_args *args, link_peer *peer)
+{
+    const char *key = cli_value(args, "key"), *secret = cli_value(args, "secret");
+    const char *timeout = cli_value(args, "timeout");
+    *peer = (link_peer){.name = cli_value(args, "name")};
+    if (secret && !key)
+        return cli_misuse(args, "--secret needs --key, the relay's public key");
+    pq_error error;
+    if (endpoint_parse(cli_operand(args, 0), CONFIG_DEFAULT_PORT, &peer->where, &error) != PQ_OK ||
+        (key && key_parse(key, &peer->key, &error) != PQ_OK) ||
+        (secret && key_read(secret, &peer->secret, &error) != PQ_OK) ||
+        (timeout && parse_duration(timeout, &peer->timeout, &error) != PQ_OK))
+        return cli_misuse(args, "%s", error.message);
+    return EXIT_DONE;
+}
+
+int cli_parse_transfer(const cli_args *args, link_peer *peer)
+{
+    int status = cli_parse_peer(args, peer);
+    if (status != EXIT_DONE)
+        return status;
+    const char *rate = cli_value(args, "rate"), *streams = cli_value(args, "streams");
+    peer->compress = cli_flag(args, "compress");
+    pq_error error;
+    if ((rate && parse_rate(rate, &peer->rate, &error) != PQ_OK) ||
+        (streams && parse_streams(streams, &peer->streams, &error) != PQ_OK))
+        return cli_misuse(args, "%s", error.message);
+    return EXIT_DONE;
+}
+
+int cli_parse_wish(const cli_args *args, link_wish *wish)
+{
+    cli_selection selection;
+    int status = cli_parse_selection(args, &selection);
+    selector_free(selection.selector);
+    *wish = (link_wish){.feeds = cli_value(args, "feeds"),
+                        .pattern = cli_value(args, "pattern"),
+                        .since = selection.since,
+                        .until = selection.until};
+    return status;
+}
+
+bool cli_fetch_is_done(const link_wish *wish, pq_status status)
+{
+    return status == PQ_OK ||
+           (status == PQ_INTERRUPTED && wish->follow && wish->until == INT64_MAX);
+}
+
+static volatile sig_atomic_t signalled;
+
+static void note_signal(int number)
+{
+    signalled = number;
+}
+
+static bool was_signalled(void *context)
+{
+    (void)context;
+    return signalled;
+}
+
+void cli_stop_on_signal(link_peer *peer)
+{
+    struct sigaction action = {.sa_handler = note_signal, .sa_flags = (int)SA_RESETHAND};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+    peer->stopped = was_signalled;
+}

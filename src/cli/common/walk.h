@@ -1,0 +1,25 @@
+/* Going through the selected products of a queue, oldest first, for list, cat, stat and delete. */
+#pragma once
+
+#include "cli/common/queue_options.h"
+
+typedef struct queue_walk {
+    pq *queue;
+    cli_selection selection;
+    bool follow;
+    bool quiet;    /* about gaps */
+    bool contents; /* verify them: the visitor uses them */
+    /* May print to stdout. False ends the walk as failed. */
+    bool (*visit)(void *context, pq_reader *reader, const pq_product *product);
+    void *context;
+    /* Set by the walk: something selected was evicted ahead of it, or is damaged. */
+    bool incomplete;
+} queue_walk;
+
+/* The most that a visitor can print without waiting on whoever reads stdout. */
+enum { WALK_OUTPUT = 128 * 1024 };
+
+/* Parses the selection and opens the queue. These return an exit status, as in queue_options.h. */
+int walk_open(const cli_args *args, queue_walk *walk);
+int walk_run(queue_walk *walk);
+void walk_close(queue_walk *walk);

@@ -1,0 +1,160 @@
+/* Files and folders, and stdin as one product. */
+#include "base/alloc.h"
+#include "base/io.h"
+#include "base/units.h"
+#include "cli/common/paths.h"
+#include "cli/insert/inserter.h"
+#include "pq/inspect.h"
+#include "product/description.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* Contents are inserted while they are still in the cache. */
+#define GATHERED (256 * KIB)
+
+typedef struct gathering {
+    intake *in;
+    const char *root;
+    size_t used; /* of the buffer */
+} gathering;
+
+static void flush(gathering *files)
+{
+    intake_flush(files->in);
+    files->used = 0;
+}
+
+static bool is_unchanged(intake *in, int fd, const struct stat *before, const char *path)
+{
+    if (file_is_unchanged(fd, before))
+        return true;
+    intake_fail(in, "%s: it changed while it was read", path);
+    return false;
+}
+
+static void take_large(intake *in, pq_info *info, int fd, const struct stat *status,
+                       const char *path)
+{
+    uint64_t unread;
+    pq_draft *draft = intake_copy(in, info, 0, fd, &unread);
+    if (draft && is_unchanged(in, fd, status, path))
+        intake_commit(in, draft, info);
+    else
+        pq_abort(draft);
+}
+
+static void take_small(gathering *files, pq_info *info, int fd, const struct stat *status,
+                       const char *path)
+{
+    intake *in = files->in;
+    uint8_t *content = in->buffer + files->used;
+    /* To its end, since files under /proc and /sys do not know their size. */
+    ssize_t count = read_full(fd, content, INTAKE_BUFFER - files->used);
+    if (count < 0) {
+        intake_fail(in, "%s: %s", path, strerror(errno));
+    } else if ((size_t)count == INTAKE_BUFFER - files->used) {
+        intake_fail(in, "%s: it is larger than it claims to be", path);
+    } else if (is_unchanged(in, fd, status, path)) {
+        info->size = (uint64_t)count;
+        info->id = intake_text(in, info->id, strlen(info->id));
+        info->attributes = intake_text(in, info->attributes, strlen(info->attributes));
+        intake_add(in, info, content);
+        if ((files->used += info->size) >= GATHERED)
+            flush(files);
+    }
+}
+
+static bool take_file(void *context, int fd, const struct stat *status,
+                      const file_attributes *attributes, const char *path, const char *below)
+{
+    gathering *files = context;
+    intake *in = files->in;
+    pq_info info = in->model;
+    char *joined =
+        info.id && strcmp(path, files->root) != 0 ? must_format("%s/%s", info.id, below) : NULL;
+    info.id = joined ? joined : info.id ? info.id : below;
+    info.size = (uint64_t)status->st_size;
+    info.version = attributes->mtime ? attributes->mtime : 1; /* 0 would mean now */
+    info.attributes = attributes->text;
+    in->model.number++;
+    if (strlen(info.id) > PQ_ID_MAX) {
+        intake_fail(in, "%.200s...: an id takes at most %d bytes", info.id, PQ_ID_MAX);
+    } else if (info.size < INTAKE_BUFFER - GATHERED) {
+        take_small(files, &info, fd, status, path);
+    } else {
+        flush(files);
+        take_large(in, &info, fd, status, path);
+    }
+    free(joined);
+    return !in->halted;
+}
+
+static void note_fault(void *context, const char *message)
+{
+    intake_fail(((gathering *)context)->in, "%s", message);
+}
+
+void intake_path(intake *in, const char *path)
+{
+    gathering files = {.in = in, .root = path};
+    paths_walk(path, &(path_visitor){take_file, note_fault, &files});
+    flush(&files);
+}
+
+/* A product's size is needed before its first byte, so a long stdin waits beside the queue. */
+static bool spool(intake *in, int fd, pq_info *info)
+{
+    uint64_t most = pq_limits_of(in->queue).max_product;
+    ssize_t count = INTAKE_BUFFER;
+    for (info->size = 0; count > 0; count = read_full(STDIN_FILENO, in->buffer, INTAKE_BUFFER)) {
+        if ((info->size += (uint64_t)count) > most) {
+            intake_fail(in,
+                        "stdin: too big: more than the queue's max-product of %s bytes; cut it up "
+                        "with --chunk, or enlarge the queue",
+                        show_count(most).text);
+            return false;
+        }
+        if (!write_all(fd, in->buffer, (size_t)count))
+            break;
+    }
+    if (count == 0 && lseek(fd, 0, SEEK_SET) == 0)
+        return true;
+    intake_fail(in, "cannot copy stdin to a temporary file beside the queue: %s", strerror(errno));
+    return false;
+}
+
+static void take_long_stdin(intake *in, pq_info *info)
+{
+    char *name = must_format("%s.stdin-XXXXXX", pq_path(in->queue));
+    int fd = mkostemp(name, O_CLOEXEC);
+    uint64_t unread;
+    pq_draft *draft;
+    if (fd < 0 || unlink(name) != 0)
+        intake_fail(in, "cannot make a temporary file beside the queue: %s", strerror(errno));
+    else if (spool(in, fd, info) && (draft = intake_copy(in, info, 0, fd, &unread)))
+        intake_commit(in, draft, info);
+    if (fd >= 0)
+        close(fd);
+    free(name);
+}
+
+void intake_stdin(intake *in)
+{
+    pq_info info = in->model;
+    in->model.number++;
+    if (!info.id)
+        info.id = "stdin";
+    ssize_t count = read_full(STDIN_FILENO, in->buffer, INTAKE_BUFFER);
+    if (count < 0) {
+        intake_fail(in, "cannot read stdin: %s", strerror(errno));
+    } else if (count == INTAKE_BUFFER) {
+        take_long_stdin(in, &info);
+    } else {
+        info.size = (uint64_t)count;
+        intake_add(in, &info, in->buffer);
+        intake_flush(in);
+    }
+}

@@ -1,0 +1,124 @@
+#include "cli/insert/inserter.h"
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "pq/sync.h"
+#include "product/description.h"
+#include "relay/common/log.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#define PIECE (256 * KIB)
+#define SYNC_EVERY (200 * MILLISECOND)
+
+void intake_fail(intake *in, const char *format, ...)
+{
+    char message[2 * sizeof(pq_error)];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    progress_clear(&in->bar);
+    log_error("%s", message);
+    in->failed++;
+}
+
+static void settle(intake *in, const pq_info *info, pq_status status, const pq_error *error)
+{
+    in->inserted += status == PQ_OK;
+    in->duplicates += status == PQ_DUPLICATE;
+    if (status == PQ_OK || status == PQ_DUPLICATE)
+        return;
+    if (in->halted)
+        in->failed++;
+    else
+        intake_fail(in, "%.800s: %s", info->id, error->message);
+    in->halted |= status != PQ_TOO_BIG && status != PQ_INVALID;
+}
+
+/* The disk works while more is read, and an endless source is never far from durable. A failure
+ * is kept in the queue, where the next insert meets it. */
+static void keep_disk_busy(intake *in)
+{
+    int64_t now = clock_steady();
+    if (now - in->synced_at < SYNC_EVERY)
+        return;
+    in->synced_at = now;
+    pq_sync_finish(in->queue, NULL);
+    pq_sync_start(in->queue, NULL, NULL);
+}
+
+const char *intake_text(intake *in, const void *text, size_t length)
+{
+    char *copy = in->text + in->text_used;
+    memcpy(copy, text, length);
+    copy[length] = '\0';
+    in->text_used += length + 1;
+    return copy;
+}
+
+void intake_add(intake *in, const pq_info *info, const void *content)
+{
+    in->items[in->count++] = (pq_item){.info = *info, .content = content};
+    if (in->count == INTAKE_BATCH || in->text_used + 2 * (size_t)DESCRIPTION_MAX > INTAKE_TEXT)
+        intake_flush(in);
+}
+
+void intake_flush(intake *in)
+{
+    pq_error error;
+    uint64_t bytes = 0;
+    pq_status result =
+        in->halted ? PQ_BUSY : pq_insert_batch(in->queue, in->items, in->count, &error);
+    for (pq_item *item = in->items; item < in->items + in->count; item++) {
+        pq_error own; /* a batch has one message, so a refused item is asked again for its own */
+        bool refused = item->status == PQ_TOO_BIG || item->status == PQ_INVALID;
+        if (refused)
+            item->status = pq_insert(in->queue, &item->info, item->content, &own);
+        settle(in, &item->info, in->halted && !item->seq ? result : item->status,
+               refused ? &own : &error);
+        bytes += item->info.size;
+    }
+    progress_add(&in->bar, bytes, in->count);
+    in->count = in->text_used = 0;
+    keep_disk_busy(in);
+}
+
+static pq_status read_piece(intake *in, int fd, size_t *held, uint64_t *unread, pq_error *error)
+{
+    ssize_t count = read_full(fd, in->buffer, MIN(*unread, PIECE));
+    if (count <= 0) {
+        *unread = 0;
+        return error_set(error, PQ_INVALID, "%s", count ? strerror(errno) : "it ended early");
+    }
+    *held = (size_t)count;
+    *unread -= *held;
+    return PQ_OK;
+}
+
+pq_draft *intake_copy(intake *in, const pq_info *info, size_t held, int fd, uint64_t *unread)
+{
+    pq_draft *draft = NULL;
+    pq_error error;
+    *unread = info->size - held;
+    pq_status status = in->halted ? PQ_BUSY : pq_reserve(in->queue, info, &draft, &error);
+    while (status == PQ_OK && (status = pq_write(draft, in->buffer, held, &error)) == PQ_OK) {
+        progress_add(&in->bar, held, 0);
+        keep_disk_busy(in);
+        if (!*unread)
+            return draft;
+        status = read_piece(in, fd, &held, unread, &error);
+    }
+    pq_abort(draft);
+    settle(in, info, status, &error);
+    return NULL;
+}
+
+void intake_commit(intake *in, pq_draft *draft, const pq_info *info)
+{
+    pq_error error;
+    settle(in, info, pq_commit(draft, NULL, &error), &error);
+    progress_add(&in->bar, 0, 1);
+}

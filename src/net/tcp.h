@@ -1,0 +1,30 @@
+/* What we ask of the kernel's TCP, beside what ZeroMQ does. */
+#pragma once
+
+#include "net/tcp_info.h"
+
+#include <netinet/in.h>
+#include <pqrelay/product.h>
+#include <stdbool.h>
+
+/* Numeric. An IPv4 address is never in its IPv6 form. */
+typedef struct usw_address {
+    char text[INET6_ADDRSTRLEN + 16];
+} usw_address;
+
+usw_address usw_address_of(const char *numeric);
+
+/* `host` may be "*", for every address of both families. */
+pq_status usw_tcp_listen(const char *host, uint16_t port, int *fd, pq_error *error);
+
+/* Where the kernel does not allow BBR, its default stays. */
+void usw_tcp_prefer_bbr(int fd);
+
+bool usw_tcp_peer(int fd, usw_address *address);
+usw_path usw_tcp_path(int fd);
+
+/* How much has been read from the connection. */
+uint64_t usw_tcp_bytes_read(int fd);
+
+/* Resets a connection whose descriptor is another's to close. */
+void usw_tcp_cut(int fd);

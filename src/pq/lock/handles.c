@@ -1,0 +1,185 @@
+#include "pq/lock/handles.h"
+
+#include "base/clock.h"
+#include "base/error.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <unistd.h>
+
+enum { GATE_BYTE = 0, FIRST_SEAT_BYTE = 1, OCCUPANT_LIMIT = 1 << 21 };
+
+/* Linux has no close-on-fork, so the process keeps a list. */
+static struct {
+    pthread_once_t once;
+    int hook_errno;
+    pthread_mutex_t lock;
+    pq *first;
+} opened = {.once = PTHREAD_ONCE_INIT, .lock = PTHREAD_MUTEX_INITIALIZER};
+
+static void lock_list(void)
+{
+    pthread_mutex_lock(&opened.lock);
+}
+
+static void unlock_list(void)
+{
+    pthread_mutex_unlock(&opened.lock);
+}
+
+static void close_in_child(void)
+{
+    for (pq *queue = opened.first; queue; queue = queue->next_opened) {
+        close(queue->fd);
+        queue->fd = -1;
+    }
+    opened.first = NULL;
+    unlock_list();
+}
+
+static void hook_fork(void)
+{
+    opened.hook_errno = pthread_atfork(lock_list, unlock_list, close_in_child);
+}
+
+bool seat_file_open(pq *queue)
+{
+    pthread_once(&opened.once, hook_fork);
+    errno = opened.hook_errno;
+    if (errno)
+        return false;
+    lock_list();
+    queue->fd = open(queue->path, O_RDWR | O_CLOEXEC | O_NOCTTY);
+    if (queue->fd >= 0) {
+        queue->next_opened = opened.first;
+        opened.first = queue;
+    }
+    unlock_list();
+    return queue->fd >= 0;
+}
+
+void seat_file_close(pq *queue)
+{
+    lock_list();
+    pq **link = &opened.first;
+    while (*link && *link != queue)
+        link = &(*link)->next_opened;
+    if (*link)
+        *link = queue->next_opened;
+    if (queue->fd >= 0)
+        close(queue->fd);
+    queue->fd = -1;
+    unlock_list();
+}
+
+static bool set_byte(int fd, off_t byte, short type)
+{
+    struct flock range = {.l_type = type, .l_start = byte, .l_len = 1};
+    return fcntl(fd, F_OFD_SETLK, &range) == 0;
+}
+
+/* When in doubt, they are: nothing is taken from a handle that may be alive. */
+static bool bytes_locked(int fd, off_t first, off_t count)
+{
+    struct flock range = {.l_type = F_WRLCK, .l_start = first, .l_len = count};
+    return fcntl(fd, F_OFD_GETLK, &range) != 0 || range.l_type != F_UNLCK;
+}
+
+bool gate_try(int fd)
+{
+    return set_byte(fd, GATE_BYTE, F_WRLCK);
+}
+
+void gate_leave(int fd)
+{
+    set_byte(fd, GATE_BYTE, F_UNLCK);
+}
+
+bool seats_taken(int fd)
+{
+    return bytes_locked(fd, FIRST_SEAT_BYTE, SEATS);
+}
+
+shared_seat *seat_of(const pq *queue, token who)
+{
+    return &queue->shared->seats[who % SEATS];
+}
+
+static void sit(pq *queue, uint32_t number)
+{
+    shared_state *shared = queue->shared;
+    shared_seat *seat = &shared->seats[number];
+    if (seat->occupant && seat->drafts)
+        shared->orphans = true;
+    seat->pid = getpid();
+    seat->drafts = seat->has_inserted = 0;
+    shared->occupants = shared->occupants % (OCCUPANT_LIMIT - 1) + 1;
+    shared->seats_used = MAX(shared->seats_used, number + 1);
+    seat->occupant = queue->self = shared->occupants * SEATS + number;
+}
+
+pq_status seat_take(pq *queue, pq_error *error)
+{
+    for (int vacant_only = 1; vacant_only >= 0; vacant_only--) {
+        for (uint32_t number = 0; number < SEATS; number++) {
+            if ((!vacant_only || !queue->shared->seats[number].occupant) &&
+                set_byte(queue->fd, FIRST_SEAT_BYTE + number, F_WRLCK)) {
+                sit(queue, number);
+                return PQ_OK;
+            }
+        }
+    }
+    return error_set(error, PQ_BUSY, "the queue %s is open %d times, which is the most it allows",
+                     queue->path, SEATS);
+}
+
+static bool vacate(const pq *queue, token who)
+{
+    shared_seat *seat = seat_of(queue, who);
+    bool had_drafts = seat->drafts;
+    if (!atomic_compare_exchange_strong(&seat->occupant, &who, 0))
+        return false;
+    if (had_drafts)
+        queue->shared->orphans = true;
+    return true;
+}
+
+void seat_leave(pq *queue)
+{
+    vacate(queue, queue->self);
+    set_byte(queue->fd, FIRST_SEAT_BYTE + queue->self % SEATS, F_UNLCK);
+    queue->self = 0;
+}
+
+bool token_is_seated(const pq *queue, token who)
+{
+    return who && seat_of(queue, who)->occupant == who;
+}
+
+bool token_lives(const pq *queue, token who)
+{
+    return who == queue->self || (token_is_seated(queue, who) &&
+                                  bytes_locked(queue->fd, FIRST_SEAT_BYTE + who % SEATS, 1));
+}
+
+bool seats_reap(pq *queue)
+{
+    shared_state *shared = queue->shared;
+    bool found = false;
+    shared->reaped_at = clock_steady();
+    for (uint32_t i = 0; i < MIN(shared->seats_used, SEATS); i++) {
+        token who = shared->seats[i].occupant;
+        if (who && !token_lives(queue, who) && vacate(queue, who))
+            found = true;
+    }
+    for (uint32_t i = 0; i < MIN(shared->readers_used, READERS); i++) {
+        token who = shared->readers[i].owner;
+        if (who && !token_is_seated(queue, who)) {
+            shared->readers[i].low = 0;
+            shared->readers[i].owner = 0;
+            found = true;
+        }
+    }
+    return found || shared->orphans;
+}

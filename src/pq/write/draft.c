@@ -1,0 +1,367 @@
+/* Products that are written piece by piece, by a local source or by a link. */
+#include "base/checksum.h"
+#include "base/clock.h"
+#include "base/units.h"
+#include "pq/arrival.h"
+#include "pq/cursor/hold.h"
+#include "pq/cursor/internal.h"
+#include "pq/file/record.h"
+#include "pq/from_file.h"
+#include "pq/lock/futex.h"
+#include "pq/reader.h"
+#include "pq/sync/internal.h"
+#include "pq/write/commit.h"
+#include "pq/write/eviction.h"
+#include "pq/write/partial.h"
+#include "product/description.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/sendfile.h>
+#include <unistd.h>
+
+struct pq_draft {
+    pq *queue;
+    file_cursor *owner;
+    uint32_t number;
+    slot reserved;
+    uint64_t filled;
+    hasher *hashing; /* a local product's */
+    checksum *sum;   /* an arrival's */
+    pq_info info;    /* points into `description` */
+    uint8_t description[];
+};
+
+static void draft_free(pq_draft *draft)
+{
+    hasher_free(draft->hashing);
+    checksum_free(draft->sum);
+    free(draft);
+}
+
+/* The caller writes the description. */
+static pq_status draft_new(pq *queue, size_t description_size, bool arrival, pq_draft **made,
+                           pq_error *error)
+{
+    pq_draft *draft = calloc(1, sizeof *draft + description_size);
+    if (!draft || (arrival && !(draft->sum = checksum_new()))) {
+        free(draft);
+        return error_system(error, "cannot start a product");
+    }
+    draft->queue = queue;
+    draft->reserved = (slot){.seq = queue->self, .description_size = (uint16_t)description_size};
+    *made = draft;
+    return PQ_OK;
+}
+
+static bool decode(pq_draft *draft)
+{
+    size_t size = draft->reserved.description_size;
+    return size && description_decode(draft->description, size, &draft->info) == size;
+}
+
+static void note_progress(const pq_draft *draft)
+{
+    if (draft->owner) {
+        draft->owner->partial_filled = draft->filled;
+        cursor_shared(draft->queue, draft->owner)->filled_at = clock_steady();
+    }
+}
+
+static void hand_to_owner(const pq_draft *draft)
+{
+    note_progress(draft);
+    draft->owner->partial_boot = draft->queue->shared->boot;
+    draft->owner->partial_slot = draft->number;
+    cursor_shared(draft->queue, draft->owner)->filler = draft->queue->self;
+}
+
+static pq_status reserve(pq_draft *draft, pq_error *error)
+{
+    pq *queue = draft->queue;
+    room_request request = {.arrival = draft->sum != NULL};
+    draft->reserved.size = draft->info.size;
+    memcpy(draft->reserved.signature, draft->info.signature, PQ_SIGNATURE_SIZE);
+    pq_status status =
+        room_check_size(queue, draft->reserved.description_size, draft->info.size, error);
+    while (status == PQ_OK && (status = queue_lock(queue, error)) == PQ_OK) {
+        uint64_t seq;
+        if (draft->owner && syncing_allows(queue, 1))
+            partial_drop(queue, draft->owner);
+        if (request.arrival && commit_knows(queue, draft->info.signature, true, &seq)) {
+            queue->counters->duplicates++;
+            queue_unlock(queue);
+            return error_set(error, PQ_DUPLICATE, "it is known already");
+        }
+        const slot *stored = room_reserve(queue, &request, draft->reserved);
+        if (stored) {
+            draft->reserved = *stored;
+            draft->number = slot_number(queue, stored);
+            if (draft->owner)
+                hand_to_owner(draft);
+            queue_unlock(queue);
+            return PQ_OK;
+        }
+        status = room_unlock_and_wait(queue, &request, error);
+    }
+    return status;
+}
+
+static pq_status deliver(pq_draft *draft, pq_status status, pq_draft **to)
+{
+    if (status == PQ_OK)
+        *to = draft;
+    else
+        draft_free(draft);
+    return status;
+}
+
+pq_status pq_reserve(pq *queue, const pq_info *info, pq_draft **made, pq_error *error)
+{
+    pq_info full = *info;
+    pq_draft *draft;
+    pq_status status = origin_complete(&queue->defaults, &full, clock_wall(), error);
+    if (status != PQ_OK ||
+        (status = room_check_size(queue, description_size(&full), full.size, error)) != PQ_OK ||
+        (status = draft_new(queue, description_size(&full), false, &draft, error)) != PQ_OK)
+        return status;
+    description_encode(&full, draft->description);
+    decode(draft);
+    draft->info.signing = full.signing;
+    if ((status = hasher_new(&draft->hashing, error)) == PQ_OK &&
+        (status = hasher_start(draft->hashing, &draft->info, error)) == PQ_OK)
+        status = reserve(draft, error);
+    return deliver(draft, status, made);
+}
+
+pq_status pq_arrive_start(pq *queue, pq_cursor *owner, const void *description, size_t size,
+                          pq_draft **made, pq_error *error)
+{
+    pq_draft *draft;
+    pq_status status = draft_new(queue, size, true, &draft, error);
+    if (status != PQ_OK)
+        return status;
+    memcpy(draft->description, description, size);
+    if (owner) {
+        draft->owner = owner->stored;
+        draft->reserved.seq = partial_owner(queue, owner->stored);
+    }
+    status = size <= DESCRIPTION_MAX && decode(draft)
+                 ? reserve(draft, error)
+                 : error_set(error, PQ_INVALID, "a product's description is malformed");
+    if (status == PQ_OK)
+        record_describe(queue, &draft->reserved, description, false);
+    return deliver(draft, status, made);
+}
+
+/* Claims the cursor's partial product, and copies its slot. Returns its number, or 0. */
+static uint32_t claim_partial(const pq_cursor *owner, slot *copy)
+{
+    pq *queue = owner->queue;
+    const slot *stored = partial_of(queue, owner->stored);
+    if (!stored)
+        return 0;
+    cursor_shared(queue, owner->stored)->filler = queue->self;
+    *copy = *stored;
+    return slot_number(queue, stored);
+}
+
+uint64_t pq_draft_peek(pq_cursor *owner, uint8_t *signature, uint64_t *content_checksum)
+{
+    pq *queue = owner->queue;
+    if (queue_lock(queue, NULL) != PQ_OK)
+        return 0;
+    const slot *stored = partial_of(queue, owner->stored);
+    pq_info info;
+    uint64_t filled = 0;
+    if (stored &&
+        description_decode(record_description(queue, stored), stored->description_size, &info)) {
+        memcpy(signature, stored->signature, PQ_SIGNATURE_SIZE);
+        *content_checksum = info.checksum;
+        filled = owner->stored->partial_filled;
+    }
+    queue_unlock(queue);
+    return filled;
+}
+
+pq_status pq_draft_resume(pq_cursor *owner, pq_draft **resumed, pq_error *error)
+{
+    pq *queue = owner->queue;
+    pq_status status = queue_lock(queue, error);
+    if (status != PQ_OK)
+        return status;
+    slot reserved;
+    uint32_t number = claim_partial(owner, &reserved);
+    queue_unlock(queue);
+    if (!number)
+        return error_set(error, PQ_NOT_FOUND, "there is no partial product");
+    pq_draft *draft;
+    if ((status = draft_new(queue, reserved.description_size, true, &draft, error)) != PQ_OK)
+        return status;
+    draft->owner = owner->stored;
+    draft->number = number;
+    draft->reserved = reserved;
+    draft->filled = draft->owner->partial_filled;
+    memcpy(draft->description, record_description(queue, &reserved), reserved.description_size);
+    if (!decode(draft) || draft->info.size != reserved.size || draft->filled > reserved.size ||
+        memcmp(draft->info.signature, reserved.signature, PQ_SIGNATURE_SIZE) != 0) {
+        pq_abort(draft);
+        return error_set(error, PQ_NOT_FOUND, "the partial product was never described");
+    }
+    pq_prefetch(record_content(queue, &reserved), draft->filled);
+    checksum_add(draft->sum, record_content(queue, &reserved), draft->filled);
+    *resumed = draft;
+    return PQ_OK;
+}
+
+pq_status pq_write(pq_draft *draft, const void *bytes, size_t size, pq_error *error)
+{
+    if (size > draft->info.size - draft->filled)
+        return error_set(error, PQ_INVALID, "more than the %s bytes that were reserved",
+                         show_count(draft->info.size).text);
+    for (size_t done = 0, step; done < size; done += step) {
+        const uint8_t *piece = (const uint8_t *)bytes + done;
+        step = MIN(size - done, 256 * KIB); /* the copy finds it in the cache */
+        if (draft->hashing)
+            hasher_add(draft->hashing, piece, step);
+        else
+            checksum_add(draft->sum, piece, step);
+        pq_status status =
+            record_fill(draft->queue, &draft->reserved, draft->filled + done, piece, step, error);
+        if (status != PQ_OK)
+            return status;
+    }
+    draft->filled += size;
+    note_progress(draft);
+    return PQ_OK;
+}
+
+/* GPFS, ZFS and some FUSE file systems cannot be the source of sendfile(). */
+static ssize_t copy_by_reading(const pq_draft *draft, int fd, off_t *from, off_t end)
+{
+    uint8_t bytes[64 * KIB];
+    ssize_t count = pread(fd, bytes, MIN(sizeof bytes, (size_t)(end - *from)), *from);
+    if (count <= 0)
+        return count;
+    if (record_fill(draft->queue, &draft->reserved, (uint64_t)*from, bytes, (size_t)count, NULL) !=
+        PQ_OK)
+        return -1;
+    *from += count;
+    return count;
+}
+
+ssize_t pq_draft_copy(const pq_draft *draft, int fd, uint64_t at, size_t size)
+{
+    const pq *queue = draft->queue;
+    off_t from = (off_t)at, end = (off_t)MIN(at + size, draft->info.size);
+    if (lseek(queue->fd, record_content(queue, &draft->reserved) - queue->map + from, SEEK_SET) < 0)
+        return -1;
+    while (from < end && sendfile(queue->fd, fd, &from, (size_t)(end - from)) > 0)
+        continue;
+    for (ssize_t count = 1; count && from < end;)
+        if ((count = copy_by_reading(draft, fd, &from, end)) < 0 && errno != EINTR)
+            return -1;
+    return from - (off_t)at;
+}
+
+void pq_draft_accept(pq_draft *draft, size_t size)
+{
+    const uint8_t *bytes = record_content(draft->queue, &draft->reserved) + draft->filled;
+    size = MIN(size, draft->info.size - draft->filled);
+    hasher_add(draft->hashing, bytes, size);
+    draft->filled += size;
+}
+
+uint64_t pq_draft_checksum(const pq_draft *draft)
+{
+    return hasher_checksum(draft->hashing);
+}
+
+static pq_status finish(pq_draft *draft, pq_error *error)
+{
+    if (draft->filled != draft->info.size)
+        return error_set(error, PQ_INVALID, "only %s of the product's %s bytes were written",
+                         show_count(draft->filled).text, show_count(draft->info.size).text);
+    if (draft->sum) {
+        if (checksum_value(draft->sum) != draft->info.checksum)
+            return error_set(error, PQ_DAMAGED, "the content fails its checksum");
+        record_describe(draft->queue, &draft->reserved, draft->description, true);
+        return PQ_OK;
+    }
+    uint8_t description[DESCRIPTION_MAX];
+    pq_status status = hasher_finish(draft->hashing, &draft->info, error);
+    if (status != PQ_OK)
+        return status;
+    memcpy(draft->reserved.signature, draft->info.signature, PQ_SIGNATURE_SIZE);
+    description_encode(&draft->info, description);
+    record_describe(draft->queue, &draft->reserved, description, false);
+    return PQ_OK;
+}
+
+static pq_status try_commit(pq_draft *draft, uint64_t *seq, pq_error *error)
+{
+    pq *queue = draft->queue;
+    pq_status status = syncing_lock_for(queue, 1, error);
+    if (status != PQ_OK)
+        return status;
+    status = commit_draft(queue, draft->number, &draft->reserved, SLOT_PRODUCT, draft->sum != NULL,
+                          seq, error);
+    if (draft->owner && status != PQ_AGAIN)
+        partial_drop(queue, draft->owner);
+    commit_unlock(queue);
+    return status;
+}
+
+pq_status pq_commit(pq_draft *draft, uint64_t *seq, pq_error *error)
+{
+    uint64_t issued = 0;
+    pq_status status = finish(draft, error);
+    if (status == PQ_OK)
+        while ((status = try_commit(draft, &issued, error)) == PQ_AGAIN) {
+        }
+    if (seq)
+        *seq = issued;
+    if (status != PQ_OK && status != PQ_DUPLICATE) {
+        pq_abort(draft);
+        return status;
+    }
+    bell_ring(draft->queue, PQ_BELL_ROOM);
+    draft_free(draft);
+    return status == PQ_OK ? PQ_OK : error_set(error, PQ_DUPLICATE, "it is in the queue already");
+}
+
+void pq_abort(pq_draft *draft)
+{
+    if (!draft)
+        return;
+    pq *queue = draft->queue;
+    if (syncing_lock_for_change(queue, NULL) == PQ_OK) {
+        if (draft->owner)
+            partial_drop(queue, draft->owner);
+        else
+            commit_abandon(queue, draft->number, &draft->reserved);
+        queue_unlock(queue);
+        bell_ring(queue, PQ_BELL_ROOM);
+    }
+    draft_free(draft);
+}
+
+void pq_draft_park(pq_draft *draft)
+{
+    if (!draft || !draft->owner) {
+        pq_abort(draft);
+        return;
+    }
+    cursor_shared(draft->queue, draft->owner)->filler = 0;
+    draft_free(draft);
+}
+
+const pq_info *pq_draft_info(const pq_draft *draft)
+{
+    return &draft->info;
+}
+
+uint64_t pq_draft_filled(const pq_draft *draft)
+{
+    return draft->filled;
+}

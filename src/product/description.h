@@ -1,0 +1,44 @@
+/* A product's description in the one encoding that the queue file and the wire share. It carries
+ * a checksum of all its fields but `hops`, made at the origin. doc/queue-format.md has the layout.
+ */
+#pragma once
+
+#include "product/privacy.h"
+
+#include <pqrelay/product.h>
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum {
+    DESCRIPTION_HOPS_AT = 8,
+    DESCRIPTION_SIZE_AT = 16,
+    DESCRIPTION_SIGNATURE_AT = 56,
+    DESCRIPTION_MIN = 112,
+    DESCRIPTION_MAX = DESCRIPTION_MIN + PQ_ID_MAX + PQ_FEED_MAX + PQ_ORIGIN_MAX + PQ_ATTRIBUTES_MAX,
+};
+
+/* Checks a new product's strings against their limits. None may be NULL. */
+pq_status description_check(const pq_info *info, pq_error *error);
+
+size_t description_size(const pq_info *info);
+
+/* Writes description_size() bytes, and returns that count. */
+size_t description_encode(const pq_info *info, void *to);
+
+/* Reads untrusted bytes. Returns the description's size, or 0 if it is cut short, malformed or
+ * fails its checksum. The strings of *info point into `from`. */
+size_t description_decode(const void *from, size_t available, pq_info *info);
+
+/* Finds an attribute whose value is an integer, in C's notation. doc/protocol.md lists those
+ * that files carry. */
+bool attribute_number(const pq_info *info, const char *key, int64_t *value);
+
+struct stat;
+typedef struct file_attributes {
+    char text[160];
+    int64_t mtime;
+} file_attributes;
+
+/* The attributes that a file's product carries. Its mode is less what its folders forbid. */
+file_attributes attributes_of_file(const struct stat *status, privacy folders);

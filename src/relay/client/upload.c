@@ -1,0 +1,284 @@
+/* Sending files with no queue here. Small files are read whole and go in batches; a large one is
+ * read twice, to be hashed and to be sent. */
+#include "relay/client/client.h"
+
+#include "base/alloc.h"
+#include "base/bytes.h"
+#include "base/io.h"
+#include "base/units.h"
+#include "product/defaults.h"
+#include "product/feed.h"
+#include "product/hasher.h"
+#include "product/pattern.h"
+#include "relay/client/dial.h"
+#include "relay/link/grant.h"
+#include "usw/session/sender.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define SMALL_MAX MIB
+#define BATCH_BYTES (512 * KIB)
+
+/* A file that is waiting to be sent: its description, then its content if it is small. */
+typedef struct item {
+    struct item *next;
+    size_t description_size;
+    int fd; /* -1 if it is small */
+    uint8_t bytes[];
+} item;
+
+struct link_upload {
+    usw_source source;
+    link_dial dial;
+    void (*sent)(void *context, uint64_t bytes);
+    usw_budget budget;
+    grant accepted;
+    hasher *hashing;
+    origin_defaults defaults;
+    uint8_t *buffer;
+
+    item *first, **end;
+    item *passed; /* a parcel may still point to its description */
+    uint64_t waiting_bytes, told_bytes;
+    pq_position position, durable;
+    bool finishing, up;
+};
+
+static usw_found peek(usw_source *source, pq_error *error)
+{
+    (void)error;
+    link_upload *self = (link_upload *)source;
+    const item *next = self->first;
+    if (!next)
+        return self->finishing ? USW_FOUND_END : USW_FOUND_NOTHING;
+    usw_product *product = &source->product;
+    product->seq = self->position.seq + 1;
+    product->description = next->bytes;
+    product->description_size = next->description_size;
+    product->content = next->fd < 0 ? next->bytes + next->description_size : NULL;
+    description_decode(next->bytes, next->description_size, &product->info);
+    return USW_FOUND_PRODUCT;
+}
+
+static void pass(usw_source *source)
+{
+    link_upload *self = (link_upload *)source;
+    free(self->passed);
+    self->passed = self->first;
+    if (!(self->first = self->first->next))
+        self->end = &self->first;
+    self->waiting_bytes -= source->product.description_size + source->product.info.size;
+    self->position.seq++;
+}
+
+static pq_position position(usw_source *source)
+{
+    return ((link_upload *)source)->position;
+}
+
+static pq_status acknowledge(usw_source *source, const pq_position *durable, pq_error *error)
+{
+    (void)error;
+    ((link_upload *)source)->durable = *durable;
+    return PQ_OK;
+}
+
+static pq_status read_part(int fd, const char *id, uint64_t offset, void *to, size_t size,
+                           pq_error *error)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t got = pread(fd, (uint8_t *)to + done, size - done, (off_t)(offset + done));
+        if (got < 0 && errno != EINTR)
+            return error_system(error, "cannot read %.500s", id);
+        if (!got)
+            return error_set(error, PQ_INVALID, "%.500s shrank while it was being read", id);
+        done += (size_t)MAX(got, 0);
+    }
+    return PQ_OK;
+}
+
+static pq_status read_content(usw_source *source, uint64_t offset, void *to, size_t size,
+                              pq_error *error)
+{
+    const item *large = ((link_upload *)source)->first;
+    return read_part(large->fd, source->product.info.id, offset, to, size, error);
+}
+
+static pq_status fail(link_upload *self, pq_status status, pq_error *error)
+{
+    self->up = false;
+    if (self->dial.cause == USW_BAD_CHECKSUM)
+        error_fill(error, status,
+                   "a file failed its checksum there; did it change while it was "
+                   "being sent?");
+    return dial_finish(&self->dial, status, error);
+}
+
+static pq_status step(link_upload *self, pq_error *error)
+{
+    pq_status status = dial_step(&self->dial, error);
+    if (status != PQ_OK)
+        return fail(self, status, error);
+    uint64_t bytes = self->dial.session->figures.bytes;
+    if (self->sent && bytes != self->told_bytes)
+        self->sent(self->dial.peer->context, bytes - self->told_bytes);
+    self->told_bytes = bytes;
+    return PQ_OK;
+}
+
+static bool is_all_sent(const link_upload *self)
+{
+    return !self->first;
+}
+
+static bool is_all_durable(const link_upload *self)
+{
+    return !self->first && !memcmp(&self->durable, &self->position, sizeof self->position);
+}
+
+static pq_status run_until(link_upload *self, bool (*done)(const link_upload *), pq_error *error)
+{
+    pq_status status;
+    while ((status = step(self, error)) == PQ_OK && !done(self))
+        if ((status = dial_wait(&self->dial, NULL, error)) != PQ_OK)
+            return fail(self, status, error);
+    return status;
+}
+
+pq_status link_upload_open(const link_peer *peer, const char *feeds,
+                           void (*sent)(void *context, uint64_t bytes), link_upload **upload,
+                           pq_error *error)
+{
+    link_upload *self = must_alloc(1, sizeof *self);
+    self->source = (usw_source){.peek = peek,
+                                .pass = pass,
+                                .position = position,
+                                .acknowledge = acknowledge,
+                                .read = read_content};
+    self->dial = dial_start(peer, -1);
+    self->sent = sent;
+    self->end = &self->first;
+    self->buffer = must_resize(NULL, SMALL_MAX, 1);
+    memcpy(self->position.queue_id, usw_token_make().bytes, QUEUE_ID_SIZE);
+
+    usw_message hello = dial_hello(&self->dial, USW_PUSH);
+    hello.options |= USW_ONE_OFF | USW_HELD;
+    hello.feeds = feeds;
+    pq_status status = hasher_new(&self->hashing, error);
+    if (status == PQ_OK)
+        status = dial_call(&self->dial, &hello, error);
+    if (status == PQ_OK)
+        status = grant_parse(self->dial.welcome->grant, PATTERN_UNTRUSTED, &self->accepted, error);
+    if (status != PQ_OK) {
+        fail(self, status, error);
+        link_upload_close(self);
+        return status;
+    }
+    usw_sender_setup setup = {&hello, self->dial.welcome, &self->source, &self->budget, NULL};
+    dial_attach(&self->dial, usw_sender_new(&setup, clock_steady()));
+    self->up = true;
+    *upload = self;
+    return PQ_OK;
+}
+
+static pq_status vet(const link_upload *self, const pq_info *info, pq_error *error)
+{
+    uint64_t most = self->dial.welcome->max_product;
+    if (most && info->size > most)
+        return error_set(error, PQ_TOO_BIG,
+                         "it is %s, and the relay takes at most %s; enlarge its queue or its "
+                         "max-product=",
+                         show_size(info->size).text, show_size(most).text);
+    if (!grant_admits(&self->accepted, info))
+        return error_set(error, PQ_INVALID, "no ACCEPT line of the relay admits this id in %s",
+                         feed_show(info).text);
+    return PQ_OK;
+}
+
+/* Leaves a small file's content in the buffer. The session is kept alive meanwhile. */
+static pq_status hash_file(link_upload *self, pq_info *info, int fd, pq_error *error)
+{
+    struct stat before;
+    if (fstat(fd, &before) != 0)
+        return error_system(error, "cannot read %.500s", info->id);
+    pq_status status = hasher_start(self->hashing, info, error);
+    for (uint64_t at = 0; at < info->size && status == PQ_OK; at += SMALL_MAX) {
+        size_t size = MIN(info->size - at, SMALL_MAX);
+        if ((status = read_part(fd, info->id, at, self->buffer, size, error)) != PQ_OK)
+            break;
+        hasher_add(self->hashing, self->buffer, size);
+        usw_watch glance;
+        usw_watch_start(&glance, 0);
+        if (at && (status = dial_wait(&self->dial, &glance, error)) != PQ_OK)
+            return fail(self, status, error);
+        if (at)
+            status = step(self, error);
+    }
+    if (status != PQ_OK)
+        return status;
+    if (!file_is_unchanged(fd, &before) || pread(fd, &(char){0}, 1, (off_t)info->size) > 0)
+        return error_set(error, PQ_INVALID,
+                         "%.500s changed while it was read, or is larger than it claims to be",
+                         info->id);
+    return hasher_finish(self->hashing, info, error);
+}
+
+pq_status link_upload_file(link_upload *upload, pq_info *info, int fd, pq_error *error)
+{
+    if (!upload->up)
+        return error_set(error, PQ_NOT_FOUND, "the session has ended");
+    pq_status status = origin_complete(&upload->defaults, info, clock_wall(), error);
+    if (status == PQ_OK)
+        status = vet(upload, info, error);
+    if (status == PQ_OK)
+        status = hash_file(upload, info, fd, error);
+    if (status != PQ_OK)
+        return status;
+
+    bool small = info->size <= SMALL_MAX;
+    item *next = must_resize(NULL, sizeof *next + description_size(info) + small * info->size, 1);
+    *next = (item){.fd = small ? -1 : fd};
+    next->description_size = description_encode(info, next->bytes);
+    memcpy(next->bytes + next->description_size, upload->buffer, small * info->size);
+    *upload->end = next;
+    upload->end = &next->next;
+    upload->waiting_bytes += next->description_size + info->size;
+    /* Nor may a slow disk keep the session silent. */
+    bool due = upload->waiting_bytes >= BATCH_BYTES ||
+               clock_steady() >= upload->dial.session->due + SECOND / 10;
+    return due ? run_until(upload, is_all_sent, error) : PQ_OK;
+}
+
+bool link_upload_is_up(const link_upload *upload)
+{
+    return upload->up;
+}
+
+pq_status link_upload_finish(link_upload *upload, uint64_t *duplicates, pq_error *error)
+{
+    if (!upload->up)
+        return error_set(error, PQ_NOT_FOUND, "the session has ended");
+    upload->finishing = true;
+    pq_status status = run_until(upload, is_all_durable, error);
+    if (status == PQ_OK && duplicates)
+        *duplicates = upload->dial.session->figures.duplicates;
+    return status;
+}
+
+void link_upload_close(link_upload *upload)
+{
+    if (!upload)
+        return;
+    dial_hang_up(&upload->dial);
+    for (item *next; (next = upload->first); free(next))
+        upload->first = next->next;
+    free(upload->passed);
+    free(upload->buffer);
+    grant_close(&upload->accepted);
+    if (upload->hashing)
+        hasher_free(upload->hashing);
+    free(upload);
+}

@@ -1,0 +1,7 @@
+librelay_a_SOURCES += \
+	%D%/file_state.h \
+	%D%/findings.c %D%/findings.h \
+	%D%/log.c %D%/log.h \
+	%D%/path.c %D%/path.h \
+	%D%/path_template.c %D%/path_template.h \
+	%D%/safe_path.c %D%/safe_path.h

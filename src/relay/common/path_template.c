@@ -1,0 +1,90 @@
+#include "relay/common/path_template.h"
+
+#include "base/error.h"
+#include "product/feed.h"
+
+#include <limits.h>
+#include <string.h>
+
+static bool skip(const char **text, const char *word)
+{
+    size_t length = strlen(word);
+    bool there = strncmp(*text, word, length) == 0;
+    *text += there ? length : 0;
+    return there;
+}
+
+/* Returns NULL, or what is wrong. */
+static const char *expand(const char *layout, const pq_info *info, char *to)
+{
+    const char *end = to + LAYOUT_PATH_MAX - 1;
+    while (*layout) {
+        feed_text feed;
+        const char *piece = layout;
+        size_t length = 1;
+        bool one_component = false;
+        if (skip(&layout, "%id")) {
+            length = strlen(piece = info->id);
+        } else if (skip(&layout, "%origin")) {
+            length = strlen(piece = info->origin);
+            one_component = true;
+        } else if (skip(&layout, "%feed")) {
+            feed = feed_show(info);
+            length = strlen(piece = feed.text);
+        } else if (!skip(&layout, "%%") && *layout++ == '%') {
+            return "only %id, %origin, %feed and %% may follow a %";
+        }
+        /* Otherwise one origin could write among another's files. */
+        if (one_component && (!length || strchr(piece, '/') || strcmp(piece, ".") == 0))
+            return "its origin is no folder name";
+        if (length > (size_t)(end - to))
+            return "it is too long";
+        to = mempcpy(to, piece, length);
+    }
+    *to = '\0';
+    return NULL;
+}
+
+/* Drops empty and "." components, in place. Returns NULL, or what is wrong. */
+static const char *tidy(char *path)
+{
+    char *to = path;
+    for (const char *from = path;; from++) {
+        size_t length = strcspn(from, "/");
+        bool last = !strchr(from, '/');
+        bool idle = length == 0 || (length == 1 && *from == '.');
+        if (length == 2 && strncmp(from, "..", 2) == 0)
+            return "it has a \"..\" component";
+        if (length > NAME_MAX)
+            return "a component is longer than 255 bytes";
+        if (strncmp(from, LAYOUT_TEMPORARY, strlen(LAYOUT_TEMPORARY)) == 0 ||
+            (to == path && length == strlen(LAYOUT_REJECTED) &&
+             strncmp(from, LAYOUT_REJECTED, length) == 0))
+            return "that name is reserved";
+        if (last && idle)
+            return "it names a folder";
+        if (!idle) {
+            memmove(to, from, length + 1);
+            to += length + 1;
+        }
+        if (last)
+            return NULL;
+        from += length;
+    }
+}
+
+const char *layout_path(const char *layout, const pq_info *info, char path[LAYOUT_PATH_MAX])
+{
+    const char *fault = expand(layout, info, path);
+    return fault ? fault : tidy(path);
+}
+
+pq_status layout_check(const char *layout, pq_error *error)
+{
+    const pq_info sample = {.id = "id", .feed = "a.b", .origin = "origin"};
+    char path[LAYOUT_PATH_MAX] = "";
+    const char *fault = layout_path(layout, &sample, path);
+    if (!fault && !strstr(layout, "%id"))
+        fault = "without %id, products would overwrite each other";
+    return fault ? error_set(error, PQ_INVALID, "\"%s\" will not do: %s", layout, fault) : PQ_OK;
+}

@@ -1,0 +1,287 @@
+#include "relay/config/cross_check.h"
+
+#include "base/alloc.h"
+#include "relay/common/path.h"
+#include "relay/config/directives.h"
+#include "relay/config/host.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+#define ERROR(line, ...) found_error(found, (line)->file, (line)->number, __VA_ARGS__)
+#define WARNING(line, ...) found_warning(found, (line)->file, (line)->number, __VA_ARGS__)
+
+static bool same_text(const char *a, const char *b)
+{
+    return a == b || (a && b && strcmp(a, b) == 0);
+}
+
+/* "SUBJECT FEEDS PATTERN". It is stored in queues, so its form is fixed. */
+static char *with_selection(const char *subject, const config_line *line)
+{
+    char *text = must_format("%s %s%s%s", subject, line->feeds, line->pattern ? " " : "",
+                             line->pattern ? line->pattern : "");
+    for (char *c = text + strlen(subject) + 1, *end = c + strlen(line->feeds); c < end; c++)
+        if (*c >= 'a' && *c <= 'z')
+            *c = (char)(*c - 'a' + 'A');
+    return text;
+}
+
+static const config_line *earlier_with_cursor(const config *settings, const config_line *line)
+{
+    for (const config_line *other = settings->lines; other < line; other++)
+        if (other->cursor && config_cursor_kind(other) == config_cursor_kind(line) &&
+            same_text(other->cursor, line->cursor))
+            return other;
+    return NULL;
+}
+
+static void name_link_cursor(const config *settings, config_line *line)
+{
+    endpoint_text peer = endpoint_show(&line->link.peer);
+    line->link.name = must_copy(line->given_name ? line->given_name : settings->name);
+    if (!line->given_name) {
+        line->cursor = with_selection(peer.text, line);
+        return;
+    }
+    /* One name may be given to several peers. An upstream notices a position that is not its own,
+     * but SEND lines that swapped cursors would skip products, so theirs always name the peer. */
+    line->cursor = must_copy(line->given_name);
+    if (line->kind == CONFIG_SEND || earlier_with_cursor(settings, line)) {
+        free(line->cursor);
+        line->cursor = must_format("%s@%s", line->given_name, peer.text);
+    }
+}
+
+static void name_cursor(const config *settings, config_line *line)
+{
+    if (line->kind == CONFIG_REQUEST || line->kind == CONFIG_SEND)
+        name_link_cursor(settings, line);
+    else if (line->given_name)
+        line->cursor = must_copy(line->given_name);
+    else if (line->kind == CONFIG_STORE)
+        line->cursor = must_copy(line->store.directory);
+    else if (line->kind == CONFIG_RULES)
+        line->cursor = with_selection(line->rules.file, line);
+}
+
+static char *plain_label(const config_line *line)
+{
+    switch (line->kind) {
+    case CONFIG_LISTEN:
+        return must_format("listen %s", endpoint_show(&line->listen.address).text);
+    case CONFIG_REQUEST:
+        return must_format("request %s", endpoint_show(&line->link.peer).text);
+    case CONFIG_SEND:
+        return must_format("send %s", endpoint_show(&line->link.peer).text);
+    case CONFIG_WATCH:
+        return must_format("watch %s", line->watch.directory);
+    case CONFIG_STORE:
+        return must_format("store %s", line->given_name ? line->given_name : line->store.directory);
+    case CONFIG_RULES:
+        return must_format("rules %s", line->given_name ? line->given_name : line->rules.file);
+    case CONFIG_EXEC:
+        return must_format("exec %s", basename(line->exec.words[0]));
+    case CONFIG_HTTP:
+        return must_format("http %s", endpoint_show(&line->http.address).text);
+    case CONFIG_PROBE:
+        return must_format("probe %s", endpoint_show(&line->probe.peer).text);
+    default:
+        return must_format("%s %s:%u", line->kind == CONFIG_ALLOW ? "allow" : "accept", line->file,
+                           line->number);
+    }
+}
+
+static void give_label(const config *settings, config_line *line)
+{
+    char *plain = plain_label(line);
+    size_t length = strlen(plain);
+    unsigned alike = 0;
+    for (const config_line *other = settings->lines; other < line; other++)
+        alike += strncmp(other->label, plain, length) == 0 &&
+                 (!other->label[length] || strncmp(other->label + length, " #", 2) == 0);
+    free(line->label);
+    line->label = alike ? must_format("%s #%u", plain, alike + 1) : must_copy(plain);
+    free(plain);
+}
+
+/* False if the line is to be left out. */
+static bool check_cursor(const config *settings, const config_line *line, findings *found)
+{
+    const config_line *first = line->cursor ? earlier_with_cursor(settings, line) : NULL;
+    if (first && line->kind == CONFIG_REQUEST && !line->given_name)
+        WARNING(line, "this repeats the REQUEST at %s:%u, and is left out", first->file,
+                first->number);
+    else if (first)
+        ERROR(line, "this line and %s:%u would share the position \"%s\": give each its own name=",
+              first->file, first->number, line->cursor);
+    return !first;
+}
+
+static const endpoint *bound_address(const config_line *line)
+{
+    return line->kind == CONFIG_LISTEN ? &line->listen.address
+           : line->kind == CONFIG_HTTP ? &line->http.address
+                                       : NULL;
+}
+
+static void check_ports(const config_line *line, const config_line *other, findings *found)
+{
+    const endpoint *a = bound_address(line), *b = bound_address(other);
+    if (a && b && a->port == b->port &&
+        (strcasecmp(a->host, b->host) == 0 || *a->host == '*' || *b->host == '*'))
+        ERROR(line->number ? line : other, "port %u is also taken by \"%s\"", a->port,
+              (line->number ? other : line)->label);
+}
+
+static void check_holds(const config_line *line, const config_line *other, findings *found)
+{
+    bool same_bounds =
+        line->hold.max_age == other->hold.max_age && line->hold.max_bytes == other->hold.max_bytes;
+    for (size_t i = 0; !same_bounds && i < line->access.hold_for_count; i++)
+        if (config_line_has_cursor(other, PQ_CURSOR_SUBSCRIBER, line->access.hold_for[i]))
+            ERROR(line, "the hold for %s has another hold-max= at %s:%u", line->access.hold_for[i],
+                  other->file, other->number);
+}
+
+/* An upstream has one hold for a name, and it would pass what only the other line selects. */
+static void check_requests(const config_line *line, const config_line *other, findings *found)
+{
+    const config_link *a = &line->link, *b = &other->link;
+    if (a->need_hold && b->need_hold && same_text(a->name, b->name) &&
+        a->peer.port == b->peer.port && strcasecmp(a->peer.host, b->peer.host) == 0)
+        ERROR(line,
+              "this line and %s:%u would share the upstream's hold for %s: join them, or give each "
+              "its own name=, and list both in the upstream's hold-for=",
+              other->file, other->number, a->name);
+}
+
+/* Whether `other` always fits before `line`. A line with a hold applies wherever it stands. */
+static bool hides(const config_line *other, const config_line *line)
+{
+    const config_access *first = &other->access, *later = &line->access;
+    return other->kind == CONFIG_ALLOW && !later->hold_for_count &&
+           feed_set_covers(&other->feed_set, &line->feed_set) &&
+           host_rule_covers(first->host, later->host) &&
+           (!first->key.set || !memcmp(&first->key, &later->key, sizeof first->key));
+}
+
+static void check_allow_decides(const config *settings, const config_line *line, findings *found)
+{
+    const config_line *other = settings->lines;
+    while (other < line && !hides(other, line))
+        other++;
+    if (other < line)
+        WARNING(line,
+                "this line can never decide, since %s:%u comes first and has its hosts and feeds: "
+                "put it before that one, or join them",
+                other->file, other->number);
+}
+
+static void check_watches(const config_line *line, const config_line *other, findings *found)
+{
+    const config_watch *a = &line->watch, *b = &other->watch;
+    if (same_text(a->directory, b->directory) && strcasecmp(line->feeds, other->feeds) == 0)
+        ERROR(line, "%s:%u watches this directory for the same feed: join the two lines",
+              other->file, other->number);
+    else if ((a->remove_after >= 0 || b->remove_after >= 0) &&
+             (path_below(a->directory, b->directory) || path_below(b->directory, a->directory)))
+        WARNING(line, "remove= can take a file away before both this line and %s:%u have sent it",
+                other->file, other->number);
+}
+
+static void check_pair(const config_line *line, const config_line *other, findings *found)
+{
+    check_ports(line, other, found);
+    if (line->kind != other->kind)
+        return;
+    if (line->kind == CONFIG_ALLOW)
+        check_holds(line, other, found);
+    if (line->kind == CONFIG_REQUEST)
+        check_requests(line, other, found);
+    if (line->kind == CONFIG_WATCH)
+        check_watches(line, other, found);
+    if (line->kind == CONFIG_STORE && line->store.manifest &&
+        same_text(line->store.manifest, other->store.manifest))
+        ERROR(line, "%s:%u writes this manifest too: give each its own", other->file,
+              other->number);
+}
+
+static void check_watch_is_held(const config *settings, const config_line *line, findings *found)
+{
+    bool any = false, fitting = false, proving = false;
+    for (size_t i = 0; i < settings->line_count; i++) {
+        const config_line *other = &settings->lines[i];
+        any |= other->hold.held;
+        bool fits = other->hold.held && feed_sets_overlap(&other->feed_set, &line->feed_set);
+        fitting |= fits;
+        proving |= fits && other->kind != CONFIG_RULES; /* which may match no rule, or fail */
+    }
+    if (line->watch.prune && line->watch.remove_after < 0)
+        ERROR(line, "prune=yes removes the folders that remove= has emptied: add remove=");
+    if (!proving && line->watch.remove_after >= 0)
+        ERROR(line,
+              "remove= needs a hold on %s, as proof of delivery: add hold-for=NAME to an ALLOW "
+              "line, or a SEND or STORE line",
+              line->feeds);
+    else if (!any && !line->watch.unheld)
+        ERROR(line, "nothing holds the queue, so watched files could pass through it unread: add "
+                    "hold-for=NAME to an ALLOW line, or a SEND or STORE line, or say unheld=yes");
+    else if (!fitting && !line->watch.unheld)
+        WARNING(line, "no hold covers the feed %s, so its files can leave the queue unread",
+                line->feeds);
+}
+
+static void check_watch_for_loops(const config *settings, const config_line *line, findings *found)
+{
+    for (size_t i = 0; i < settings->line_count; i++) {
+        const config_line *other = &settings->lines[i];
+        if (other->kind == CONFIG_STORE &&
+            path_below(line->watch.directory, other->store.directory) &&
+            feed_sets_overlap(&other->feed_set, &line->feed_set))
+            WARNING(line,
+                    "%s:%u stores this feed inside this directory, so files can go round for ever",
+                    other->file, other->number);
+    }
+}
+
+static void check_line(const config *settings, const config_line *line, findings *found)
+{
+    if (line->kind == CONFIG_WATCH) {
+        check_watch_is_held(settings, line, found);
+        check_watch_for_loops(settings, line, found);
+        if (path_below(line->watch.directory, settings->queue))
+            ERROR(line, "the queue %s is inside the watched directory: move it", settings->queue);
+    }
+    if (line->kind == CONFIG_ALLOW)
+        check_allow_decides(settings, line, found);
+    if ((line->kind == CONFIG_ALLOW || line->kind == CONFIG_ACCEPT) && line->access.key.set &&
+        !settings->key_file)
+        WARNING(line, "without a KEY line nothing is encrypted, so a line with key= never matches");
+}
+
+void config_settle(config *settings, bool complete, findings *found)
+{
+    size_t count = settings->line_count, cursors = 0;
+    settings->line_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        config_line *line = &settings->lines[settings->line_count];
+        memmove(line, &settings->lines[i], sizeof *line);
+        name_cursor(settings, line);
+        give_label(settings, line);
+        if (!check_cursor(settings, line, found)) {
+            config_line_free(line);
+            continue;
+        }
+        settings->line_count++;
+        for (unsigned j = 0, errors = found->errors;
+             &settings->lines[j] < line && errors == found->errors; j++)
+            check_pair(line, &settings->lines[j], found);
+        cursors += line->kind == CONFIG_ALLOW ? line->access.hold_for_count : line->cursor != NULL;
+    }
+    if (cursors > PQ_CURSORS)
+        found_error(found, settings->path, 0, "%zu holds and positions; a queue has room for %d",
+                    cursors, PQ_CURSORS);
+    for (size_t i = 0; complete && i < settings->line_count; i++)
+        check_line(settings, &settings->lines[i], found);
+}

@@ -1,7 +1,0 @@
-/* The EXEC worker. It runs the command in a process group that it leads, so that whatever the
- * command starts ends with it. The command gets PQRELAY_QUEUE and PQRELAY_CONFIG. */
-#pragma once
-
-#include "relay/daemon/worker.h"
-
-worker_main keeper_run;

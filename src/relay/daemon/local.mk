@@ -1,9 +1,0 @@
-librelay_a_SOURCES += %D%/crew.c %D%/crew.h
-librelay_a_SOURCES += %D%/keeper.c %D%/keeper.h
-librelay_a_SOURCES += %D%/kinds.c %D%/kinds.h
-librelay_a_SOURCES += %D%/prepare.c %D%/prepare.h
-librelay_a_SOURCES += %D%/process.c %D%/process.h
-librelay_a_SOURCES += %D%/supervisor.c %D%/supervisor.h
-librelay_a_SOURCES += %D%/systemd.c %D%/systemd.h
-librelay_a_SOURCES += %D%/vet.c %D%/vet.h
-librelay_a_SOURCES += %D%/worker.h

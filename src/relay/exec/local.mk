@@ -1,0 +1,2 @@
+librelay_a_SOURCES += \
+	%D%/worker.c %D%/worker.h

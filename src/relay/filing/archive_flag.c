@@ -1,0 +1,36 @@
+#include "relay/filing/archive_flag.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/xattr.h>
+
+#define MARK "user.pqrelay.filed"
+
+static bool has_mark(const char *directory)
+{
+    return getxattr(directory, MARK, NULL, 0) >= 0;
+}
+
+bool arrival_mark(const char *directory)
+{
+    return arrival_is_marked(directory) || setxattr(directory, MARK, "1", 1, 0) == 0;
+}
+
+bool arrival_is_marked(const char *directory)
+{
+    return has_mark(directory) || errno != ENODATA;
+}
+
+bool arrival_is_marked_above(const char *directory)
+{
+    char path[PATH_MAX];
+    if (!realpath(directory, path))
+        return true;
+    for (char *folder = path; strcmp(folder, "/") != 0;)
+        if (has_mark(folder = dirname(folder)))
+            return true;
+    return false;
+}

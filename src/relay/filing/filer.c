@@ -1,0 +1,437 @@
+#include "relay/filing/filer.h"
+
+#include "base/alloc.h"
+#include "base/bytes.h"
+#include "base/checksum.h"
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/thread.h"
+#include "product/description.h"
+#include "product/hasher.h"
+#include "relay/common/log.h"
+#include "relay/common/path.h"
+#include "relay/common/path_template.h"
+#include "relay/filing/archive_flag.h"
+#include "relay/filing/direct_io.h"
+#include "relay/filing/manifest.h"
+#include "relay/filing/sparse.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <fts.h>
+#include <poll.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#define GROUP_BYTES (256 * MIB)
+#define SLICE (256 * KIB)     /* summed, then written while it is still in the cache */
+#define WRITE_AHEAD (4 * MIB) /* the disk starts on each such run at once */
+
+/* The product being written. */
+typedef struct current {
+    group_file *file; /* NULL: none; otherwise the first unused one of the group */
+    pq_info info;     /* without its strings */
+    bool is_direct, is_sparse, has_mtime, has_mode;
+    struct timespec mtime;
+    mode_t mode;
+    int64_t group_depth, others_depth; /* as in base/privacy.h */
+    uint64_t written, started;         /* the second: bytes that the disk has been told of */
+} current;
+
+struct filer {
+    filer_options options;
+    uint64_t owner;
+    uint64_t rejected; /* in the groups collected so far */
+    manifest *list;
+    checksum *sum;
+    hasher *hashing; /* for the manifest, where the product's digest is no SHA-256 */
+    current now;
+    direct uncached;
+    group groups[2], *writing, *committed;
+
+    pthread_t thread;
+    bool has_thread;
+    sem_t work;
+    int done_fd;
+    _Atomic pq_status outcome; /* of the committed group; PQ_AGAIN while the thread has it */
+    pq_error failure;
+};
+
+static void *publish_groups(void *argument)
+{
+    filer *files = argument;
+    for (;;) {
+        while (sem_wait(&files->work) != 0)
+            continue;
+        if (!files->committed)
+            return NULL;
+        pq_status status = group_publish(files->committed, files->owner, &files->failure);
+        if (status == PQ_OK && files->list && files->committed->file_count)
+            status = manifest_add(files->list, files->committed, &files->failure);
+        files->outcome = status;
+        eventfd_write(files->done_fd, 1);
+    }
+}
+
+static uint64_t owner_on_this_host(const char *owner)
+{
+    struct utsname host = {0};
+    uname(&host);
+    return checksum_seeded(owner, strlen(owner), checksum_of(host.nodename, strlen(host.nodename)));
+}
+
+pq_status filer_open(const filer_options *options, filer **made, pq_error *error)
+{
+    filer *files = must_alloc(1, sizeof *files);
+    files->options = *options;
+    files->options.layout = options->layout ? options->layout : "%id";
+    files->owner = owner_on_this_host(options->owner);
+    files->list = options->manifest ? manifest_new(options->manifest) : NULL;
+    files->groups[0].directory = files->groups[1].directory = options->directory;
+    files->writing = files->groups;
+    sem_init(&files->work, 0, 0);
+    files->sum = checksum_new();
+    files->done_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+
+    pq_status status = hasher_new(&files->hashing, error);
+    if (!files->sum || files->done_fd < 0)
+        status = error_system(error, "cannot start filing");
+    if (status == PQ_OK)
+        status = thread_start(&files->thread, publish_groups, files, error);
+    files->has_thread = status == PQ_OK;
+    if (status == PQ_OK)
+        *made = files;
+    else
+        filer_close(files);
+    return status;
+}
+
+void filer_close(filer *files)
+{
+    if (!files)
+        return;
+    filer_abort(files);
+    filer_collect(files, true, NULL, NULL);
+    group_clear(files->writing, files->owner);
+    if (files->has_thread) {
+        sem_post(&files->work);
+        pthread_join(files->thread, NULL);
+    }
+    if (files->done_fd >= 0)
+        close(files->done_fd);
+    sem_destroy(&files->work);
+    hasher_free(files->hashing);
+    checksum_free(files->sum);
+    manifest_free(files->list);
+    free(files->uncached.buffer);
+    free(files);
+}
+
+/* A file that is still on its way has first claim to its name. */
+static mode_t mode_for_folder(void *context, const char *path, size_t length)
+{
+    const filer *files = context;
+    if (group_has_path(&files->groups[0], path, length) ||
+        group_has_path(&files->groups[1], path, length))
+        return 0;
+    int64_t depth = 0;
+    for (const char *rest = path + length; *rest; rest++)
+        depth += *rest == '/';
+    return S_IRWXU | (depth > files->now.group_depth ? S_IRWXG : 0) |
+           (depth > files->now.others_depth ? S_IRWXO : 0);
+}
+
+static bool is_manifest(const filer *files, const char *path)
+{
+    const char *own =
+        files->list ? path_below(files->options.directory, files->options.manifest) : NULL;
+    return own && strncmp(path, own, strlen(own)) == 0 &&
+           (!path[strlen(own)] || path[strlen(own)] == '/' || !strcmp(path + strlen(own), ".new"));
+}
+
+/* NULL, with errno set, if the product has to wait. */
+static const group_folder *find_place(filer *files, const pq_info *info, char path[LAYOUT_PATH_MAX])
+{
+    const char *fault = layout_path(files->options.layout, info, path);
+    if (!fault && is_manifest(files, path))
+        fault = "that name is the manifest's";
+    const group_folder *folder = NULL;
+    if (!fault) {
+        folder = group_folder_for(files->writing, path, mode_for_folder, files);
+        if (folder || !group_path_is_impossible(errno))
+            return folder;
+        fault = errno == ENOTDIR ? "a file or link is in its way" : strerror(errno);
+    }
+    files->now.group_depth = files->now.others_depth = 0;
+    snprintf(path, LAYOUT_PATH_MAX, "%s", group_rejected_path(info->signature).text);
+    folder = group_folder_for(files->writing, path, mode_for_folder, files);
+    if (folder)
+        log_warn("filing as %s an id that cannot be a path in %s (%s): %s", path,
+                 files->options.directory, fault, info->id);
+    return folder;
+}
+
+/* The name follows from the signature, so that a second try replaces what a crash left. */
+static int create_temporary(filer *files, group_file *file, mode_t mode)
+{
+    file->temporary = checksum_of(file->signature, sizeof file->signature);
+    for (;;) {
+        group_name name = group_temporary_name(files->owner, file->temporary);
+        int fd = openat(file->folder->fd, name.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+        if (fd >= 0 || errno != EEXIST)
+            return fd;
+        if (group_has_temporary(&files->groups[0], file->temporary) ||
+            group_has_temporary(&files->groups[1], file->temporary))
+            file->temporary++;
+        else if (unlinkat(file->folder->fd, name.text, 0) != 0)
+            return -1;
+    }
+}
+
+static bool needs_sha256(const filer *files)
+{
+    return files->list && files->now.info.digest_kind != PQ_SHA256;
+}
+
+static int64_t attribute_or_zero(const pq_info *info, const char *key)
+{
+    int64_t value;
+    return attribute_number(info, key, &value) ? value : 0;
+}
+
+static void read_attributes(current *now, const pq_info *info, mode_t chosen_mode)
+{
+    int64_t mtime = 0, mode = chosen_mode;
+    now->has_mtime = attribute_number(info, "mtime", &mtime);
+    now->mtime.tv_sec = mtime / SECOND - (mtime % SECOND < 0);
+    now->mtime.tv_nsec = (mtime % SECOND + SECOND) % SECOND * 1000 +
+                         (long)((uint64_t)attribute_or_zero(info, "ns") % 1000);
+    now->is_sparse = attribute_or_zero(info, "sparse");
+    now->has_mode = chosen_mode || attribute_number(info, "mode", &mode);
+    now->mode = (mode_t)(mode & 0777);
+    if (!chosen_mode) {
+        now->group_depth = attribute_or_zero(info, "no-group");
+        now->others_depth = attribute_or_zero(info, "no-others");
+    }
+}
+
+pq_status filer_begin(filer *files, const pq_info *info, pq_error *error)
+{
+    if (filer_is_full(files))
+        return error_set(error, PQ_BUSY, "the group must be committed first");
+    if (!files->writing->file_count) /* folders opened for a failed product may be stale by now */
+        group_clear(files->writing, files->owner);
+    if (!files->writing->file_count && !arrival_mark(files->options.directory))
+        log_warn(
+            "cannot mark %s as an archive, so scour ages its files from their sources' times: %s",
+            files->options.directory, strerror(errno));
+    current *now = &files->now;
+    *now = (current){.info = *info};
+    now->info.id = now->info.feed = now->info.origin = now->info.attributes = "";
+    read_attributes(now, info, files->options.mode);
+    checksum_reset(files->sum);
+    if (needs_sha256(files) &&
+        hasher_start(files->hashing, &(pq_info){.signing = PQ_SIGN_GIVEN}, error) != PQ_OK)
+        return PQ_INVALID;
+
+    char path[LAYOUT_PATH_MAX];
+    group_file *file = &files->writing->files[files->writing->file_count];
+    *file = (group_file){.folder = find_place(files, info, path)};
+    memcpy(file->signature, info->signature, sizeof file->signature);
+    memcpy(file->sha256, info->digest, sizeof file->sha256);
+    if (!file->folder && access(files->options.directory, F_OK) != 0)
+        return error_system(error, "cannot file in %s", files->options.directory);
+    if (!file->folder ||
+        (file->fd = create_temporary(files, file, now->has_mode ? 0600 : 0666)) < 0)
+        return error_system(error, "cannot create %s/%s", files->options.directory, path);
+    file->path = must_copy(path);
+    now->file = file;
+    now->is_sparse = now->is_sparse && ftruncate(file->fd, (off_t)info->size) == 0;
+    now->is_direct = !now->is_sparse && direct_start(&files->uncached, file->fd, info->size);
+    return PQ_OK;
+}
+
+void filer_abort(filer *files)
+{
+    group_file *file = files->now.file;
+    if (!file)
+        return;
+    if (file->fd >= 0)
+        close(file->fd);
+    unlinkat(file->folder->fd, group_temporary_name(files->owner, file->temporary).text, 0);
+    free(file->path);
+    files->now.file = NULL;
+}
+
+static pq_status fail_writing(filer *files, pq_error *error)
+{
+    error_fill_system(error, "cannot write %s/%s", files->options.directory, files->now.file->path);
+    filer_abort(files);
+    return PQ_SYSTEM;
+}
+
+static bool write_slice(filer *files, const char *bytes, size_t size)
+{
+    const current *now = &files->now;
+    if (now->is_direct)
+        return direct_write(&files->uncached, bytes, size);
+    return now->is_sparse ? sparse_write(now->file->fd, bytes, size, now->written)
+                          : write_all(now->file->fd, bytes, size);
+}
+
+pq_status filer_write(filer *files, const void *bytes, size_t size, pq_error *error)
+{
+    current *now = &files->now;
+    for (size_t done = 0, slice; done < size; done += slice) {
+        const char *from = (const char *)bytes + done;
+        slice = MIN(size - done, SLICE);
+        checksum_add(files->sum, from, slice);
+        if (needs_sha256(files))
+            hasher_add(files->hashing, from, slice);
+        if (!write_slice(files, from, slice))
+            return fail_writing(files, error);
+        now->written += slice;
+        if (!now->is_direct && now->written - now->started >= WRITE_AHEAD) {
+            sync_file_range(now->file->fd, (off_t)now->started,
+                            (off_t)(now->written - now->started), SYNC_FILE_RANGE_WRITE);
+            now->started = now->written;
+        }
+    }
+    return PQ_OK;
+}
+
+/* A file system that keeps neither is no reason to stop filing. But NFS writes the file out for
+ * these calls, and may report a failed write here. */
+static bool is_harmless(int result)
+{
+    return result == 0 || (errno != EIO && errno != ENOSPC && errno != EDQUOT && errno != ESTALE);
+}
+
+static bool set_attributes(const current *now)
+{
+    struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, now->mtime};
+    return (!now->has_mode || is_harmless(fchmod(now->file->fd, now->mode))) &&
+           (!now->has_mtime || is_harmless(futimens(now->file->fd, times)));
+}
+
+pq_status filer_end(filer *files, pq_error *error)
+{
+    current *now = &files->now;
+    group_file *file = now->file;
+    if (now->written != now->info.size || checksum_value(files->sum) != now->info.checksum) {
+        error_fill(error, PQ_DAMAGED, "the bytes for %s fail their checksum", file->path);
+        filer_abort(files);
+        return PQ_DAMAGED;
+    }
+    if (needs_sha256(files)) {
+        now->info.digest_kind = PQ_SHA256;
+        now->info.signing = PQ_SIGN_GIVEN;
+        if (hasher_finish(files->hashing, &now->info, error) != PQ_OK) {
+            filer_abort(files);
+            return PQ_SYSTEM;
+        }
+        memcpy(file->sha256, now->info.digest, sizeof file->sha256);
+    }
+    if ((now->is_direct && !direct_finish(&files->uncached)) || !set_attributes(now) ||
+        !group_add(files->writing, now->written))
+        return fail_writing(files, error);
+    files->writing->has_private |= now->has_mode && !(now->mode & S_IROTH);
+    now->file = NULL;
+    return PQ_OK;
+}
+
+bool filer_is_full(const filer *files)
+{
+    const group *writing = files->writing;
+    return writing->file_count == GROUP_FILES || writing->folder_count >= GROUP_FOLDERS ||
+           writing->open_count >= GROUP_OPEN || writing->bytes >= GROUP_BYTES;
+}
+
+bool filer_commit(filer *files)
+{
+    if (files->committed)
+        return false;
+    files->committed = files->writing;
+    files->writing = files->groups + (files->writing == files->groups);
+    files->outcome = PQ_AGAIN;
+    sem_post(&files->work);
+    return true;
+}
+
+int filer_fd(const filer *files)
+{
+    return files->done_fd;
+}
+
+static filer_tally tally_of(const group *filed)
+{
+    filer_tally tally = {.products = filed->file_count, .bytes = filed->bytes};
+    for (size_t i = 0; i < filed->file_count; i++)
+        tally.rejected += filed->files[i].state == FILE_REJECTED;
+    return tally;
+}
+
+pq_status filer_collect(filer *files, bool wait, filer_tally *tally, pq_error *error)
+{
+    if (!files->committed)
+        return PQ_END;
+    if (!wait && files->outcome == PQ_AGAIN)
+        return PQ_AGAIN;
+    while (eventfd_read(files->done_fd, &(eventfd_t){0}) != 0)
+        poll(&(struct pollfd){files->done_fd, POLLIN, 0}, 1, -1);
+    pq_status status = files->outcome;
+    filer_tally filed = status == PQ_OK ? tally_of(files->committed) : (filer_tally){0};
+    files->rejected += filed.rejected;
+    if (status == PQ_OK && tally)
+        *tally = filed;
+    if (status != PQ_OK) {
+        if (error)
+            *error = files->failure;
+        filer_abort(files);
+        group_clear(files->writing, files->owner);
+    }
+    group_clear(files->committed, files->owner);
+    files->committed = NULL;
+    return status;
+}
+
+uint64_t filer_rejected(const filer *files)
+{
+    return files->rejected;
+}
+
+pq_status filer_pace(filer *files, pq_error *error)
+{
+    pq_status status = filer_collect(files, filer_is_full(files), NULL, error);
+    if (status == PQ_OK || status == PQ_END)
+        filer_commit(files);
+    return status == PQ_END || status == PQ_AGAIN ? PQ_OK : status;
+}
+
+pq_status filer_flush(filer *files, pq_error *error)
+{
+    pq_status status = filer_collect(files, true, NULL, error);
+    if (status != PQ_OK && status != PQ_END)
+        return status;
+    filer_commit(files);
+    return filer_collect(files, true, NULL, error);
+}
+
+void filer_sweep(filer *files)
+{
+    group_name prefix = group_temporary_prefix(files->owner);
+    char *top = must_copy(files->options.directory);
+    FTS *walk = fts_open((char *[]){top, NULL},
+                         FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR | FTS_NOSTAT, NULL);
+    for (const FTSENT *entry; walk && (entry = fts_read(walk));)
+        if (strncmp(entry->fts_name, prefix.text, strlen(prefix.text)) == 0)
+            unlink(entry->fts_path);
+    if (walk)
+        fts_close(walk);
+    free(top);
+}

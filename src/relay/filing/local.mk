@@ -1,0 +1,8 @@
+librelay_a_SOURCES += \
+	%D%/archive_flag.c %D%/archive_flag.h \
+	%D%/direct_io.c %D%/direct_io.h \
+	%D%/file_sync.c %D%/file_sync.h \
+	%D%/filer.c %D%/filer.h \
+	%D%/group.c %D%/group.h \
+	%D%/manifest.c %D%/manifest.h \
+	%D%/sparse.c %D%/sparse.h

@@ -1,0 +1,161 @@
+/* See routes.h. */
+#include "relay/http/routes.h"
+
+#include "base/alloc.h"
+#include "base/bytes.h"
+#include "relay/http/monitor.h"
+#include "relay/status/json.h"
+#include "relay/status/metrics.h"
+#include "relay/status/report.h"
+
+#include <stdlib.h>
+
+/* The files of page/, which the build turns into lists of bytes. */
+static const unsigned char page_html[] = {
+#include "relay/http/page/index.html.inc"
+};
+static const unsigned char page_css[] = {
+#include "relay/http/page/page.css.inc"
+};
+static const unsigned char page_js[] = {
+#include "relay/http/page/page.js.inc"
+};
+static const unsigned char chart_js[] = {
+#include "relay/http/page/chart.js.inc"
+};
+static const unsigned char show_js[] = {
+#include "relay/http/page/show.js.inc"
+};
+
+#define TEXT "text/plain; charset=utf-8"
+#define SCRIPT "text/javascript; charset=utf-8"
+#define POLICY                                                                                     \
+    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; " \
+    "base-uri 'none'; form-action 'none'"
+
+typedef struct exchange {
+    monitor *watching;
+    struct MHD_Connection *connection;
+    unsigned status;
+} exchange;
+
+static char *status_json(exchange *talk)
+{
+    return json_to_text(monitor_report(talk->watching));
+}
+
+static char *history_json(exchange *talk)
+{
+    const char *after =
+        MHD_lookup_connection_value(talk->connection, MHD_GET_ARGUMENT_KIND, "after");
+    return json_to_text(monitor_history(talk->watching, after ? strtod(after, NULL) : 0));
+}
+
+static char *metrics(exchange *talk)
+{
+    json_t *report = monitor_report(talk->watching);
+    char *text = metrics_of(report, METRICS_PROMETHEUS);
+    json_decref(report);
+    return text;
+}
+
+static char *healthz(exchange *talk)
+{
+    json_t *report = monitor_report(talk->watching), *problem;
+    char *text;
+    size_t size, i;
+    FILE *out = must_open_text(&text, &size);
+    if (field_flag(report, "healthy"))
+        fputs("ok\n", out);
+    else
+        talk->status = MHD_HTTP_SERVICE_UNAVAILABLE;
+    json_array_foreach(json_object_get(report, "problems"), i,
+                       problem) if (!strcmp(field_text(problem, "level"), "fault"))
+        fprintf(out, "%s; %s\n", field_text(problem, "message"), field_text(problem, "remedy"));
+    fclose(out);
+    json_decref(report);
+    return text;
+}
+
+static char *not_found(exchange *talk)
+{
+    talk->status = MHD_HTTP_NOT_FOUND;
+    return must_copy("not found; try /, /status.json, /history.json, /metrics or /healthz\n");
+}
+
+static char *not_allowed(exchange *talk)
+{
+    talk->status = MHD_HTTP_METHOD_NOT_ALLOWED;
+    return must_copy("this server is read-only: use GET or HEAD\n");
+}
+
+typedef struct route {
+    const char *path, *type;
+    char *(*make)(exchange *talk); /* or else: */
+    const unsigned char *bytes;
+    size_t size;
+} route;
+
+#define FIXED(array) .bytes = (array), .size = sizeof(array)
+
+static const route routes[] = {
+    {"/", "text/html; charset=utf-8", FIXED(page_html)},
+    {"/page.css", "text/css; charset=utf-8", FIXED(page_css)},
+    {"/page.js", SCRIPT, FIXED(page_js)},
+    {"/chart.js", SCRIPT, FIXED(chart_js)},
+    {"/show.js", SCRIPT, FIXED(show_js)},
+    {"/status.json", "application/json", .make = status_json},
+    {"/history.json", "application/json", .make = history_json},
+    {"/metrics", "text/plain; version=0.0.4; charset=utf-8", .make = metrics},
+    {"/healthz", TEXT, .make = healthz},
+};
+
+static route route_for(const char *method, const char *path)
+{
+    if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0)
+        return (route){.type = TEXT, .make = not_allowed};
+    for (size_t i = 0; i < COUNT_OF(routes); i++)
+        if (!strcmp(path, routes[i].path))
+            return routes[i];
+    return (route){.type = TEXT, .make = not_found};
+}
+
+static struct MHD_Response *response_from(const route *found, exchange *talk)
+{
+    if (!found->make)
+        return MHD_create_response_from_buffer(found->size, (void *)found->bytes,
+                                               MHD_RESPMEM_PERSISTENT);
+    char *text = found->make(talk);
+    return MHD_create_response_from_buffer(strlen(text), text, MHD_RESPMEM_MUST_FREE);
+}
+
+static bool add_headers(struct MHD_Response *response, const char *type)
+{
+    return MHD_add_response_header(response, "Content-Type", type) &&
+           MHD_add_response_header(response, "Cache-Control", "no-store") &&
+           MHD_add_response_header(response, "X-Content-Type-Options", "nosniff") &&
+           MHD_add_response_header(response, "Content-Security-Policy", POLICY) &&
+           MHD_add_response_header(response, "Allow", "GET, HEAD");
+}
+
+enum MHD_Result routes_answer(void *context, struct MHD_Connection *connection, const char *path,
+                              const char *method, const char *version, const char *upload,
+                              size_t *upload_size, void **request)
+{
+    (void)version, (void)upload;
+    route found = route_for(method, path);
+    /* An answer to the first call, which brings only the headers, closes the connection. */
+    if (found.make != not_allowed && (!*request || *upload_size)) {
+        *request = connection;
+        return *upload_size ? MHD_NO : MHD_YES;
+    }
+    exchange talk = {context, connection, MHD_HTTP_OK};
+    struct MHD_Response *response = response_from(&found, &talk);
+    if (!response)
+        return MHD_NO;
+    enum MHD_Result result = add_headers(response, found.type)
+                                 ? MHD_queue_response(connection, talk.status, response)
+                                 : MHD_NO;
+    MHD_destroy_response(response);
+    return result;
+}

@@ -1,0 +1,188 @@
+#include "relay/link/queue_sink.h"
+
+#include "pq/arrival.h"
+#include "pq/inspect.h"
+#include "pq/sync.h"
+#include "product/feed.h"
+#include "product/gap.h"
+#include "relay/common/log.h"
+#include "usw/session/receiver.h"
+
+/* Syncs are grouped. A sender that holds products for us gets them as fast as the disk goes. */
+#define SYNC_EVERY (500 * MILLISECOND)
+#define HELD_SYNC_EVERY (2 * MILLISECOND)
+
+static pq_status check_accepted(const inlet *self, const pq_info *info, pq_error *error)
+{
+    if (!self->accepted || grant_admits(self->accepted, info))
+        return PQ_OK;
+    return error_set(error, PQ_INVALID, "no ACCEPT line admits %s \"%.200s\"", feed_show(info).text,
+                     info->id);
+}
+
+static pq_status take(usw_sink *sink, usw_product *products, size_t count, size_t *done,
+                      pq_error *error)
+{
+    inlet *self = (inlet *)sink;
+    pq_arrival arrivals[USW_BATCH];
+    for (size_t i = 0; i < count; i++) {
+        if (check_accepted(self, &products[i].info, error) != PQ_OK)
+            return PQ_INVALID;
+        arrivals[i] = (pq_arrival){.description = products[i].description,
+                                   .description_size = products[i].description_size,
+                                   .content = products[i].content};
+    }
+    pq_status status = pq_arrive(self->queue, arrivals, count, done, error);
+    for (size_t i = 0; i < *done; i++) {
+        if (arrivals[i].status == PQ_TOO_BIG)
+            return error_set(error, PQ_TOO_BIG, "a product within max-product= did not fit");
+        products[i].duplicate = arrivals[i].status == PQ_DUPLICATE;
+    }
+    return status;
+}
+
+static void abort_draft(usw_sink *sink)
+{
+    inlet *self = (inlet *)sink;
+    pq_abort(self->draft);
+    self->draft = NULL;
+}
+
+static pq_status resume(inlet *self, const pq_info *info, uint64_t offset, pq_error *error)
+{
+    if (self->cursor && pq_draft_resume(self->cursor, &self->draft, error) == PQ_OK &&
+        pq_draft_filled(self->draft) == offset &&
+        !memcmp(pq_draft_info(self->draft)->signature, info->signature, PQ_SIGNATURE_SIZE))
+        return PQ_OK;
+    abort_draft(&self->sink);
+    return error_set(error, PQ_NOT_FOUND, "the part of a product that was to be resumed is gone");
+}
+
+static pq_status begin(usw_sink *sink, const usw_product *product, uint64_t offset, pq_error *error)
+{
+    inlet *self = (inlet *)sink;
+    if (check_accepted(self, &product->info, error) != PQ_OK)
+        return PQ_INVALID;
+    if (offset)
+        return resume(self, &product->info, offset, error);
+    pq_draft *draft;
+    pq_status status = pq_arrive_start(self->queue, self->cursor, product->description,
+                                       product->description_size, &draft, error);
+    self->draft = status == PQ_OK ? draft : NULL;
+    return status;
+}
+
+static pq_status write_piece(usw_sink *sink, const void *bytes, size_t size, pq_error *error)
+{
+    pq_status status = pq_write(((inlet *)sink)->draft, bytes, size, error);
+    if (status != PQ_OK)
+        abort_draft(sink);
+    return status;
+}
+
+static pq_status commit(usw_sink *sink, pq_error *error)
+{
+    inlet *self = (inlet *)sink;
+    pq_draft *draft = self->draft;
+    self->draft = NULL;
+    return pq_commit(draft, NULL, error);
+}
+
+static pq_status notice(usw_sink *sink, usw_product *products, size_t count, size_t *done,
+                        pq_error *error)
+{
+    uint8_t signatures[USW_BATCH][PQ_SIGNATURE_SIZE];
+    bool known[USW_BATCH];
+    for (size_t i = 0; i < count; i++)
+        memcpy(signatures[i], products[i].info.signature, PQ_SIGNATURE_SIZE);
+    pq_status status = pq_knows(((inlet *)sink)->queue, signatures, count, known, error);
+    while (status == PQ_OK && *done < count && known[*done])
+        ++*done;
+    return status;
+}
+
+static bool is_arriving(usw_sink *sink, const uint8_t *signature, int64_t since)
+{
+    return pq_is_arriving(((inlet *)sink)->queue, signature, since);
+}
+
+static pq_status take_gap(usw_sink *sink, const pq_gap *gap, pq_error *error)
+{
+    inlet *self = (inlet *)sink;
+    pq_status status = pq_arrive_gap(self->queue, gap, self->who, error);
+    if (status != PQ_OK)
+        return status;
+    const char *advice = gap->hops                       ? NULL
+                         : gap->reason == PQ_GAP_EVICTED ? self->advice
+                         : gap->reason == PQ_GAP_TOO_BIG ? "enlarge this queue, or its max-product="
+                                                         : NULL;
+    log_warn("gap: %s%s%s", gap_show(gap).text, advice ? "; " : "", advice ? advice : "");
+    return PQ_OK;
+}
+
+static bool same_place(const pq_position *a, const pq_position *b)
+{
+    return !memcmp(a, b, sizeof *a);
+}
+
+static pq_status advance(usw_sink *sink, const pq_position *position, bool caught_up,
+                         pq_error *error)
+{
+    (void)caught_up;
+    inlet *self = (inlet *)sink;
+    if (same_place(position, &self->position))
+        return PQ_OK;
+    self->position = *position;
+    return self->cursor ? pq_cursor_move(self->cursor, position, error) : PQ_OK;
+}
+
+static pq_status durable(usw_sink *sink, int64_t now, pq_position *position, int64_t *due,
+                         pq_error *error)
+{
+    inlet *self = (inlet *)sink;
+    if (self->ticket > pq_synced(self->queue))
+        return pq_sync_start(self->queue, NULL, error);
+    if (self->ticket)
+        *position = self->durable = self->syncing;
+    self->ticket = 0;
+    if (same_place(&self->position, &self->durable))
+        return PQ_OK;
+    int64_t next = self->sync_started + (self->held ? HELD_SYNC_EVERY : SYNC_EVERY);
+    if (now < next) {
+        *due = MIN(*due, next);
+        return PQ_OK;
+    }
+    self->syncing = self->position;
+    self->sync_started = now;
+    return pq_sync_start(self->queue, &self->ticket, error);
+}
+
+void inlet_open(inlet *self, usw_message *greeting)
+{
+    self->sink = (usw_sink){.take = take,
+                            .begin = begin,
+                            .write = write_piece,
+                            .commit = commit,
+                            .abort = abort_draft,
+                            .notice = notice,
+                            .is_arriving = is_arriving,
+                            .gap = take_gap,
+                            .advance = advance,
+                            .durable = durable};
+    greeting->max_product = pq_limits_of(self->queue).max_product;
+    greeting->credit = USW_CREDIT_FIRST;
+    if (self->cursor) {
+        greeting->position = pq_cursor_position(self->cursor);
+        greeting->offset =
+            pq_draft_peek(self->cursor, greeting->partial.bytes, &greeting->partial_checksum);
+    }
+}
+
+void inlet_close(inlet *self)
+{
+    if (self->draft && self->cursor)
+        pq_draft_park(self->draft);
+    else
+        pq_abort(self->draft);
+    self->draft = NULL;
+}

@@ -1,0 +1,30 @@
+/* A queue as a receiver's sink. It acknowledges only what a sync has put on disk. */
+#pragma once
+
+#include "pq/cursor.h"
+#include "relay/link/grant.h"
+#include "usw/session/session.h"
+
+/* Zero it, set the first group (all borrowed), and open it. It lasts for one session. */
+typedef struct inlet {
+    usw_sink sink;
+
+    pq *queue;
+    pq_cursor *cursor;     /* inbound, open; may be NULL */
+    const grant *accepted; /* anything else ends the session; NULL: no limit */
+    const char *who;       /* for the gap log */
+    const char *advice;    /* on how to avoid evictions at the sender */
+    bool held;             /* the sender is waiting for acknowledgements */
+
+    /* The rest belongs to the functions below. */
+    pq_draft *draft;
+    pq_position position, syncing, durable;
+    uint64_t ticket; /* of the sync that makes `syncing` durable; 0 if none is awaited */
+    int64_t sync_started;
+} inlet;
+
+/* Fills in the receiver's part of a HELLO or WELCOME: position, partial product, limits. */
+void inlet_open(inlet *self, usw_message *greeting);
+
+/* A product under way stays with the cursor. */
+void inlet_close(inlet *self);

@@ -1,0 +1,40 @@
+/* A queue as a sender's source. It keeps the receiver's hold, and what that hold proves, true. */
+#pragma once
+
+#include "pq/cursor.h"
+#include "relay/link/grant.h"
+#include "usw/session/session.h"
+
+/* All of it is borrowed, and must outlive the outlet. */
+typedef struct outlet_setup {
+    pq *queue;
+    const selector *selection;
+    const char *feeds;            /* those of the selection, as written; may be NULL */
+    const grant *accepted;        /* what is selected but not in here is lost; NULL: no limit */
+    const selector *allowed;      /* likewise */
+    pq_cursor *cursor;            /* the receiver's, open; may be NULL */
+    const selector *held;         /* the part of the selection that is held; NULL: no hold */
+    const char *relay, *receiver; /* their names */
+    const char *who;              /* for the gap log; NULL: its gaps are not logged */
+    int64_t until;                /* an insertion time at which to end; 0: none */
+    bool finite;                  /* end with what is there now */
+    bool rewind;                  /* start at `since`, if that is before the receiver's position */
+} outlet_setup;
+
+typedef struct outlet outlet;
+
+/* Starts `from` the receiver's position; if it has none, at the first product inserted `since`. */
+pq_status outlet_open(const outlet_setup *setup, const pq_position *from, int64_t since,
+                      outlet **made, pq_error *error);
+
+/* Nothing may be on loan. Accepts NULL. */
+void outlet_close(outlet *self);
+
+usw_source *outlet_source(outlet *self);
+
+/* For a session that has ended: the cursor may now be closed. */
+void outlet_leave_cursor(outlet *self);
+
+/* Call it at each turn of the loop: it lets go of what an insert is waiting for. It ends a session
+ * whose receiver is too slow to give that back, and is then false: cut the connections. */
+bool outlet_make_way(outlet *self, usw_session *session, int64_t now);

@@ -1,8 +1,0 @@
-/* The workers that carry products between relays. */
-#pragma once
-
-#include "relay/daemon/worker.h"
-
-worker_main serve_run;   /* LISTEN, with every ALLOW and ACCEPT */
-worker_main request_run; /* REQUEST */
-worker_main push_run;    /* SEND */

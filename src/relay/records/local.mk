@@ -1,0 +1,2 @@
+librelay_a_SOURCES += \
+	%D%/ledger.c %D%/ledger.h

@@ -1,0 +1,307 @@
+#include "relay/rules/actions/children.h"
+
+#include "base/alloc.h"
+#include "base/bytes.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "product/gap.h"
+#include "relay/rules/actions/outputs.h"
+#include "relay/rules/plan.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define KILL_AFTER SECOND
+
+struct children {
+    rules_host *host;
+    int signal_fd;
+    unsigned most;
+    child places[];
+};
+
+/* The living child after this one, or with NULL the first; NULL at the end. */
+static child *next_living(children *family, child *one)
+{
+    for (one = one ? one + 1 : family->places; one < family->places + family->most; one++)
+        if (one->pid)
+            return one;
+    return NULL;
+}
+
+children *children_new(unsigned most, rules_host *host)
+{
+    children *family = must_alloc(1, sizeof *family + most * sizeof(child));
+    sigset_t ended;
+    sigemptyset(&ended);
+    sigaddset(&ended, SIGCHLD);
+    pthread_sigmask(SIG_BLOCK, &ended, NULL);
+    signal(SIGCHLD, SIG_DFL);
+    signal(SIGPIPE, SIG_IGN);
+    family->signal_fd = signalfd(-1, &ended, SFD_NONBLOCK | SFD_CLOEXEC);
+    family->host = host;
+    family->most = most;
+    return family;
+}
+
+void children_free(children *family)
+{
+    children_close_inputs(family);
+    for (child *one = next_living(family, NULL); one; one = next_living(family, one))
+        if (one->kill_at)
+            kill(-one->pid, SIGKILL);
+        else if (one->handed.count)
+            log_warn("%s is left running, so it is not known whether it succeeds for \"%s\"",
+                     one->name, gap_product(&one->handed));
+    for (unsigned i = 0; i < family->most; i++)
+        free(family->places[i].name);
+    close(family->signal_fd);
+    free(family);
+}
+
+int children_fd(const children *family)
+{
+    return family->signal_fd;
+}
+
+bool child_succeeded(const child *one, pq_error *error)
+{
+    if (WIFSIGNALED(one->status))
+        error_fill(error, PQ_SYSTEM, "%s was ended by a signal: %s", one->name,
+                   strsignal(WTERMSIG(one->status)));
+    else if (one->status)
+        error_fill(error, PQ_SYSTEM, "%s exited with status %d", one->name,
+                   WEXITSTATUS(one->status));
+    return !one->status;
+}
+
+void child_hand(child *one, const pq_product *product)
+{
+    one->answerable = true;
+    gap_add_failed(&one->handed, product);
+}
+
+static void report_loss(children *family, child *one)
+{
+    if (one->answerable)
+        host_give_up(family->host, &one->handed);
+    one->answerable = false;
+}
+
+static bool has_unread_input(const child *one)
+{
+    int unread;
+    return one->input >= 0 && ioctl(one->input, FIONREAD, &unread) == 0 && unread > 0;
+}
+
+static void judge(children *family, child *one)
+{
+    pq_error cause;
+    if (child_succeeded(one, &cause)) {
+        if (!one->answerable || !has_unread_input(one))
+            return;
+        error_fill(&cause, PQ_SYSTEM, "%s exited before it had read its input", one->name);
+    }
+    host_fail(family->host, "%s", cause.message);
+    report_loss(family, one);
+}
+
+static void bury(children *family, child *one, int status)
+{
+    one->status = status;
+    if (one->kill_at)
+        kill(-one->pid, SIGKILL); /* what it started may have ignored SIGTERM */
+    else if (!one->awaited)
+        judge(family, one);
+    child_close_input(one);
+    one->pid = 0;
+}
+
+bool children_tend(children *family)
+{
+    struct signalfd_siginfo news;
+    if (read(family->signal_fd, &news, sizeof news) > 0) {
+        int status;
+        for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
+            for (child *one = next_living(family, NULL); one; one = next_living(family, one))
+                if (one->pid == pid)
+                    bury(family, one, status);
+    }
+    int64_t now = clock_steady();
+    bool killing = false;
+    for (child *one = next_living(family, NULL); one; one = next_living(family, one)) {
+        if (one->kill_at && now >= one->kill_at)
+            kill(-one->pid, SIGKILL);
+        killing |= now < one->kill_at;
+        if (now - one->used > OUTPUT_IDLE_MAX)
+            child_close_input(one);
+    }
+    return killing;
+}
+
+child *children_find(children *family, uint64_t key)
+{
+    for (child *one = next_living(family, NULL); one; one = next_living(family, one))
+        if (one->input >= 0 && one->key == key)
+            return one;
+    return NULL;
+}
+
+child *children_vacancy(children *family)
+{
+    for (unsigned i = 0; i < family->most; i++)
+        if (!family->places[i].pid)
+            return &family->places[i];
+    return NULL;
+}
+
+child *children_oldest(children *family, bool piped)
+{
+    child *oldest = NULL;
+    for (child *one = next_living(family, NULL); one; one = next_living(family, one))
+        if (!one->kill_at && (one->input >= 0) == piped && (!oldest || one->used < oldest->used))
+            oldest = one;
+    return oldest;
+}
+
+unsigned children_count(const children *family)
+{
+    unsigned count = 0;
+    for (unsigned i = 0; i < family->most; i++)
+        count += family->places[i].pid != 0;
+    return count;
+}
+
+void children_close_inputs(children *family)
+{
+    for (child *one = next_living(family, NULL); one; one = next_living(family, one))
+        child_close_input(one);
+}
+
+enum { PRODUCT_VARIABLES = 7 };
+
+/* The product's variables, then ours without those of the same names. */
+static char **make_environment(const pq_info *info)
+{
+    char signature[2 * PQ_SIGNATURE_SIZE + 1];
+    size_t inherited = 0, count = 0;
+    while (environ[inherited])
+        inherited++;
+    char **list = must_alloc(PRODUCT_VARIABLES + inherited + 1, sizeof *list);
+    list[count++] = must_format("PQ_ID=%s", info->id);
+    list[count++] = must_format("PQ_FEED=%s", feed_show(info).text);
+    list[count++] = must_format("PQ_SIZE=%" PRIu64, info->size);
+    list[count++] = must_format("PQ_CREATED=%s", show_exact_time(info->created).text);
+    list[count++] = must_format("PQ_ORIGIN=%s", info->origin);
+    list[count++] = must_format("PQ_NUMBER=%" PRIu64, info->number);
+    list[count++] =
+        must_format("PQ_SIGNATURE=%s", hex_encode(signature, info->signature, PQ_SIGNATURE_SIZE));
+    for (char **variable = environ; *variable; variable++) {
+        bool replaced = false;
+        for (size_t i = 0; i < PRODUCT_VARIABLES; i++)
+            replaced |= strncmp(*variable, list[i], strcspn(list[i], "=") + 1) == 0;
+        if (!replaced)
+            list[count++] = *variable;
+    }
+    return list;
+}
+
+/* Returns an errno, or 0. */
+static int spawn(pid_t *pid, const launch *what, int input)
+{
+    sigset_t none, all;
+    sigemptyset(&none);
+    sigfillset(&all);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK |
+                                              POSIX_SPAWN_SETSIGDEF);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+
+    posix_spawn_file_actions_t steps;
+    posix_spawn_file_actions_init(&steps);
+    posix_spawn_file_actions_addfchdir_np(&steps, what->directory);
+    if (what->piped)
+        posix_spawn_file_actions_adddup2(&steps, input, STDIN_FILENO);
+    else
+        posix_spawn_file_actions_addopen(&steps, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+
+    char **environment = make_environment(what->info);
+    int failure =
+        posix_spawnp(pid, what->command[0], &steps, &attributes, what->command, environment);
+    if (failure == ENOEXEC && strchr(what->command[0], '/')) {
+        /* A script with no #! line, which LDM's execvp() hands to the shell. */
+        size_t count = 0;
+        while (what->command[count])
+            count++;
+        char **line = must_alloc(count + 2, sizeof *line);
+        line[0] = "/bin/sh";
+        memcpy(line + 1, what->command, count * sizeof *line);
+        failure = posix_spawn(pid, line[0], &steps, &attributes, line, environment);
+        free(line);
+    }
+    for (size_t i = 0; i < PRODUCT_VARIABLES; i++)
+        free(environment[i]);
+    free(environment);
+    posix_spawn_file_actions_destroy(&steps);
+    posix_spawnattr_destroy(&attributes);
+    return failure;
+}
+
+bool child_start(child *place, const launch *what)
+{
+    int ends[2] = {-1, -1};
+    if (what->piped && pipe2(ends, O_CLOEXEC) != 0)
+        return false;
+    pid_t pid;
+    mode_t own_mask = umask(0777);
+    umask(own_mask | source_umask(what->info));
+    int failure = spawn(&pid, what, ends[0]);
+    umask(own_mask);
+    free(place->name);
+    *place = (child){.input = ends[1], .used = clock_steady(), .awaited = what->awaited};
+    place->handed = gap_of_rule(what->entry->file, what->entry->line);
+    if (what->piped) {
+        close(ends[0]);
+        fcntl(ends[1], F_SETFL, O_NONBLOCK);
+    }
+    if (failure) {
+        child_close_input(place);
+        errno = failure;
+        return false;
+    }
+    char *command = show_command(what->command);
+    place->pid = pid;
+    place->name =
+        must_format("%s:%u: %.200s (pid %d)", what->entry->file, what->entry->line, command, pid);
+    free(command);
+    return true;
+}
+
+void child_close_input(child *one)
+{
+    if (one->input >= 0)
+        close(one->input);
+    one->input = -1;
+}
+
+void child_end(children *family, child *one)
+{
+    if (!one->pid)
+        return;
+    kill(-one->pid, SIGTERM); /* before it can take the end of its input for that of a product */
+    kill(-one->pid, SIGCONT);
+    one->kill_at = clock_steady() + KILL_AFTER;
+    child_close_input(one);
+    report_loss(family, one);
+}

@@ -1,0 +1,264 @@
+#include "relay/rules/actions/actions.h"
+
+#include "base/alloc.h"
+#include "base/bytes.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* O_NONBLOCK keeps a FIFO from hanging the rules. */
+enum { OPEN_FLAGS = O_WRONLY | O_APPEND | O_NONBLOCK | O_NOCTTY | O_CLOEXEC };
+
+/* Makes the folders that lead to `path`. For one that is there already, NFS and automounters may
+ * give other errors than EEXIST. */
+static bool make_folders(int directory, const char *path)
+{
+    char *folder = must_copy(path);
+    int failure = 0;
+    for (char *slash = folder; !failure && (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        failure = mkdirat(directory, folder, 0777) == 0 || errno == EEXIST ? 0 : errno;
+        if (failure && faccessat(directory, folder, F_OK, 0) == 0)
+            failure = 0;
+        *slash = '/';
+    }
+    free(folder);
+    errno = failure;
+    return !failure;
+}
+
+/* A new file is on disk only once its name is, and those of any new folders above it. */
+static void sync_name(stage *scene, int fd, dev_t device, bool new_folders)
+{
+    if (new_folders)
+        syncer_add_file_system(scene->syncing, fd, device);
+    if (syncer_covers(scene->syncing, device))
+        return;
+    char *path = must_copy(scene->planned.path), *name = path;
+    do {
+        name = dirname(name);
+        struct stat status;
+        int folder = openat(scene->directory, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        if (folder < 0) {
+            syncer_add_file_system(scene->syncing, fd, device);
+            continue;
+        }
+        if (fstat(folder, &status) == 0 && status.st_dev == device)
+            syncer_add(scene->syncing, folder, device);
+        close(folder);
+    } while (new_folders && strcmp(name, ".") != 0 && strcmp(name, "/") != 0);
+    free(path);
+}
+
+void act_file_sync(stage *scene)
+{
+    struct stat status;
+    if (fstatat(scene->directory, scene->planned.path, &status, 0) != 0 ||
+        !S_ISREG(status.st_mode) || syncer_covers(scene->syncing, status.st_dev))
+        return;
+    int fd = openat(scene->directory, scene->planned.path, OPEN_FLAGS);
+    if (fd < 0)
+        return;
+    syncer_add(scene->syncing, fd, status.st_dev);
+    sync_name(scene, fd, status.st_dev, true);
+    close(fd);
+}
+
+/* NULL, with errno set, on failure. */
+static output *open_output(stage *scene, rule_action action, mode_t denied, struct stat *status)
+{
+    const char *path = scene->planned.path;
+    output *file = outputs_find(scene->files, action, path);
+    if (file && output_stat(file, scene->directory, status))
+        return file;
+    if (file)
+        outputs_close(scene->files, file);
+
+    int fd = openat(scene->directory, path, OPEN_FLAGS | O_CREAT, 0666 & ~denied);
+    bool new_folders = fd < 0 && errno == ENOENT;
+    if (new_folders && make_folders(scene->directory, path))
+        fd = openat(scene->directory, path, OPEN_FLAGS | O_CREAT, 0666 & ~denied);
+    if (fd < 0)
+        return NULL;
+    file = outputs_add(scene->files, action, path, fd);
+    file->options = scene->planned.options;
+    if (fstat(fd, status) != 0) {
+        outputs_close(scene->files, file);
+        return NULL;
+    }
+    if (S_ISREG(status->st_mode) && status->st_size == 0)
+        sync_name(scene, fd, status->st_dev, new_folders);
+    return file;
+}
+
+typedef enum remains { REMAINS_NONE, REMAINS_PART, REMAINS_WHOLE } remains;
+
+/* How much of the record a file has from `offset` on. A part counts only at the file's end. */
+static remains compare_record(record *bytes, int fd, off_t offset)
+{
+    struct iovec pieces[RECORD_PIECES];
+    char found[16 * KIB];
+    record_rewind(bytes);
+    for (int count = 0; count || (count = record_next(bytes, pieces));) {
+        ssize_t size = pread(fd, found, MIN(sizeof found, pieces[0].iov_len), offset);
+        if (size == 0)
+            return REMAINS_PART;
+        if (size < 0 || memcmp(found, pieces[0].iov_base, (size_t)size) != 0)
+            return REMAINS_NONE;
+        offset += size;
+        count = pieces_consume(pieces, count, (size_t)size);
+    }
+    return REMAINS_WHOLE;
+}
+
+/* What an interrupted attempt left. The bytes are compared, since the file may have been replaced
+ * or appended to since then. */
+static remains find_remains(stage *scene, off_t size)
+{
+    if (scene->steps.offset >= (uint64_t)size)
+        return REMAINS_NONE;
+    int fd = openat(scene->directory, scene->planned.path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return REMAINS_NONE;
+    remains left = compare_record(&scene->bytes, fd, (off_t)scene->steps.offset);
+    close(fd);
+    return left;
+}
+
+/* Takes back `written` bytes, unless another writer has appended too. Keeps errno. */
+static void undo(int fd, off_t start, uint64_t written)
+{
+    int cause = errno;
+    if (written && lseek(fd, 0, SEEK_END) == start + (off_t)written && ftruncate(fd, start) != 0)
+        log_warn("cannot take back a partial append: %s", strerror(errno));
+    errno = cause;
+}
+
+static bool write_record(stage *scene, const rule *entry, output *file, const struct stat *status)
+{
+    bool overwrite = file->options & OPTION_OVERWRITE;
+    remains left = overwrite ? REMAINS_NONE : find_remains(scene, status->st_size);
+    if (left == REMAINS_WHOLE)
+        return true;
+    off_t start = overwrite ? 0 : left ? (off_t)scene->steps.offset : status->st_size;
+    if (start != status->st_size && ftruncate(file->fd, start) != 0)
+        return false;
+    trail_mark(&scene->steps, scene->steps.action, (uint64_t)start);
+    uint64_t written;
+    bool flush = file->options & OPTION_FLUSH && entry->action == ACTION_FILE;
+    if (stage_write(scene, &file->fd, &written) && (!flush || fdatasync(file->fd) == 0))
+        return true;
+    undo(file->fd, start, written);
+    return false;
+}
+
+/* Closes a file that is more open than the product's source. False if the wrong users could read
+ * it, and only its owner can change that. A file system that keeps no permissions is no reason to
+ * stop filing. */
+static bool narrow(int fd, const struct stat *status, mode_t denied)
+{
+    mode_t excess = status->st_mode & denied;
+    return !excess || fchmod(fd, status->st_mode & 07777 & ~excess) == 0 || errno != EPERM ||
+           status->st_uid == geteuid() || !(excess & 044);
+}
+
+static bool write_regular(stage *scene, const rule *entry, output *file, const struct stat *status)
+{
+    if (!write_record(scene, entry, file, status))
+        return false;
+    if (file->sync_group != syncer_group(scene->syncing))
+        syncer_add(scene->syncing, file->fd, status->st_dev);
+    file->sync_group = syncer_group(scene->syncing);
+    return true;
+}
+
+/* Whether what may not be written is the place that the rule names, and not one that the id chose
+ * below it: no id may hold up the rules. */
+static bool is_rules_place_closed(const stage *scene)
+{
+    const char *path = scene->planned.path;
+    const uint8_t *marks = words_marks(&scene->planned.expanded, path);
+    const uint8_t *captured = memchr(marks, MARK_CAPTURED, strlen(path));
+    if (!captured)
+        return true;
+    char *own = must_format("%.*s_", (int)(captured - marks), path), *folder = dirname(own);
+    int failure;
+    while ((failure = faccessat(scene->directory, folder, W_OK | X_OK, AT_EACCESS)) &&
+           errno == ENOENT && strlen(folder) > 1)
+        folder = dirname(folder);
+    free(own);
+    return failure;
+}
+
+static bool is_directory_gone(const stage *scene)
+{
+    struct stat status;
+    return fstat(scene->directory, &status) != 0 || status.st_nlink == 0;
+}
+
+static bool can_clear(const stage *scene, int cause)
+{
+    switch (cause) {
+    case ENOSPC:
+    case EDQUOT:
+    case EFBIG:
+    case EIO:
+    case ESTALE:
+    case ENOTCONN:
+    case EMFILE:
+    case ENFILE:
+    case ENOMEM:
+        return true;
+    case EROFS:
+    case EACCES:
+    case EPERM:
+        return scene->unattended && is_rules_place_closed(scene);
+    case ENOENT:
+        return is_directory_gone(scene);
+    default:
+        return false;
+    }
+}
+
+static outcome explain_failure(stage *scene)
+{
+    int cause = errno;
+    if (cause == ETIMEDOUT && stage_must_stop(scene))
+        return OUTCOME_STOPPED;
+    error_fill_system(&scene->trouble, "cannot write %.300s", scene->planned.path);
+    return can_clear(scene, cause) ? OUTCOME_BLOCKED : OUTCOME_FAILED;
+}
+
+outcome act_file(stage *scene, const rule *entry, const pq_product *product)
+{
+    struct stat status;
+    mode_t denied = source_umask(&product->info);
+    output *file = open_output(scene, entry->action, denied, &status);
+    if (!file)
+        return explain_failure(scene);
+    outcome result = OUTCOME_DONE;
+    uint64_t written;
+    if (!record_make(&scene->bytes, entry->action, file->options, product)) {
+        error_fill(&scene->trouble, PQ_TOO_BIG, RECORD_TOO_BIG);
+        result = OUTCOME_FAILED;
+    } else if (S_ISREG(status.st_mode) && !narrow(file->fd, &status, denied)) {
+        error_fill(&scene->trouble, PQ_INVALID,
+                   "%.300s is another user's, and more open than the product's source",
+                   scene->planned.path);
+        result = OUTCOME_FAILED;
+    } else if (S_ISREG(status.st_mode) ? !write_regular(scene, entry, file, &status)
+                                       : !stage_write(scene, &file->fd, &written)) {
+        result = explain_failure(scene);
+    } else if (file->options & OPTION_LOG) {
+        log_always(LOG_LEVEL_INFO, "%s in \"%s\": %s",
+                   entry->action == ACTION_FILE ? "Filed" : "StdioFiled", scene->planned.path,
+                   ldm_describe(&product->info).text);
+    }
+    if (result != OUTCOME_DONE || file->options & OPTION_CLOSE)
+        outputs_close(scene->files, file);
+    return result;
+}

@@ -1,0 +1,30 @@
+/* Takes one product through the rules that it matches. */
+#pragma once
+
+#include "relay/rules/context.h"
+#include "relay/rules/match/table.h"
+
+/* Start from zeros but for `scene`. */
+typedef struct actor {
+    stage *scene;
+    /* The hashes of the rules that are done with the product in hand. They outlast a reload. */
+    uint64_t *done;
+    size_t done_count, done_capacity;
+    /* The action that is being tried again. */
+    uint64_t failing_seq, failing_rule;
+    int64_t failing_since;
+    int64_t pause; /* after OUTCOME_BLOCKED: how long to wait before taking the product again */
+} actor;
+
+/* Failures are reported as gaps, and do not stop later rules. After OUTCOME_BLOCKED or
+ * OUTCOME_STOPPED, or a kill, taking the same product with the same trail goes on at the action
+ * that was in hand. */
+outcome actor_take(actor *acting, rule_table *table, const pq_product *product);
+
+/* Has the files that the rules name for this product synced, and writes nothing. */
+void actor_sync(actor *acting, rule_table *table, const pq_product *product);
+
+/* Runs the rules that name _BEGIN_. It leaves the trail alone. */
+void actor_begin(actor *acting, rule_table *table);
+
+void actor_free(actor *acting);

@@ -1,6 +1,0 @@
-/* The worker for an HTTP line: the status page, its JSON, the metrics and /healthz. */
-#pragma once
-
-#include "relay/daemon/worker.h"
-
-worker_main http_run;

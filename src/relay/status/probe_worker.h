@@ -1,6 +1,0 @@
-/* The worker for a PROBE line: probes at start and then on schedule, and publishes each result. */
-#pragma once
-
-#include "relay/daemon/worker.h"
-
-worker_main probe_run;

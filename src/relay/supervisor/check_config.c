@@ -1,0 +1,104 @@
+#include "relay/supervisor/check_config.h"
+
+#include "base/alloc.h"
+#include "relay/common/path.h"
+#include "relay/rules/check.h"
+#include "usw/zmq/socket.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* It may be a disk that is not mounted yet, so this is no error. */
+static void vet_folder(const config_line *line, const char *path, findings *found)
+{
+    struct stat status;
+    int cause = stat(path, &status) != 0 ? errno : S_ISDIR(status.st_mode) ? 0 : ENOTDIR;
+    if (cause)
+        found_warning(found, line->file, line->number,
+                      "%s: %s; the relay does not create this folder, and waits for it", path,
+                      strerror(cause));
+}
+
+static void vet_rules(const config_line *line, findings *found)
+{
+    if (access(line->rules.file, R_OK) != 0)
+        found_error(found, line->file, line->number, "cannot read the rule file %s: %s",
+                    line->rules.file, strerror(errno));
+    else
+        rules_check(line->rules.file, line->rules.ldm_words, found);
+}
+
+static bool can_run(const char *folder, const char *program)
+{
+    char *path = path_resolve(folder, program);
+    bool can = access(path, X_OK) == 0;
+    free(path);
+    return can;
+}
+
+static void vet_command(const config_line *line, findings *found)
+{
+    const char *program = line->exec.words[0], *search = getenv("PATH");
+    bool has_folder = strchr(program, '/'),
+         can = has_folder && can_run(line->exec.directory, program);
+    char *folders = must_copy(search ? search : "/bin:/usr/bin"), *rest = folders;
+    for (const char *folder; !has_folder && !can && (folder = strsep(&rest, ":"));)
+        can = *folder && can_run(folder, program);
+    free(folders);
+    if (!can)
+        found_warning(found, line->file, line->number, "there is no program %s%s", program,
+                      has_folder ? "" : " in PATH");
+}
+
+static void vet_key(const config *settings, findings *found)
+{
+    curve_key key;
+    pq_error error;
+    if (settings->key_file && !settings->secret.set) {
+        bool readable_now = key_read(settings->key_file, &key, &error) == PQ_OK;
+        found_error(found, settings->key_named_in, settings->key_named_at, "%s",
+                    readable_now ? "the key file changed while it was read" : error.message);
+    } else if (settings->key_file && usw_curve_check(&error) != PQ_OK) {
+        found_error(found, settings->key_named_in, settings->key_named_at, "%s", error.message);
+    }
+}
+
+static void vet_line_key(const config_line *line, findings *found)
+{
+    pq_error error;
+    bool keyed =
+        line->kind == CONFIG_PROBE
+            ? line->probe.key.set
+            : (line->kind == CONFIG_REQUEST || line->kind == CONFIG_SEND) && line->link.key.set;
+    if (keyed && usw_curve_check(&error) != PQ_OK)
+        found_error(found, line->file, line->number, "%s", error.message);
+}
+
+config *vet_config(const char *path, findings *found)
+{
+    unsigned errors = found->errors;
+    config *settings = config_read(path, found);
+    if (found->errors == errors && !settings->line_count && !settings->queue_given)
+        found_warning(found, path, 0, "there is no line here that gives a relay anything to do");
+    vet_key(settings, found);
+    findings_begin(found);
+    for (size_t i = 0; i < settings->line_count; i++) {
+        const config_line *line = &settings->lines[i];
+        vet_line_key(line, found);
+        if (line->kind == CONFIG_WATCH)
+            vet_folder(line, line->watch.directory, found);
+        else if (line->kind == CONFIG_STORE)
+            vet_folder(line, line->store.directory, found);
+        else if (line->kind == CONFIG_RULES)
+            vet_rules(line, found);
+        else if (line->kind == CONFIG_EXEC)
+            vet_command(line, found);
+    }
+    findings_end(found);
+    if (found->errors == errors)
+        return settings;
+    config_free(settings);
+    return NULL;
+}

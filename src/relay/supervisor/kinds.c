@@ -1,0 +1,39 @@
+#include "relay/supervisor/kinds.h"
+
+#include "base/bytes.h"
+#include "relay/exec/worker.h"
+#include "relay/http/worker.h"
+#include "relay/link/narrowing.h"
+#include "relay/probe/worker.h"
+#include "relay/rules/worker.h"
+#include "relay/store/worker.h"
+#include "relay/usw_link/workers.h"
+#include "relay/watch/worker.h"
+
+static pq_status run_filing(worker *self, pq_error *error)
+{
+    pq_status status = narrowing_settle_filing(self->queue, self->line, error);
+    if (status != PQ_OK)
+        return status;
+    return self->line->kind == CONFIG_STORE ? store_run(self, error) : rules_worker(self, error);
+}
+
+static const worker_kind kinds[] = {
+    {CONFIG_LISTEN, "serve", .run = serve_run, .start = START_REQUIRED},
+    {CONFIG_REQUEST, "request", .run = request_run},
+    {CONFIG_SEND, "send", .run = push_run},
+    {CONFIG_WATCH, "watch", .run = watch_run, .start = START_AWAITED, .no_wait = true},
+    {CONFIG_STORE, "store", .run = run_filing},
+    {CONFIG_RULES, "rules", .run = run_filing},
+    {CONFIG_EXEC, "exec", .run = keeper_run, .no_queue = true},
+    {CONFIG_HTTP, "http", .run = http_run, .start = START_REQUIRED},
+    {CONFIG_PROBE, "probe", .run = probe_run, .no_queue = true},
+};
+
+const worker_kind *worker_kind_of(config_kind directive)
+{
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (kinds[i].directive == directive)
+            return &kinds[i];
+    return NULL;
+}

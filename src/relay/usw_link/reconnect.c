@@ -1,0 +1,131 @@
+#include "relay/usw_link/reconnect.h"
+
+#include "base/bytes.h"
+#include "base/checksum.h"
+#include "base/text.h"
+#include "pq/inspect.h"
+#include "relay/common/log.h"
+
+static bool is_stopped(void *context)
+{
+    standing *link = context;
+    worker_news news = worker_check(link->self);
+    link->reloaded |= news == WORKER_RELOAD;
+    if (link->while_down && link->cursor && !link->dial.session && news != WORKER_STOP)
+        link->while_down(link);
+    return news == WORKER_STOP;
+}
+
+static void describe_peer(standing *link)
+{
+    const config_link *line = &link->self->line->link;
+    text_copy(link->name, sizeof link->name, line->name);
+    link->peer = (link_peer){.where = line->peer,
+                             .key = line->key,
+                             .secret = link->self->config->secret,
+                             .name = link->name,
+                             .streams = line->streams,
+                             .compress = line->compress,
+                             .rate = line->rate,
+                             .timeout = line->timeout,
+                             .stopped = is_stopped,
+                             .context = link};
+}
+
+/* The same across restarts, so that a new session supersedes its own old one and no other. The
+ * first half depends on the queue alone, so that an upstream can tell an edit from another queue.
+ */
+static usw_token instance_of(const worker *self)
+{
+    usw_token instance;
+    const char *cursor = self->line->cursor;
+    const uint8_t *queue = pq_id(self->queue);
+    store64(instance.bytes, checksum_of(queue, QUEUE_ID_SIZE));
+    store64(instance.bytes + 8, checksum_seeded(cursor, strlen(cursor), load64(queue + 8)));
+    return instance;
+}
+
+static void note_failure(standing *link, const pq_error *failure)
+{
+    board_row *row = link->report.row;
+    row->failures++;
+    board_set_error(row, "%s", failure->message);
+    if (strcmp(failure->message, link->last_failure.message) != 0)
+        log_warn("down: %s", failure->message);
+    link->last_failure = *failure;
+    /* Only a twin with a copy of this queue can have done that. Stop taking turns with it. */
+    if (link->dial.cause == USW_SUPERSEDED)
+        link->instance = usw_token_make();
+}
+
+static bool is_outage(pq_status status)
+{
+    return status == PQ_NOT_FOUND || status == PQ_INVALID;
+}
+
+pq_status standing_run(standing *link, worker *self, board_kind kind, standing_session *run,
+                       pq_error *error)
+{
+    *link = (standing){.self = self,
+                       .instance = instance_of(self),
+                       .reloaded = true,
+                       .while_down = link->while_down};
+    describe_peer(link);
+    link->dial = dial_start(&link->peer, link->while_down ? -1 : self->signal_fd);
+    link->report.row =
+        board_claim(self->board, kind, link->name, endpoint_show(&link->peer.where).text, true);
+    pq_status status = news_open(&link->news, self->queue, error);
+    if (status == PQ_OK)
+        status = pq_cursor_open(self->queue, config_cursor_kind(self->line), self->line->cursor,
+                                &link->cursor, error);
+    while (status == PQ_OK) {
+        describe_peer(link);
+        status = run(link, error);
+        report_down(&link->report);
+        if (is_outage(status)) {
+            note_failure(link, error);
+            status = dial_back_off(&link->dial, error);
+        }
+    }
+    pq_cursor_close(link->cursor);
+    link->cursor = NULL;
+    news_close(&link->news);
+    return status == PQ_INTERRUPTED || is_stopped(link) ? PQ_OK : status;
+}
+
+usw_message standing_hello(standing *link, usw_purpose purpose)
+{
+    usw_message hello = dial_hello(&link->dial, purpose);
+    hello.instance = link->instance;
+    hello.feeds = link->self->line->feeds;
+    hello.pattern = link->self->line->pattern;
+    return hello;
+}
+
+pq_status standing_call(standing *link, usw_message *hello, pq_error *error)
+{
+    pq_status status = dial_call(&link->dial, hello, error);
+    const char *name = status == PQ_OK ? link->dial.welcome->name : NULL;
+    text_copy(link->peer_name, sizeof link->peer_name,
+              name && *name ? name : link->peer.where.host);
+    return status;
+}
+
+void standing_attach(standing *link, usw_session *session, bool held)
+{
+    dial_attach(&link->dial, session);
+    report_start(&link->report, link->report.row, "", held);
+    board_clear_error(link->report.row);
+    link->last_failure.message[0] = '\0';
+    log_info("connected to %s, %s", link->peer_name, held ? "held" : "not held");
+}
+
+pq_status standing_step(standing *link, pq_error *error)
+{
+    pq_status status = news_gather(&link->news, error);
+    link->news.products = link->news.room = link->news.synced = false;
+    if (status == PQ_OK)
+        status = dial_step(&link->dial, error);
+    report_update(&link->report, &link->dial.session->figures);
+    return status;
+}

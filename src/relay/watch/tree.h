@@ -1,0 +1,85 @@
+/* The watched directory, with what all of the watcher's parts share. Paths are relative to it. */
+#pragma once
+
+#include "product/privacy.h"
+#include "relay/records/ledger.h"
+#include "relay/watch/filter.h"
+#include "relay/watch/pending.h"
+#include "relay/worker/worker.h"
+
+/* No more files than this are kept in mind for any one reason. Scans find the rest again. */
+enum { SOURCE_FILES_MOST = 32768 };
+
+/* One in so many of the folders on the way to a file stays open, so that depth costs little. */
+enum { SOURCE_KEEP_EVERY = 32, SOURCE_KEPT_MOST = PQ_ID_MAX / 2 / SOURCE_KEEP_EVERY + 3 };
+
+typedef struct open_folder {
+    int fd;
+    size_t depth, length; /* of its path, with the last slash */
+    privacy inside;
+} open_folder;
+
+typedef enum device_kind { DEVICE_UNKNOWN, DEVICE_LOCAL, DEVICE_FUSE, DEVICE_NETWORK } device_kind;
+
+typedef struct source {
+    worker *self;
+    const config_watch *options;
+    feed_name feed;
+    filter paths;
+    ledger *book;
+    pending waiting;
+    bool overlooked; /* there were too many faulty files to keep in mind */
+    /* The topmost folders that are remote, as far as scans have come; "" if the directory is. */
+    char **remote_folders;
+    size_t remote_count;
+    privacy folder_privacy; /* of the folder that source_folder() last gave */
+    /* The rest is its own. */
+    char folder[PQ_ID_MAX + 1];
+    open_folder kept[SOURCE_KEPT_MOST];
+    size_t kept_count;
+    dev_t device;
+    device_kind device_kind;
+} source;
+
+/* A descriptor for the folder of `path`, which lasts until the next call. -1, with errno set. */
+int source_folder(source *from, const char *path);
+
+/* Closes it, so that the next call sees what is there then, and the disk can be unmounted. */
+void source_rest(source *from);
+
+/* lstat(). On failure, errno is set. */
+bool source_stat(source *from, const char *path, struct stat *status);
+
+/* Opens a file for reading. -1, with errno set. */
+int source_open(source *from, const char *path);
+
+/* Whether this errno means that there is nothing at a path. */
+bool source_is_missing(int cause);
+
+/* Whether others than this kernel may write an open file: then there are no events, nobody knows
+ * its writers, and its times come from another clock. */
+bool source_is_remote(source *from, int fd, const struct stat *status);
+
+/* Adds an open folder to `remote_folders`, if it belongs there; and empties them. */
+void source_note_folder(source *from, int fd, const char *path);
+void source_forget_folders(source *from);
+
+typedef enum source_writers { WRITERS_NONE, WRITERS_SOME, WRITERS_UNKNOWN } source_writers;
+
+/* Whether any process has this file open for writing. The kernel tells only its owner, or a
+ * process with CAP_LEASE. */
+source_writers source_writers_of(source *from, int fd, const struct stat *status);
+
+/* Reads an open file through, and rewinds it. False too if it cannot be read. */
+bool source_has_checksum(source *from, int fd, uint64_t expected);
+
+/* A file's whole path; without its middle if it is so long that it would crowd out a message. */
+typedef struct shown_path {
+    char text[256];
+} shown_path;
+
+shown_path source_show(const source *from, const char *path);
+
+/* Puts a file in PENDING_FAULTY or PENDING_UNFIT, and shows the fault in status. It is logged
+ * unless `cause`, an errno, is the one last logged for this file. The file may be dropped. */
+void source_fault(source *from, const char *path, pending_line line, int cause, const char *reason);

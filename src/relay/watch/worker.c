@@ -1,0 +1,359 @@
+/* The loop that gives each of the watcher's parts its turn. None takes long, but for the copying of
+ * a large file. */
+#include "relay/watch/worker.h"
+
+#include "base/alloc.h"
+#include "base/bytes.h"
+#include "base/file_system.h"
+#include "base/units.h"
+#include "pq/events.h"
+#include "pq/reader.h"
+#include "pq/sync.h"
+#include "relay/common/log.h"
+#include "relay/watch/delivery.h"
+#include "relay/watch/discover/discover.h"
+#include "relay/watch/intake.h"
+#include "relay/watch/removal.h"
+#include "relay/watch/waiting.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/inotify.h>
+#include <unistd.h>
+
+#define ROOM_RETRY (250 * MILLISECOND)
+#define BLOCKED_AFTER (2 * SECOND)
+#define DELIVERY_EVERY (100 * MILLISECOND)
+#define DELIVERY_EVERY_IDLE SECOND
+
+typedef struct watcher {
+    source from;
+    lookout eyes;
+    intake *work;
+    const char *ledger_file;
+    bool disk_full; /* the ledger's, which is then in memory */
+    int64_t next_trial;
+    pq_bell *room;
+    int sync_fd, ledger_fd;
+    /* Sequence numbers of our products: the last given, the last that the running sync covers, and
+     * the last on disk. */
+    uint64_t newest, syncing, durable;
+    uint64_t ticket; /* what pq_synced() must reach for `syncing`; 0 if none is awaited */
+    int64_t full_since, next_try; /* while the queue has no room */
+    int64_t next_delivery, delivery_pause, next_publishing;
+    int64_t next_removal, next_pruning; /* by clock_wall() */
+    char pruned_to[PQ_ID_MAX + 1];
+    bool ready, troubled;
+} watcher;
+
+static pq_status attach_ledger(watcher *job, pq_error *error)
+{
+    pq_reader *reader = NULL;
+    pq_status status = pq_reader_new(job->from.self->queue, NULL, 0, &reader, error);
+    if (status == PQ_OK)
+        status = pq_reader_seek_time(reader, INT64_MAX, error);
+    if (status == PQ_OK) {
+        pq_position newest = pq_reader_position(reader);
+        job->newest = newest.seq;
+        uint64_t doubtful = ledger_attach(job->from.book, &newest);
+        if (doubtful)
+            log_info("%s files may be missing from the queue, and are offered to it again",
+                     show_count(doubtful).text);
+    }
+    pq_reader_close(reader);
+    return status;
+}
+
+static void take_resends(watcher *job)
+{
+    char path[PQ_ID_MAX + 1];
+    while (read(job->ledger_fd, path, sizeof path) > 0)
+        continue;
+    while (ledger_take_resend(job->from.book, path)) {
+        log_info("sending %s/%s again", job->from.options->directory, path);
+        lookout_revisit(&job->eyes, path);
+    }
+}
+
+/* from=now must not skip the files that wait when a ledger is lost. So an empty file, which is not
+ * named like the ledger, says that the line has begun. */
+static char *began_path(const char *ledger_file)
+{
+    const char *suffix = strrchr(ledger_file, '.');
+    return must_format("%.*s.began%s", (int)(suffix - ledger_file), ledger_file,
+                       strchr(suffix, '-'));
+}
+
+static pq_status remember_start(watcher *job, pq_status opening, pq_error *error)
+{
+    char *path = began_path(job->ledger_file);
+    ledger *book = job->from.book;
+    if (book && !ledger_when(book, LEDGER_BEGAN) && access(path, F_OK) == 0) {
+        log_warn("the ledger is new, but this line has run before (%s says so): every file is "
+                 "sent, despite from=now",
+                 path);
+        ledger_set_when(book, LEDGER_SCANNED, clock_wall());
+    }
+    if (book && !ledger_when(book, LEDGER_BEGAN)) /* committed before the file says so */
+        ledger_set_when(book, LEDGER_BEGAN, clock_wall());
+    pq_status status = book ? ledger_commit(book, error) : opening;
+    if ((status == PQ_OK || status == PQ_DAMAGED) && !job->disk_full) {
+        int fd = open(path, O_RDONLY | O_CREAT | O_CLOEXEC, OWN_FILE_MODE);
+        if (fd >= 0)
+            close(fd);
+        else if (status == PQ_OK)
+            status = error_system(error, "cannot make %s", path);
+    }
+    free(path);
+    return status;
+}
+
+static pq_status open_ledger(watcher *job, pq_error *error)
+{
+    const char *path = job->ledger_file;
+    pq_status status = ledger_open(path, job->disk_full ? LEDGER_IN_MEMORY : LEDGER_CREATE,
+                                   &job->from.book, error);
+    if (job->from.self->line->from.kind == FROM_NOW)
+        status = remember_start(job, status, error);
+    job->ledger_fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    if (status == PQ_OK && inotify_add_watch(job->ledger_fd, path, IN_ATTRIB) < 0)
+        log_warn("cannot watch %s, so \"pqrelay resend\" takes effect only at a reload", path);
+    return status == PQ_OK ? attach_ledger(job, error) : status;
+}
+
+static pq_status set_up(watcher *job, pq_error *error)
+{
+    source *from = &job->from;
+    worker *self = from->self;
+    pending_init(&from->waiting, from->options->settle, from->options->quiet);
+    job->work = intake_new(from, &job->eyes.arrivals);
+    pq_status status = feed_parse(self->line->feeds, &from->feed, error);
+    if (status == PQ_OK)
+        status = filter_compile(from->options, &from->paths, error);
+    if (status == PQ_OK)
+        status = pq_bell_open(self->queue, PQ_BELL_ROOM, &job->room, error);
+    if (status == PQ_OK)
+        status = pq_sync_fd(self->queue, &job->sync_fd, error);
+    if (status == PQ_OK)
+        status = open_ledger(job, error);
+    if (status == PQ_OK) {
+        lookout_init(&job->eyes, from);
+        take_resends(job);
+    }
+    return status;
+}
+
+static pq_status insert_files(watcher *job, int64_t *next, pq_error *error)
+{
+    const pending *waiting = &job->from.waiting;
+    int64_t now = clock_steady();
+    pq_status status = PQ_END;
+    if (ledger_is_at_limit(job->from.book))
+        return PQ_OK;
+    if (now < pending_next_due(waiting)) {
+        job->full_since = job->next_try = 0;
+    } else if (now >= job->next_try) {
+        if (job->full_since)
+            pq_bell_arm(job->room);
+        status = intake_step(job->work, &job->newest, error);
+        job->next_try = status == PQ_BUSY && job->full_since ? now + ROOM_RETRY : 0;
+    }
+    if (status == PQ_OK)
+        job->full_since = 0;
+    if (status == PQ_BUSY && !job->full_since)
+        job->full_since = now;
+    *next = MIN(*next, MAX(pending_next_due(waiting), job->next_try));
+    return status == PQ_END || status == PQ_BUSY || status == PQ_INTERRUPTED ? PQ_OK : status;
+}
+
+static void note_durable(watcher *job, uint64_t seq)
+{
+    ledger_set_durable(job->from.book, job->durable = seq);
+    job->delivery_pause = DELIVERY_EVERY;
+    job->next_delivery = MIN(job->next_delivery, clock_steady() + DELIVERY_EVERY);
+}
+
+static pq_status keep_syncing(watcher *job, bool ended, pq_error *error)
+{
+    pq *queue = job->from.self->queue;
+    pq_status status = ended ? pq_sync_finish(queue, error) : PQ_OK;
+    if (status != PQ_OK)
+        return status == PQ_AGAIN ? PQ_OK : status;
+    if (job->ticket && pq_synced(queue) >= job->ticket) {
+        note_durable(job, job->syncing);
+        job->ticket = 0;
+    }
+    if (job->ticket)
+        return ended ? pq_sync_start(queue, NULL, error) : PQ_OK;
+    job->syncing = job->newest;
+    return job->durable < job->newest ? pq_sync_start(queue, &job->ticket, error) : PQ_OK;
+}
+
+static pq_status follow_up(watcher *job, int64_t *next, pq_error *error)
+{
+    int64_t now = clock_steady(), wall = clock_wall();
+    if (now >= job->next_delivery) {
+        pq_status status = delivery_step(&job->from, job->durable, error);
+        if (status != PQ_OK && status != PQ_AGAIN && status != PQ_END)
+            return status;
+        job->delivery_pause = MIN(job->delivery_pause * 9 / 8, DELIVERY_EVERY_IDLE);
+        job->next_delivery = status == PQ_END     ? INT64_MAX
+                             : status == PQ_AGAIN ? now
+                                                  : now + job->delivery_pause;
+        job->next_removal = 0;
+    }
+    *next = MIN(*next, job->next_delivery);
+    if (job->eyes.missing)
+        return PQ_OK;
+    if (wall >= job->next_removal)
+        job->next_removal = removal_step(&job->from);
+    if (wall >= job->next_pruning)
+        job->next_pruning = pruning_step(&job->from, job->pruned_to);
+    *next = MIN(*next, now + MIN(MIN(job->next_removal, job->next_pruning) - wall, HOUR));
+    return PQ_OK;
+}
+
+static void publish(watcher *job)
+{
+    const source *from = &job->from;
+    board_row *row = from->self->row;
+    int64_t now = clock_steady();
+    if (now >= job->next_publishing) {
+        waiting_publish(&job->from);
+        job->next_publishing = now + SECOND;
+    }
+    bool full = job->full_since && now - job->full_since > BLOCKED_AFTER;
+    if (job->eyes.missing) {
+        board_set_error(row, "%s: %s", from->options->directory, strerror(job->eyes.missing));
+    } else if (job->disk_full && !from->waiting.counts[PENDING_FAULTY]) {
+        board_set_error(row, "the disk of the ledger %s is full; make room there",
+                        job->ledger_file);
+    } else if (full && row->state != BOARD_BLOCKED) {
+        log_warn(
+            "the queue is full of held products: files stay where they are until there is room");
+        if (!from->waiting.counts[PENDING_FAULTY])
+            board_set_error(row, "the queue is full of held products, so files are waiting");
+    }
+    bool blocked = full || job->eyes.missing || ledger_is_at_limit(from->book);
+    bool troubled = blocked || job->disk_full || from->waiting.counts[PENDING_FAULTY] ||
+                    from->waiting.counts[PENDING_UNFIT];
+    if (job->troubled && !troubled)
+        board_clear_error(row);
+    job->troubled = troubled;
+    board_set_state(row, blocked ? BOARD_BLOCKED : BOARD_UP);
+    row->files_refused = from->waiting.counts[PENDING_FAULTY];
+    row->backlog = pending_backlog(&from->waiting);
+    if (!job->ready && !lookout_is_skipping(&job->eyes)) {
+        job->ready = true;
+        worker_ready(from->self);
+    }
+}
+
+static pq_status await(watcher *job, int64_t until, pq_error *error)
+{
+    enum { SYNC, ROOM, LEDGER, EVENTS, SIGNALS };
+    struct pollfd fds[] = {[SYNC] = {job->sync_fd, POLLIN, 0},
+                           [ROOM] = {job->next_try ? pq_bell_fd(job->room) : -1, POLLIN, 0},
+                           [LEDGER] = {job->ledger_fd, POLLIN, 0},
+                           [EVENTS] = {lookout_fd(&job->eyes), POLLIN, 0},
+                           [SIGNALS] = {job->from.self->signal_fd, POLLIN, 0}};
+    int64_t wait = MAX(until - clock_steady(), 0);
+    job->from.self->row->busy_since = 0;
+    ppoll(fds, COUNT_OF(fds), &(struct timespec){wait / SECOND, wait % SECOND * 1000}, NULL);
+    job->from.self->row->busy_since = (uint64_t)clock_steady();
+    if (job->next_try && (fds[ROOM].revents || fds[SYNC].revents))
+        job->next_try = 1;
+    if (fds[LEDGER].revents)
+        take_resends(job);
+    return fds[SYNC].revents ? keep_syncing(job, true, error) : PQ_OK;
+}
+
+static pq_status take_turn(watcher *job, pq_error *error)
+{
+    int64_t next = lookout_step(&job->eyes);
+    pq_status status = insert_files(job, &next, error);
+    if (status == PQ_OK)
+        status = keep_syncing(job, false, error);
+    if (status == PQ_OK)
+        status = follow_up(job, &next, error);
+    if (status == PQ_OK)
+        status = ledger_commit(job->from.book, error);
+    source_rest(&job->from);
+    publish(job);
+    return status == PQ_OK ? await(job, next, error) : status;
+}
+
+static pq_status finish(watcher *job, pq_error *error)
+{
+    pq_status status = pq_sync(job->from.self->queue, error);
+    if (status != PQ_OK)
+        return status;
+    note_durable(job, job->newest);
+    while (delivery_step(&job->from, job->durable, NULL) == PQ_AGAIN)
+        continue;
+    return ledger_flush(job->from.book, error);
+}
+
+static bool has_room_again(watcher *job)
+{
+    if (!job->disk_full || clock_steady() < job->next_trial)
+        return false;
+    job->next_trial = clock_steady() + SECOND;
+    return !ledger_lacks_room(job->ledger_file);
+}
+
+static pq_status run(watcher *job, pq_error *error)
+{
+    pq_status status = set_up(job, error);
+    for (worker_news news; status == PQ_OK && !has_room_again(job) &&
+                           (news = worker_check(job->from.self)) != WORKER_STOP;) {
+        if (news == WORKER_RELOAD) {
+            take_resends(job);
+            job->next_delivery = 0; /* there may be other holds now */
+        }
+        status = take_turn(job, error);
+    }
+    if (status == PQ_OK)
+        status = finish(job, error);
+    intake_free(job->work);
+    if (job->eyes.from)
+        lookout_clear(&job->eyes);
+    pq_bell_close(job->room);
+    ledger_close(job->from.book);
+    if (job->ledger_fd >= 0)
+        close(job->ledger_fd);
+    source_rest(&job->from);
+    pending_clear(&job->from.waiting);
+    filter_free(&job->from.paths);
+    return status;
+}
+
+/* On a full disk files must still go, and be removed, or it would stay full. When the disk fills or
+ * clears, the work begins anew from what the ledger has. */
+pq_status watch_run(worker *self, pq_error *error)
+{
+    const config_watch *options = &self->line->watch; /* the first line outlasts reloads */
+    char *file = ledger_path(self->config, self->line);
+    signal(SIGIO, SIG_IGN);
+    pq_status status = PQ_OK;
+    for (bool full = ledger_lacks_room(file);; full = !full) {
+        if (full)
+            log_warn("the disk of the ledger %s is full: it is kept in memory meanwhile", file);
+        watcher job = {.from = {.self = self, .options = options},
+                       .ledger_file = file,
+                       .disk_full = full,
+                       .ledger_fd = -1,
+                       .delivery_pause = DELIVERY_EVERY};
+        self->row->busy_since = 0;
+        status = run(&job, error);
+        bool changed = full ? status == PQ_OK : status == PQ_SYSTEM && ledger_lacks_room(file);
+        if (!changed || worker_check(self) == WORKER_STOP)
+            break;
+        board_clear_error(self->row);
+    }
+    free(file);
+    return status;
+}

@@ -1,0 +1,224 @@
+/* Creating and opening the board. See counters_file.h. */
+#include "relay/worker/counters_file.h"
+
+#include "base/alloc.h"
+#include "base/file_system.h"
+#include "base/io.h"
+#include "pq/file/blocks.h"
+#include "relay/worker/queue_claim.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define MAGIC (UINT64_C(0x7071626f) << 32 | sizeof(board_file))
+
+/* A killed process keeps its locks until the kernel has taken it apart. */
+#define SUPERVISOR_PATIENCE (2 * SECOND)
+#define WORKER_PATIENCE (10 * SECOND)
+#define RESTORED_WITHIN (3 * BOARD_SAMPLE_EVERY)
+
+enum { RUNNING_BYTE, WORKERS_BYTE };
+
+static struct flock lock_on(off_t byte, short type)
+{
+    return (struct flock){.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
+}
+
+static bool is_locked(int fd, off_t byte, int *pid)
+{
+    struct flock lock = lock_on(byte, F_WRLCK);
+    bool locked = fcntl(fd, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+    if (pid)
+        *pid = lock.l_pid;
+    return locked;
+}
+
+static void wait_for_unlock(int fd, off_t byte, int64_t patience)
+{
+    int64_t deadline = clock_steady() + patience;
+    while (is_locked(fd, byte, NULL) && clock_steady() < deadline)
+        usleep(5 * MILLISECOND);
+}
+
+static pq_status take_locks(int fd, const char *path, const char *queue_path, pq_error *error)
+{
+    wait_for_unlock(fd, RUNNING_BYTE, SUPERVISOR_PATIENCE);
+    struct flock running = lock_on(RUNNING_BYTE, F_WRLCK);
+    if (fcntl(fd, F_SETLK, &running) != 0) {
+        int pid;
+        if (errno != EAGAIN && errno != EACCES)
+            return error_system(error, "cannot lock %s", path);
+        is_locked(fd, RUNNING_BYTE, &pid);
+        return queue_refuse_second(queue_path, pid, error);
+    }
+    /* The old workers have ports and cursors that the new ones will want. */
+    wait_for_unlock(fd, WORKERS_BYTE, WORKER_PATIENCE);
+    struct flock workers = lock_on(WORKERS_BYTE, F_RDLCK);
+    if (fcntl(fd, F_OFD_SETLK, &workers) != 0)
+        return error_system(error, "cannot lock %s", path);
+    return PQ_OK;
+}
+
+static pq_status map(board *table, int protection, const char *path, pq_error *error)
+{
+    void *file = mmap(NULL, sizeof(board_file), protection, MAP_SHARED, table->fd, 0);
+    if (file == MAP_FAILED)
+        return error_system(error, "cannot map %s", path);
+    table->file = file;
+    return PQ_OK;
+}
+
+static pq_status start_afresh(board_file *file, pq_error *error)
+{
+    file->magic = 0;
+    memset(file, 0, sizeof *file);
+    file->supervisor = getpid();
+    file->started = clock_wall();
+
+    pthread_mutexattr_t shared;
+    pthread_mutexattr_init(&shared);
+    pthread_mutexattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
+    pthread_mutexattr_setrobust(&shared, PTHREAD_MUTEX_ROBUST);
+    int cause = pthread_mutex_init(&file->claiming, &shared);
+    pthread_mutexattr_destroy(&shared);
+    errno = cause;
+    if (cause)
+        return error_system(error, "cannot make a lock that processes share");
+    file->magic = MAGIC;
+    return PQ_OK;
+}
+
+/* The file is never shortened or replaced, since `status` may have it mapped. */
+static pq_status create(board *table, const char *path, const char *queue_path, pq_error *error)
+{
+    table->fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, OWN_FILE_MODE);
+    if (table->fd < 0)
+        return error_system(error, "cannot create %s", path);
+    close_to_others(table->fd);
+    blocks_overwrite_in_place(table->fd);
+    pq_status status = take_locks(table->fd, path, queue_path, error);
+    if (status != PQ_OK)
+        return status;
+    errno = posix_fallocate(table->fd, 0, sizeof(board_file));
+    if (errno)
+        return error_system(error, "cannot make room for %s", path);
+    status = map(table, PROT_READ | PROT_WRITE, path, error);
+    return status == PQ_OK ? start_afresh(table->file, error) : status;
+}
+
+static pq_status attach(board *table, const char *path, const char *queue_path, pq_error *error)
+{
+    table->fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (table->fd < 0 && errno != ENOENT)
+        return error_system(error, "cannot open %s", path);
+    struct stat file;
+    if (table->fd < 0 || !is_locked(table->fd, RUNNING_BYTE, NULL) || fstat(table->fd, &file) != 0)
+        return error_set(error, PQ_NOT_FOUND, "no relay is running on %s", queue_path);
+    if ((size_t)file.st_size >= sizeof(board_file)) {
+        pq_status status = map(table, PROT_READ, path, error);
+        if (status != PQ_OK || table->file->magic == MAGIC)
+            return status;
+    }
+    return error_set(error, PQ_BUSY,
+                     "the relay on %s is still starting, or is another version of pqrelay; try "
+                     "again, or restart it",
+                     queue_path);
+}
+
+typedef pq_status opener(board *table, const char *path, const char *queue_path, pq_error *error);
+
+static pq_status open_with(opener *how, const char *queue_path, board **opened, pq_error *error)
+{
+    board *table = must_alloc(1, sizeof *table);
+    table->path = must_format("%s.board", queue_path);
+    table->copy_fd = -1;
+    pq_status status = how(table, table->path, queue_path, error);
+    if (status == PQ_OK)
+        *opened = table;
+    else
+        board_close(table);
+    return status;
+}
+
+pq_status board_create(const char *queue_path, board **made, pq_error *error)
+{
+    return open_with(create, queue_path, made, error);
+}
+
+pq_status board_open(const char *queue_path, board **opened, pq_error *error)
+{
+    int64_t deadline = clock_steady() + RESTORED_WITHIN;
+    for (;;) {
+        pq_status status = open_with(attach, queue_path, opened, error);
+        int pid = status == PQ_NOT_FOUND || status == PQ_BUSY ? queue_claimant(queue_path) : 0;
+        if (pid <= 0)
+            return status;
+        if (clock_steady() >= deadline)
+            return status == PQ_BUSY
+                       ? status
+                       : error_set(error, PQ_BUSY,
+                                   "a relay is running on %s (pid %d), but has no %s.board; name "
+                                   "the queue as its config does, or see its log",
+                                   queue_path, pid, queue_path);
+        usleep(20 * MILLISECOND);
+    }
+}
+
+static bool is_named(int fd, const char *path)
+{
+    struct stat opened, named;
+    return fstat(fd, &opened) == 0 && stat(path, &named) == 0 && opened.st_ino == named.st_ino &&
+           opened.st_dev == named.st_dev;
+}
+
+static bool open_copy(board *table)
+{
+    struct stat original;
+    if (fstat(table->fd, &original) != 0)
+        return false;
+    if (table->copy_fd >= 0)
+        close(table->copy_fd);
+    table->copy_fd = open(table->path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+    return table->copy_fd >= 0 && fchmod(table->copy_fd, original.st_mode & 0777) == 0;
+}
+
+pq_status board_restore(board *table, pq_error *error)
+{
+    if (is_named(table->fd, table->path))
+        return PQ_END;
+    struct flock running = lock_on(RUNNING_BYTE, F_WRLCK);
+    if ((!is_named(table->copy_fd, table->path) && !open_copy(table)) ||
+        fcntl(table->copy_fd, F_SETLK, &running) != 0 ||
+        !pwrite_all(table->copy_fd, table->file, sizeof *table->file, 0))
+        return error_system(error, "cannot make %s again", table->path);
+    return PQ_OK;
+}
+
+void board_close(board *table)
+{
+    if (!table)
+        return;
+    if (table->file)
+        munmap(table->file, sizeof *table->file);
+    if (table->fd >= 0)
+        close(table->fd);
+    if (table->copy_fd >= 0)
+        close(table->copy_fd);
+    free(table->path);
+    free(table);
+}
+
+int board_supervisor(const board *table)
+{
+    return table->file->supervisor;
+}
+
+int64_t board_started(const board *table)
+{
+    return table->file->started;
+}

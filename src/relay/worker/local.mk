@@ -1,0 +1,6 @@
+librelay_a_SOURCES += \
+	%D%/counters.c %D%/counters.h \
+	%D%/counters_file.c %D%/counters_file.h \
+	%D%/process.c %D%/process.h \
+	%D%/queue_claim.c %D%/queue_claim.h \
+	%D%/worker.h

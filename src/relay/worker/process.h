@@ -1,0 +1,34 @@
+/* A worker's process, as the supervisor sees it. This also implements worker.h. */
+#pragma once
+
+#include "relay/supervisor/kinds.h"
+
+#include <signal.h>
+
+/* What worker_ready() sends. Real-time signals do not merge. */
+#define PROCESS_READY_SIGNAL SIGRTMIN
+
+typedef struct process_plan {
+    const worker_kind *kind;
+    const config *config;
+    const config_line *line;
+    const char *label;
+    board *board;
+    board_row *row;
+    /* In shared memory: the fingerprint of the configuration that the supervisor has accepted. On
+     * SIGHUP a worker reads the files again, and stops if they no longer say that. */
+    const _Atomic uint64_t *accepted;
+    int claim; /* the supervisor's, on the queue; a worker closes it */
+} process_plan;
+
+/* Call it with SIGTERM, SIGINT and SIGHUP blocked. The worker dies when the caller does. It exits
+ * with 0 if it was asked to stop; with 1 once it has told the log and the board why it failed.
+ * -1, with errno set, if there is no process. */
+pid_t process_start(const process_plan *plan);
+
+typedef struct outcome_text {
+    char text[96];
+} outcome_text;
+
+/* A wait status in words: "exited with status 3". */
+outcome_text process_outcome(int status);

@@ -1,0 +1,23 @@
+/* zstd for the bodies of parcels. Zero a usw_squeezer to start. */
+#pragma once
+
+#include "usw/session/message.h"
+
+typedef struct usw_squeezer {
+    struct ZSTD_CCtx_s *context;
+    unsigned pause, paused; /* parcels to leave alone, after one that would not shrink */
+} usw_squeezer;
+
+/* The bytes compressed, from malloc(), with *size set; or NULL where that gains too little. */
+void *usw_squeeze(usw_squeezer *squeezer, const void *bytes, size_t *size);
+void usw_squeezer_close(usw_squeezer *squeezer);
+
+typedef struct usw_expander {
+    struct ZSTD_DCtx_s *context;
+    void *buffer;
+} usw_expander;
+
+/* Reads untrusted bytes. The result lasts until the next call; it is NULL unless they expand to
+ * exactly `raw_size`. */
+const void *usw_expand(usw_expander *expander, usw_blob body, uint64_t raw_size);
+void usw_expander_close(usw_expander *expander);

@@ -1,0 +1,299 @@
+#include "usw/session/packer.h"
+
+#include "base/alloc.h"
+#include "base/bytes.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "product/gap.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* From this size a product has parcels of its own. Less than LEND_MIN is not worth a loan. */
+#define PIECES_MIN (256 * KIB)
+#define LEND_MIN (64 * KIB)
+#define CHECK_STEP (4 * MIB)
+
+static void block(usw_packer *packer, const pq_info *info)
+{
+    usw_figures *figures = &packer->session->figures;
+    char id[200];
+    figures->blocked = true;
+    snprintf(figures->trouble, sizeof figures->trouble,
+             "held product \"%s\" is %s, and the receiver takes at most %s; enlarge the receiver's "
+             "queue or its max-product= (pqrelay resize), or release the hold",
+             text_escape(id, sizeof id, info->id), show_size(info->size).text,
+             show_size(packer->max_product).text);
+}
+
+/* Checks a step's worth of the product in hand. PQ_AGAIN: there is more of it. */
+static pq_status check_content(usw_packer *packer, const usw_product *product)
+{
+    if (!packer->sum && !(packer->sum = checksum_new()))
+        return PQ_OK;
+    if (packer->checked_seq != product->seq) {
+        checksum_reset(packer->sum);
+        packer->checked_seq = product->seq;
+        packer->checked = 0;
+    }
+    size_t size = MIN(product->info.size - packer->checked, CHECK_STEP);
+    checksum_add(packer->sum, (const uint8_t *)product->content + packer->checked, size);
+    packer->checked += size;
+    if (packer->checked < product->info.size)
+        return PQ_AGAIN;
+    return checksum_value(packer->sum) == product->info.checksum ? PQ_OK : PQ_DAMAGED;
+}
+
+/* Whether the product in hand can go as it is. If not, it is forfeited or waited for. */
+static usw_found vet(usw_packer *packer)
+{
+    usw_source *source = packer->source;
+    const usw_product *product = &source->product;
+    pq_gap_reason reason = 0;
+    if (product->info.hops >= PQ_HOPS_MAX) {
+        reason = PQ_GAP_HOPS;
+    } else if (packer->describe) {
+        return USW_FOUND_PRODUCT;
+    } else if (product->info.size > packer->max_product) {
+        reason = PQ_GAP_TOO_BIG;
+    } else if (packer->careful && product->content) {
+        pq_status status = check_content(packer, product);
+        if (status == PQ_AGAIN)
+            return USW_FOUND_NOT_YET;
+        reason = status == PQ_OK ? 0 : PQ_GAP_DAMAGED;
+    }
+    if (!reason)
+        return USW_FOUND_PRODUCT;
+    if (source->forfeit && source->forfeit(source, reason))
+        return USW_FOUND_NOT_YET;
+    block(packer, &product->info);
+    return USW_FOUND_NOTHING;
+}
+
+static usw_found look(usw_packer *packer)
+{
+    usw_source *source = packer->source;
+    pq_error error;
+    usw_found found = source->peek(source, &error);
+    if (found == USW_FOUND_FAULT)
+        usw_end(&packer->session->ending, USW_FAILED, "%s", error.message);
+    if (found != USW_FOUND_NOT_YET &&
+        (found != USW_FOUND_PRODUCT || source->product.seq != packer->seq))
+        packer->first_piece = 0;
+    return packer->found = found == USW_FOUND_PRODUCT ? vet(packer) : found;
+}
+
+static void copy_content(usw_packer *packer, uint64_t offset, void *to, size_t size)
+{
+    usw_source *source = packer->source;
+    pq_error error;
+    if (source->product.content)
+        memcpy(to, (const uint8_t *)source->product.content + offset, size);
+    else if (size && source->read(source, offset, to, size, &error) != PQ_OK)
+        usw_end(&packer->session->ending, USW_FAILED, "%s", error.message);
+}
+
+static bool squeeze_into(usw_packer *packer, const void *bytes, size_t size, usw_output *parcel)
+{
+    size_t squeezed_size = size;
+    void *squeezed =
+        packer->compress ? usw_squeeze(&packer->squeezer, bytes, &squeezed_size) : NULL;
+    if (!squeezed)
+        return false;
+    parcel->message.raw_size = size;
+    parcel->body = usw_loan_buffer(packer->loans, squeezed, squeezed_size);
+    return true;
+}
+
+static void attach_buffer(usw_packer *packer, void *buffer, size_t size, usw_output *parcel)
+{
+    if (!size || packer->session->ending.cause || squeeze_into(packer, buffer, size, parcel))
+        free(buffer);
+    else
+        parcel->body = usw_loan_buffer(packer->loans, must_resize(buffer, size, 1), size);
+}
+
+static bool may_lend(usw_source *source)
+{
+    return source->may_lend && source->may_lend(source);
+}
+
+static void keep(usw_packer *packer, uint64_t seq)
+{
+    if (packer->source->keep)
+        packer->source->keep(packer->source, seq);
+}
+
+static void attach_loan(usw_packer *packer, const void *bytes, size_t size, uint64_t seq,
+                        usw_output *parcel)
+{
+    if (packer->source->prefetch)
+        packer->source->prefetch(bytes, size);
+    if (!packer->session->ending.cause && !squeeze_into(packer, bytes, size, parcel))
+        parcel->body = usw_loan_content(packer->loans, bytes, size, seq);
+    keep(packer, packer->loans->oldest_seq);
+}
+
+static void attach_piece(usw_packer *packer, size_t size, usw_output *parcel)
+{
+    usw_source *source = packer->source;
+    const uint8_t *content = source->product.content;
+    if (size >= LEND_MIN && may_lend(source)) {
+        attach_loan(packer, content + packer->offset, size, source->product.seq, parcel);
+        return;
+    }
+    if (source->prefetch)
+        source->prefetch(content + packer->offset, size);
+    void *buffer = must_resize(NULL, size + 1, 1);
+    copy_content(packer, packer->offset, buffer, size);
+    attach_buffer(packer, buffer, size, parcel);
+}
+
+static bool is_partly_there(const usw_packer *packer, const pq_info *info)
+{
+    const struct usw_partial *partial = &packer->partial;
+    return partial->size && partial->size <= info->size && partial->checksum == info->checksum &&
+           !memcmp(partial->signature.bytes, info->signature, PQ_SIGNATURE_SIZE);
+}
+
+static void pack_piece(usw_packer *packer, uint64_t number, size_t capacity, usw_output *parcel)
+{
+    usw_source *source = packer->source;
+    const usw_product *product = &source->product;
+    if (!packer->first_piece) {
+        packer->first_piece = number;
+        packer->seq = product->seq;
+        packer->offset = is_partly_there(packer, &product->info) ? packer->partial.size : 0;
+        packer->partial.size = 0;
+        parcel->message.description = (usw_blob){product->description, product->description_size};
+    }
+    size_t size = MIN(product->info.size - packer->offset, capacity);
+    parcel->message.options |= USW_PIECE;
+    parcel->message.offset = packer->offset;
+    attach_piece(packer, size, parcel);
+    packer->offset += size;
+    packer->session->figures.bytes += size;
+    if (packer->offset == product->info.size) {
+        packer->session->figures.products++;
+        usw_packer_skip(packer);
+    }
+}
+
+static size_t record_size(const usw_packer *packer)
+{
+    const usw_product *product = &packer->source->product;
+    return packer->describe ? product->description_size + USW_NOTICE_TAIL
+                            : usw_record_size(product->description_size, product->info.size);
+}
+
+static bool goes_in_pieces(const usw_packer *packer, size_t capacity)
+{
+    const pq_info *info = &packer->source->product.info;
+    return !packer->describe && info->size &&
+           (packer->first_piece || info->size >= PIECES_MIN || record_size(packer) > capacity ||
+            is_partly_there(packer, info));
+}
+
+static void write_record(usw_packer *packer, uint8_t *to)
+{
+    const usw_product *product = &packer->source->product;
+    if (packer->describe) {
+        to = mempcpy(to, product->description, product->description_size);
+        store64(to, product->seq);
+        store64(to + 8, (uint64_t)product->inserted);
+        return;
+    }
+    store64(to, 0);
+    store64(to + record_size(packer) - USW_RECORD_ALIGN, 0);
+    to = mempcpy(to + USW_RECORD_LEAD, product->description, product->description_size);
+    copy_content(packer, 0, to, product->info.size);
+}
+
+/* Counts the record in hand into *used, and moves on. True if the next can follow it. */
+static bool pass_record(usw_packer *packer, size_t *used, size_t capacity)
+{
+    *used += record_size(packer);
+    if (!packer->describe) {
+        packer->session->figures.products++;
+        packer->session->figures.bytes += packer->source->product.info.size;
+    }
+    packer->source->pass(packer->source);
+    return look(packer) == USW_FOUND_PRODUCT && !packer->session->ending.cause &&
+           !goes_in_pieces(packer, capacity) && *used + record_size(packer) <= capacity;
+}
+
+/* Records that lie one after another at the source are lent as they are, if there are enough. */
+static void pack_records(usw_packer *packer, size_t capacity, usw_output *parcel)
+{
+    usw_source *source = packer->source;
+    const uint8_t *run = !packer->describe && may_lend(source) ? source->product.record : NULL;
+    uint64_t first = source->product.seq;
+    size_t used = 0;
+    bool more = true;
+    if (run && !packer->loans->oldest_seq)
+        keep(packer, first);
+    while (run && more && source->product.record == run + used && may_lend(source))
+        more = pass_record(packer, &used, capacity);
+    if (used >= (more ? MAX(capacity / 4, LEND_MIN) : LEND_MIN)) {
+        attach_loan(packer, run, used, first, parcel);
+        return;
+    }
+
+    /* The first record goes in even if the parcel is meant to be smaller than a description. */
+    uint8_t *buffer = must_resize(NULL, more ? MAX(capacity, record_size(packer)) : used, 1);
+    if (run) {
+        memcpy(buffer, run, used);
+        keep(packer, packer->loans->oldest_seq);
+    }
+    while (more) {
+        write_record(packer, buffer + used);
+        more = pass_record(packer, &used, capacity);
+    }
+    attach_buffer(packer, buffer, used, parcel);
+}
+
+static void pack_gap(usw_packer *packer, usw_output *parcel)
+{
+    usw_source *source = packer->source;
+    uint8_t *buffer = must_resize(NULL, GAP_SIZE, 1);
+    gap_encode(&source->gap, buffer);
+    parcel->message.options |= USW_GAP;
+    parcel->body = usw_loan_buffer(packer->loans, buffer, GAP_SIZE);
+    packer->session->figures.gaps++;
+    packer->session->figures.lost += source->gap.count;
+    source->pass(source);
+}
+
+bool usw_pack(usw_packer *packer, uint64_t number, size_t capacity, usw_output *parcel)
+{
+    packer->session->figures.blocked = false;
+    packer->session->figures.trouble[0] = '\0';
+    usw_found found = look(packer);
+    if (found != USW_FOUND_PRODUCT && found != USW_FOUND_GAP)
+        return false;
+    if (found == USW_FOUND_GAP)
+        pack_gap(packer, parcel);
+    else if (goes_in_pieces(packer, capacity))
+        pack_piece(packer, number, capacity, parcel);
+    else
+        pack_records(packer, capacity, parcel);
+    return !packer->session->ending.cause;
+}
+
+void usw_packer_skip(usw_packer *packer)
+{
+    packer->first_piece = 0;
+    packer->source->pass(packer->source);
+}
+
+void usw_packer_reset(usw_packer *packer)
+{
+    packer->first_piece = packer->checked_seq = packer->partial.size = 0;
+}
+
+void usw_packer_close(usw_packer *packer)
+{
+    if (packer->sum)
+        checksum_free(packer->sum);
+    usw_squeezer_close(&packer->squeezer);
+}
