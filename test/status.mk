@@ -1,7 +1,7 @@
 EXTRA_DIST += test/alerts_test.yml
 
-UNIT_TESTS += test/unit/board_test
-test_unit_board_test_LDADD = $(TEST_LDADD)
+UNIT_TESTS += test/unit/counters_test
+test_unit_counters_test_LDADD = $(TEST_LDADD)
 UNIT_TESTS += test/unit/log_test
 test_unit_log_test_LDADD = $(TEST_LDADD)
 UNIT_TESTS += test/unit/verdict_test

@@ -6,33 +6,33 @@
 #include <assert.h>
 #include <time.h>
 
-void usw_watch_start(usw_watch *watch, int64_t due)
+void poll_set_start(poll_set *polled, int64_t due)
 {
-    watch->due = due;
-    watch->count = 0;
+    polled->due = due;
+    polled->count = 0;
 }
 
-void usw_watch_until(usw_watch *watch, int64_t time)
+void poll_set_until(poll_set *polled, int64_t time)
 {
-    watch->due = MIN(watch->due, time);
+    polled->due = MIN(polled->due, time);
 }
 
-void usw_watch_fd(usw_watch *watch, int fd, bool *readable)
+void poll_set_add(poll_set *polled, int fd, bool *readable)
 {
-    assert(watch->count < USW_WATCH_MAX);
+    assert(polled->count < POLL_SET_MAX);
     if (readable && *readable)
-        watch->due = 0;
-    watch->fds[watch->count] = (struct pollfd){.fd = fd, .events = POLLIN};
-    watch->flags[watch->count++] = readable;
+        polled->due = 0;
+    polled->fds[polled->count] = (struct pollfd){.fd = fd, .events = POLLIN};
+    polled->flags[polled->count++] = readable;
 }
 
-void usw_watch_wait(usw_watch *watch)
+void poll_set_wait(poll_set *polled)
 {
-    int64_t now = clock_steady(), left = MIN(MAX(watch->due, now) - now, HOUR);
+    int64_t now = clock_steady(), left = MIN(MAX(polled->due, now) - now, HOUR);
     struct timespec timeout = {left / SECOND, left % SECOND * 1000};
-    if (ppoll(watch->fds, watch->count, &timeout, NULL) <= 0)
+    if (ppoll(polled->fds, polled->count, &timeout, NULL) <= 0)
         return;
-    for (nfds_t i = 0; i < watch->count; i++)
-        if (watch->fds[i].revents && watch->flags[i])
-            *watch->flags[i] = true;
+    for (nfds_t i = 0; i < polled->count; i++)
+        if (polled->fds[i].revents && polled->flags[i])
+            *polled->flags[i] = true;
 }

@@ -5,20 +5,20 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { USW_WATCH_MAX = 256 };
+enum { POLL_SET_MAX = 256 };
 
-typedef struct usw_watch {
+typedef struct poll_set {
     int64_t due; /* by clock_steady() */
     nfds_t count;
-    struct pollfd fds[USW_WATCH_MAX];
-    bool *flags[USW_WATCH_MAX];
-} usw_watch;
+    struct pollfd fds[POLL_SET_MAX];
+    bool *flags[POLL_SET_MAX];
+} poll_set;
 
-void usw_watch_start(usw_watch *watch, int64_t due);
-void usw_watch_until(usw_watch *watch, int64_t time);
+void poll_set_start(poll_set *polled, int64_t due);
+void poll_set_until(poll_set *polled, int64_t time);
 
 /* The wait sets *readable (may be NULL) if `fd` is, and does not sleep if it is set already. */
-void usw_watch_fd(usw_watch *watch, int fd, bool *readable);
+void poll_set_add(poll_set *polled, int fd, bool *readable);
 
 /* A signal handler ends the wait too. */
-void usw_watch_wait(usw_watch *watch);
+void poll_set_wait(poll_set *polled);

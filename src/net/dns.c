@@ -9,19 +9,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct lookup {
+struct dns_query {
     char subject[256];
-    lookup_answer answer;
+    dns_answer answer;
     atomic_int owners; /* the asker and the thread; whoever leaves last frees it */
 };
 
-void lookup_free(lookup *question)
+void dns_free(dns_query *question)
 {
     if (question && atomic_fetch_sub(&question->owners, 1) == 1)
         free(question);
 }
 
-const lookup_answer *lookup_result(const lookup *question)
+const dns_answer *dns_result(const dns_query *question)
 {
     return question->owners == 1 ? &question->answer : NULL;
 }
@@ -32,24 +32,23 @@ static int resolve(const char *host, int flags, struct addrinfo **found)
                        &(struct addrinfo){.ai_flags = flags, .ai_socktype = SOCK_STREAM}, found);
 }
 
-static usw_address address_of(const struct addrinfo *entry)
+static net_address address_of(const struct addrinfo *entry)
 {
-    usw_address raw = {""};
+    net_address raw = {""};
     getnameinfo(entry->ai_addr, entry->ai_addrlen, raw.text, sizeof raw.text, NULL, 0,
                 NI_NUMERICHOST);
-    return usw_address_of(raw.text);
+    return net_address_of(raw.text);
 }
 
-static void find_addresses(lookup *question, int flags)
+static void find_addresses(dns_query *question, int flags)
 {
-    lookup_answer *answer = &question->answer;
+    dns_answer *answer = &question->answer;
     struct addrinfo *found;
     int result = resolve(question->subject, flags, &found);
     answer->failure = result ? gai_strerror(result) : NULL;
     if (result)
         return;
-    for (const struct addrinfo *at = found; at && answer->count < LOOKUP_ADDRESSES;
-         at = at->ai_next)
+    for (const struct addrinfo *at = found; at && answer->count < DNS_ADDRESSES; at = at->ai_next)
         answer->addresses[answer->count++] = address_of(at);
     freeaddrinfo(found);
 }
@@ -57,7 +56,7 @@ static void find_addresses(lookup *question, int flags)
 static void *run_addresses(void *question)
 {
     find_addresses(question, 0);
-    lookup_free(question);
+    dns_free(question);
     return NULL;
 }
 
@@ -75,7 +74,7 @@ static bool leads_to(const char *name, const char *address)
 
 static void *run_name(void *argument)
 {
-    lookup *question = argument;
+    dns_query *question = argument;
     struct addrinfo *found;
     if (!resolve(question->subject, AI_NUMERICHOST, &found)) {
         char name[sizeof question->answer.name];
@@ -85,19 +84,19 @@ static void *run_name(void *argument)
             memcpy(question->answer.name, name, sizeof name);
         freeaddrinfo(found);
     }
-    lookup_free(question);
+    dns_free(question);
     return NULL;
 }
 
-static lookup *question_about(const char *subject)
+static dns_query *question_about(const char *subject)
 {
-    lookup *question = must_alloc(1, sizeof *question);
+    dns_query *question = must_alloc(1, sizeof *question);
     text_copy(question->subject, sizeof question->subject, subject);
     question->owners = 1;
     return question;
 }
 
-static lookup *ask(lookup *question, void *(*run)(void *))
+static dns_query *ask(dns_query *question, void *(*run)(void *))
 {
     pthread_t thread;
     question->owners = 2;
@@ -110,14 +109,14 @@ static lookup *ask(lookup *question, void *(*run)(void *))
     return question;
 }
 
-lookup *lookup_addresses(const char *host)
+dns_query *dns_addresses(const char *host)
 {
-    lookup *question = question_about(host);
+    dns_query *question = question_about(host);
     find_addresses(question, AI_NUMERICHOST);
     return question->answer.count ? question : ask(question, run_addresses);
 }
 
-lookup *lookup_name(const usw_address *address)
+dns_query *dns_name(const net_address *address)
 {
     return ask(question_about(address->text), run_name);
 }

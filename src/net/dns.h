@@ -3,24 +3,24 @@
 
 #include "net/tcp.h"
 
-enum { LOOKUP_ADDRESSES = 8 };
+enum { DNS_ADDRESSES = 8 };
 
-typedef struct lookup_answer {
+typedef struct dns_answer {
     char name[256];
     unsigned count;
-    usw_address addresses[LOOKUP_ADDRESSES];
+    net_address addresses[DNS_ADDRESSES];
     const char *failure; /* NULL if there is none */
-} lookup_answer;
+} dns_answer;
 
-typedef struct lookup lookup;
+typedef struct dns_query dns_query;
 
-lookup *lookup_addresses(const char *host);
+dns_query *dns_addresses(const char *host);
 
 /* Finds a name only if that leads back to the address. */
-lookup *lookup_name(const usw_address *address);
+dns_query *dns_name(const net_address *address);
 
 /* NULL until it has come. */
-const lookup_answer *lookup_result(const lookup *question);
+const dns_answer *dns_result(const dns_query *question);
 
 /* It need not have been answered. Accepts NULL. */
-void lookup_free(lookup *question);
+void dns_free(dns_query *question);

@@ -11,12 +11,12 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-usw_address usw_address_of(const char *numeric)
+net_address net_address_of(const char *numeric)
 {
     static const char mapped[] = "::ffff:";
     if (!strncmp(numeric, mapped, strlen(mapped)) && strchr(numeric, '.'))
         numeric += strlen(mapped);
-    usw_address address;
+    net_address address;
     text_copy(address.text, sizeof address.text, numeric);
     return address;
 }
@@ -26,7 +26,7 @@ static int listen_at(const struct addrinfo *at, bool both_families)
     int fd = socket(at->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return -1;
-    usw_tcp_prefer_bbr(fd);
+    tcp_prefer_bbr(fd);
     if (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
         (at->ai_family != AF_INET6 ||
          setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){!both_families}, sizeof(int)) == 0) &&
@@ -54,7 +54,7 @@ static pq_status listen_on(const char *host, uint16_t port, bool both_families, 
     return *fd < 0 ? error_system(error, "cannot bind") : PQ_OK;
 }
 
-pq_status usw_tcp_listen(const char *host, uint16_t port, int *fd, pq_error *error)
+pq_status tcp_listen(const char *host, uint16_t port, int *fd, pq_error *error)
 {
     if (strcmp(host, "*") != 0)
         return listen_on(host, port, false, fd, error);
@@ -64,21 +64,21 @@ pq_status usw_tcp_listen(const char *host, uint16_t port, int *fd, pq_error *err
     return status;
 }
 
-void usw_tcp_prefer_bbr(int fd)
+void tcp_prefer_bbr(int fd)
 {
     setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "bbr", strlen("bbr"));
 }
 
-bool usw_tcp_peer(int fd, usw_address *address)
+bool tcp_peer(int fd, net_address *address)
 {
     struct sockaddr_storage peer;
     socklen_t size = sizeof peer;
-    usw_address raw;
+    net_address raw;
     if (getpeername(fd, (struct sockaddr *)&peer, &size) ||
         getnameinfo((struct sockaddr *)&peer, size, raw.text, sizeof raw.text, NULL, 0,
                     NI_NUMERICHOST))
         return false;
-    *address = usw_address_of(raw.text);
+    *address = net_address_of(raw.text);
     return true;
 }
 
@@ -90,31 +90,31 @@ static struct tcp_info info_of(int fd)
     return info;
 }
 
-usw_path usw_tcp_path(int fd)
+tcp_figures tcp_figures_of(int fd)
 {
     struct tcp_info info = info_of(fd);
     int buffer = 0;
     getsockopt(fd, SOL_SOCKET, SO_SNDBUF, &buffer, &(socklen_t){sizeof buffer});
-    usw_path path = {.rtt_us = info.tcpi_rtt,
-                     .min_rtt_us = info.tcpi_min_rtt,
-                     .bytes_sent = info.tcpi_bytes_sent,
-                     .bytes_retransmitted = info.tcpi_bytes_retrans,
-                     .segments_sent = info.tcpi_data_segs_out,
-                     .segments_retransmitted = info.tcpi_total_retrans,
-                     .spurious_retransmissions = info.tcpi_dsack_dups,
-                     .reorderings = info.tcpi_reord_seen,
-                     .busy_us = info.tcpi_busy_time,
-                     .receive_window_us = info.tcpi_rwnd_limited,
-                     .send_buffer_us = info.tcpi_sndbuf_limited,
-                     .mss = info.tcpi_snd_mss,
-                     .congestion_window = (uint64_t)info.tcpi_snd_cwnd * info.tcpi_snd_mss,
-                     .send_buffer = (uint64_t)buffer};
+    tcp_figures path = {.rtt_us = info.tcpi_rtt,
+                        .min_rtt_us = info.tcpi_min_rtt,
+                        .bytes_sent = info.tcpi_bytes_sent,
+                        .bytes_retransmitted = info.tcpi_bytes_retrans,
+                        .segments_sent = info.tcpi_data_segs_out,
+                        .segments_retransmitted = info.tcpi_total_retrans,
+                        .spurious_retransmissions = info.tcpi_dsack_dups,
+                        .reorderings = info.tcpi_reord_seen,
+                        .busy_us = info.tcpi_busy_time,
+                        .receive_window_us = info.tcpi_rwnd_limited,
+                        .send_buffer_us = info.tcpi_sndbuf_limited,
+                        .mss = info.tcpi_snd_mss,
+                        .congestion_window = (uint64_t)info.tcpi_snd_cwnd * info.tcpi_snd_mss,
+                        .send_buffer = (uint64_t)buffer};
     getsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, path.congestion,
                &(socklen_t){sizeof path.congestion - 1});
     return path;
 }
 
-uint64_t usw_tcp_bytes_read(int fd)
+uint64_t tcp_bytes_read(int fd)
 {
     uint64_t received = info_of(fd).tcpi_bytes_received;
     int waiting = 0;
@@ -123,7 +123,7 @@ uint64_t usw_tcp_bytes_read(int fd)
     return received > (uint64_t)waiting ? received - (uint64_t)waiting : 0;
 }
 
-void usw_tcp_cut(int fd)
+void tcp_cut(int fd)
 {
     /* Unlike shutdown(), this is noticed even while the peer goes on sending, or reads nothing. */
     if (connect(fd, &(struct sockaddr){.sa_family = AF_UNSPEC}, sizeof(struct sockaddr)))

@@ -8,23 +8,23 @@
 #include <stdbool.h>
 
 /* Numeric. An IPv4 address is never in its IPv6 form. */
-typedef struct usw_address {
+typedef struct net_address {
     char text[INET6_ADDRSTRLEN + 16];
-} usw_address;
+} net_address;
 
-usw_address usw_address_of(const char *numeric);
+net_address net_address_of(const char *numeric);
 
 /* `host` may be "*", for every address of both families. */
-pq_status usw_tcp_listen(const char *host, uint16_t port, int *fd, pq_error *error);
+pq_status tcp_listen(const char *host, uint16_t port, int *fd, pq_error *error);
 
 /* Where the kernel does not allow BBR, its default stays. */
-void usw_tcp_prefer_bbr(int fd);
+void tcp_prefer_bbr(int fd);
 
-bool usw_tcp_peer(int fd, usw_address *address);
-usw_path usw_tcp_path(int fd);
+bool tcp_peer(int fd, net_address *address);
+tcp_figures tcp_figures_of(int fd);
 
 /* How much has been read from the connection. */
-uint64_t usw_tcp_bytes_read(int fd);
+uint64_t tcp_bytes_read(int fd);
 
 /* Resets a connection whose descriptor is another's to close. */
-void usw_tcp_cut(int fd);
+void tcp_cut(int fd);

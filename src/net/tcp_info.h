@@ -6,7 +6,7 @@
 enum { USW_STREAMS_MAX = 32 };
 
 /* One connection, from TCP_INFO, since it was opened. Sent as these little-endian bytes. */
-typedef struct usw_path {
+typedef struct tcp_figures {
     uint64_t rtt_us, min_rtt_us;
     uint64_t bytes_sent, bytes_retransmitted;
     uint64_t segments_sent, segments_retransmitted;
@@ -18,6 +18,6 @@ typedef struct usw_path {
     uint64_t mss, congestion_window; /* bytes */
     uint64_t send_buffer;            /* bytes, as the kernel has tuned it */
     char congestion[16];             /* "bbr", "cubic" */
-} usw_path;
+} tcp_figures;
 
-_Static_assert(sizeof(usw_path) == 128, "part of the protocol");
+_Static_assert(sizeof(tcp_figures) == 128, "part of the protocol");

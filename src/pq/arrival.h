@@ -1,6 +1,6 @@
 /* Inserting what came over a link. It is described and hashed already; it gains a hop; the history
  * of evicted signatures applies to it; and it may fill all of the queue, where local sources stop
- * at half. None of these calls waits for room: on PQ_BUSY, wait for the PQ_BELL_ROOM bell, for the
+ * at half. None of these calls waits for room: on PQ_BUSY, wait for PQ_EVENT_ROOM, for the
  * background sync, or 100 ms, whichever comes first, and try again. */
 #pragma once
 

@@ -96,7 +96,7 @@ bool pq_cursor_selected_otherwise(const pq_cursor *cursor, const selector *selec
 /* The stored one, for selector_parse(): empty if there is none, NULL if it was too long. */
 const char *pq_cursor_selection(const pq_cursor *cursor);
 
-/* Asks a cursor's worker to go back to a time. It rings the PQ_BELL_PRODUCTS bell. */
+/* Asks a cursor's worker to go back to a time. It signals PQ_EVENT_PRODUCTS. */
 pq_status pq_cursor_ask_rewind(pq *queue, pq_cursor_kind kind, const char *name, int64_t since,
                                pq_error *error);
 

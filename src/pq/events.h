@@ -3,18 +3,18 @@
 
 #include <pqrelay/pq.h>
 
-typedef enum pq_bell_kind {
-    PQ_BELL_PRODUCTS, /* something was inserted, or a reader is asked to act */
-    PQ_BELL_ROOM,     /* a hold moved, or space was given back */
-} pq_bell_kind;
+typedef enum pq_event_kind {
+    PQ_EVENT_PRODUCTS, /* something was inserted, or a reader is asked to act */
+    PQ_EVENT_ROOM,     /* a hold moved, or space was given back */
+} pq_event_kind;
 
-typedef struct pq_bell pq_bell;
+typedef struct pq_events pq_events;
 
-pq_status pq_bell_open(pq *queue, pq_bell_kind kind, pq_bell **opened, pq_error *error);
-void pq_bell_close(pq_bell *bell);
+pq_status pq_events_open(pq *queue, pq_event_kind kind, pq_events **opened, pq_error *error);
+void pq_events_close(pq_events *waiter);
 
-int pq_bell_fd(const pq_bell *bell);
+int pq_events_fd(const pq_events *waiter);
 
 /* Silences the descriptor, and has it become readable at the next event. Arm, then look at the
  * queue, then poll. Arming again before it has rung costs nothing. */
-void pq_bell_arm(pq_bell *bell);
+void pq_events_arm(pq_events *waiter);

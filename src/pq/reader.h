@@ -46,7 +46,7 @@ void pq_reader_keep(pq_reader *reader, uint64_t seq);
  * time. If not, copy. */
 bool pq_reader_may_keep(const pq_reader *reader);
 
-/* Whether an insert is waiting for this reader's pins. It rings the PQ_BELL_PRODUCTS bell. */
+/* Whether an insert is waiting for this reader's pins. It signals PQ_EVENT_PRODUCTS. */
 bool pq_reader_in_the_way(const pq_reader *reader);
 
 /* Before waiting on a consumer: unpins the read-ahead, and keeps the product in hand. */

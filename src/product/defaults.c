@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static pq_status complete_feed(origin_defaults *defaults, pq_info *info, pq_error *error)
+static pq_status complete_feed(product_defaults *defaults, pq_info *info, pq_error *error)
 {
     if (!info->feed || !*info->feed) {
         info->feed = "";
@@ -32,7 +32,7 @@ static pq_status complete_feed(origin_defaults *defaults, pq_info *info, pq_erro
     return PQ_OK;
 }
 
-pq_status origin_complete(origin_defaults *defaults, pq_info *info, int64_t now, pq_error *error)
+pq_status defaults_apply(product_defaults *defaults, pq_info *info, int64_t now, pq_error *error)
 {
     if (!info->origin || !*info->origin) {
         if (!*defaults->host)

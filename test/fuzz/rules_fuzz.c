@@ -29,11 +29,11 @@ static void compare_with_regexec(const rule *entry, const char *id)
 
 static void write_out(const rule *entry, const plan *made, const pq_product *product)
 {
-    static record bytes;
-    struct iovec pieces[RECORD_PIECES];
+    static framing bytes;
+    struct iovec pieces[FRAMING_PIECES];
     size_t size = 0;
-    record_make(&bytes, entry->action, made->options, product);
-    for (int count; (count = record_next(&bytes, pieces));)
+    framing_make(&bytes, entry->action, made->options, product);
+    for (int count; (count = framing_next(&bytes, pieces));)
         while (count--)
             size += pieces[count].iov_len;
     assert(size <= bytes.head_size + product->info.size + bytes.tail_size);

@@ -61,7 +61,7 @@ static void feed(usw_session *session, const parsed *next, int64_t now)
     for (int i = 0; i < OUTPUTS_A_MESSAGE && usw_session_next(session, now, &output); i++) {
         check_round_trip(&output.message);
         if (output.body)
-            usw_loan_return(output.body);
+            usw_send_buffer_return(output.body);
     }
 }
 
@@ -83,14 +83,14 @@ static pq_status seek(usw_source *source, const pq_position *position, pq_error 
 static void run_sessions(input *from, const usw_message *hello, const usw_message *welcome)
 {
     int64_t now = SECOND;
-    usw_sink sink = *usw_drain();
+    usw_sink sink = *usw_probe_sink();
     sink.notice = take_notices;
-    usw_filler filler;
-    usw_filler_open(&filler, INT64_MAX);
-    filler.source.seek = seek;
+    usw_probe_source generated;
+    usw_probe_source_open(&generated, INT64_MAX);
+    generated.source.seek = seek;
     usw_budget budget = {0};
     usw_session *sender =
-        usw_sender_new(&(usw_sender_setup){hello, welcome, &filler.source, &budget, NULL}, now);
+        usw_sender_new(&(usw_sender_setup){hello, welcome, &generated.source, &budget, NULL}, now);
     usw_session *receiver = usw_receiver_new(&(usw_receiver_setup){hello, welcome, &sink}, now);
     parsed next = {0};
     for (; parse(from, &next); now += 30 * MILLISECOND) {

@@ -40,19 +40,19 @@ typedef struct path {
 /* The number of streams in use most of the time. */
 static unsigned settles_on(path way, int64_t duration)
 {
-    usw_growth growth = usw_growth_start(0);
-    usw_growth_input input = {.rtt = way.rtt, .path_bound = !way.idle};
+    usw_stream_count stream_count = usw_stream_count_start(0);
+    usw_stream_count_input input = {.rtt = way.rtt, .path_bound = !way.idle};
     unsigned uses[33] = {0}, commonest = 1;
     for (input.now = SECOND; input.now < duration; input.now += 10 * MILLISECOND) {
         /* As after slow start on a lossy path, each stream's rate falls for a while. */
         uint64_t each =
             way.sagging ? 100000U + (1000000U >> MIN(input.now / (SECOND / 2) - 2, 20)) : 100000;
-        input.joined = MAX(input.joined, growth.streams);
-        input.delivered += each * MIN(growth.streams, way.enough);
-        input.retransmitted += way.too_many && growth.streams >= way.too_many ? each : 0;
-        usw_growth_update(&growth, &input);
-        if (++uses[growth.streams] > uses[commonest])
-            commonest = growth.streams;
+        input.joined = MAX(input.joined, stream_count.streams);
+        input.delivered += each * MIN(stream_count.streams, way.enough);
+        input.retransmitted += way.too_many && stream_count.streams >= way.too_many ? each : 0;
+        usw_stream_count_update(&stream_count, &input);
+        if (++uses[stream_count.streams] > uses[commonest])
+            commonest = stream_count.streams;
     }
     return commonest;
 }

@@ -147,7 +147,7 @@ enum { PARTS = 8 };
 
 static extent part_of(const pq *queue, int part)
 {
-    const file_layout *at = &queue->layout;
+    const file_sections *at = &queue->sections;
     const extent parts[PARTS] = {
         {0, sizeof(file_header)},
         {at->runtime, SECTOR},
@@ -189,7 +189,7 @@ bool image_is_current(const pq *queue, const image *copy)
 void image_write(const pq *queue, const image *copy, const char *name)
 {
     int fd = open(kit_path(name), O_WRONLY | O_CREAT, 0600);
-    assert_int_equal(ftruncate(fd, (off_t)queue->layout.end), 0);
+    assert_int_equal(ftruncate(fd, (off_t)queue->sections.end), 0);
     const uint8_t *from = copy->bytes;
     for (int part = 0; part < PARTS; from += part_of(queue, part++).length)
         assert_true(pwrite_all(fd, from, part_of(queue, part).length, part_of(queue, part).offset));

@@ -230,7 +230,7 @@ static void compare(world *w)
         assert_int_equal(product.seq, seq);
         assert_int_equal(product.info.number, w->items[seq].n);
         assert_ptr_equal(product.description,
-                         w->queue->data + w->items[seq].offset + RECORD_BINDING);
+                         w->queue->data + w->items[seq].offset + PQ_RECORD_BINDING);
         products++;
         bytes += product.info.size;
     }

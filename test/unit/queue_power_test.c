@@ -186,8 +186,8 @@ static void relay(unsigned seed, omission omitted)
     pq_reader *reader;
     assert_ok(pq_reader_new(queue, NULL, 0, &reader, NULL));
     queue->in_memory = false; /* wherever the file is, sync as on a disk: in a thread */
-    inlet in = {.queue = queue, .cursor = link, .held = true};
-    inlet_open(&in, &(usw_message){0});
+    queue_sink in = {.queue = queue, .cursor = link, .held = true};
+    queue_sink_open(&in, &(usw_message){0});
     rig.queue = queue;
     rig.syncs_played = queue->syncs_begun;
     rig.seed = seed;
@@ -216,7 +216,7 @@ static void relay(unsigned seed, omission omitted)
     }
     assert_true(rig.breach || rig.acknowledged > PRODUCTS / 2);
     rig.queue = NULL;
-    inlet_close(&in);
+    queue_sink_close(&in);
     pq_reader_close(reader);
     pq_cursor_close(link);
     pq_cursor_close(store);

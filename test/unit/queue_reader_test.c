@@ -184,7 +184,7 @@ static void sleepers_wake_for_an_insert_by_any_process(void **state)
     (void)state;
     pq *queue = kit_create("queue", four);
     pq_reader *reader = reader_of(queue, NULL);
-    pq_bell *bell;
+    pq_events *waiter;
     assert_string_equal(kit_story(reader), "");
     assert_int_equal(pq_wait(reader, 1), PQ_END);
     if (fork() == 0)
@@ -192,14 +192,14 @@ static void sleepers_wake_for_an_insert_by_any_process(void **state)
     while (!*kit_story(reader))
         assert_ok(pq_wait(reader, 60000));
     assert_true(wait(NULL) > 0);
-    assert_ok(pq_bell_open(queue, PQ_BELL_PRODUCTS, &bell, NULL));
+    assert_ok(pq_events_open(queue, PQ_EVENT_PRODUCTS, &waiter, NULL));
     for (uint64_t n = 2; n < 50; n++) {
-        pq_bell_arm(bell);
-        assert_false(is_readable(pq_bell_fd(bell), 0));
+        pq_events_arm(waiter);
+        assert_false(is_readable(pq_events_fd(waiter), 0));
         insert_range(queue, n, n);
-        assert_true(is_readable(pq_bell_fd(bell), 60000));
+        assert_true(is_readable(pq_events_fd(waiter), 60000));
     }
-    pq_bell_close(bell);
+    pq_events_close(waiter);
     pq_reader_close(reader);
     pq_close(queue);
 }

@@ -19,7 +19,7 @@ typedef struct path {
 
 static path path_of(double one_mbit, double four_mbit)
 {
-    usw_path clean = {
+    tcp_figures clean = {
         .rtt_us = 101 * MILLISECOND,
         .min_rtt_us = 100 * MILLISECOND,
         .segments_sent = 20000,
@@ -58,7 +58,7 @@ static void loss_is_told_from_reordering_and_from_a_policer(void **state)
 {
     (void)state;
     path tried = path_of(60, 230);
-    usw_path *one = tried.trials[0].paths, *paced = tried.trials[2].paths;
+    tcp_figures *one = tried.trials[0].paths, *paced = tried.trials[2].paths;
     one->segments_retransmitted = paced->segments_retransmitted = 20;
     expect(&tried, "loss", "tcp_allowed_congestion_control");
     one->spurious_retransmissions = paced->spurious_retransmissions = 20;

@@ -167,7 +167,8 @@ static void the_recorded_session_delivers_its_products_in_order(void **state)
 static void a_sender_cannot_sit_on_reserved_room(void **state)
 {
     (void)state;
-    usw_receiver_setup setup = {&recorded[HELLO].message, &recorded[WELCOME].message, usw_drain()};
+    usw_receiver_setup setup = {&recorded[HELLO].message, &recorded[WELCOME].message,
+                                usw_probe_sink()};
     usw_session *session = usw_receiver_new(&setup, 0);
     int64_t now = 0;
     for (int next = EMPTY; !session->ending.cause && now < HOUR; next++, now += SECOND) {

@@ -18,7 +18,7 @@ static bool print_content(void *context, pq_reader *reader, const pq_product *pr
 
 static int run(const cli_args *args)
 {
-    queue_walk walk = {
+    product_walk walk = {
         .follow = cli_flag(args, "follow"), .contents = true, .visit = print_content};
     int status = walk_open(args, &walk);
     if (status == EXIT_DONE && (status = walk_run(&walk)) == EXIT_DONE && walk.incomplete)

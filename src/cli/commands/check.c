@@ -14,7 +14,7 @@ static int check(const cli_args *args)
     if (rules)
         rules_check(path, cli_flag(args, "ldm-words"), &found);
     else
-        config_free(vet_config(path, &found));
+        config_free(check_config(path, &found));
     if (found.errors)
         return EXIT_USAGE;
     if (found.warnings)

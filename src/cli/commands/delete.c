@@ -61,7 +61,7 @@ static int run(const cli_args *args)
         return cli_misuse(args,
                           "select what to delete with -f, -p, --since or --until (-f ANY is all)");
     chosen list = {0};
-    queue_walk walk = {.visit = choose, .context = &list};
+    product_walk walk = {.visit = choose, .context = &list};
     int status = walk_open(args, &walk);
     if (status == EXIT_DONE && (status = walk_run(&walk)) == EXIT_DONE)
         status = delete_chosen(args, walk.queue, &list);

@@ -90,22 +90,22 @@ static void summarise(const cli_args *args, const getting *self)
            show_rate((double)self->bytes * SECOND / (double)elapsed).text);
 }
 
-static int fetch_into(const cli_args *args, const link_peer *peer, const link_wish *wish,
-                      filer *files)
+static int fetch_into(const cli_args *args, const client_target *peer,
+                      const fetch_selection *wanted, filer *files)
 {
     getting self = {.files = files, .bar = progress_start(0)};
-    link_taker taker = {.begin = begin,
-                        .write = write_bytes,
-                        .commit = commit,
-                        .abort = abort_file,
-                        .gap = note_gap,
-                        .caught_up = flush,
-                        .remaining = note_remaining,
-                        .context = &self};
+    fetch_hooks hooks = {.begin = begin,
+                         .write = write_bytes,
+                         .commit = commit,
+                         .abort = abort_file,
+                         .gap = note_gap,
+                         .caught_up = flush,
+                         .remaining = note_remaining,
+                         .context = &self};
     pq_error error;
-    pq_status status = link_fetch(peer, wish, &taker, &error);
+    pq_status status = link_fetch(peer, wanted, &hooks, &error);
     progress_clear(&self.bar);
-    bool done = cli_fetch_is_done(wish, status);
+    bool done = cli_fetch_is_done(wanted, status);
     if (filer_flush(files, done ? &error : NULL) != PQ_OK || !done)
         return cli_fail(&error);
     summarise(args, &self);
@@ -122,7 +122,7 @@ static bool make_directory(const char *path)
 
 /* The first `get` in a folder locks it, and takes the temporary names that a killed one had. Any
  * other takes names of its own. */
-static char *name_owner(const char *directory, int fd, const link_peer *peer)
+static char *name_owner(const char *directory, int fd, const client_target *peer)
 {
     char *real = realpath(directory, NULL);
     char *owner = real && flock(fd, LOCK_EX | LOCK_NB) == 0
@@ -134,14 +134,14 @@ static char *name_owner(const char *directory, int fd, const link_peer *peer)
 
 static int run(const cli_args *args)
 {
-    link_peer peer;
-    link_wish wish;
+    client_target peer;
+    fetch_selection wanted;
     int status = cli_parse_transfer(args, &peer);
     if (status == EXIT_DONE)
-        status = cli_parse_wish(args, &wish);
+        status = cli_parse_fetch(args, &wanted);
     if (status != EXIT_DONE)
         return status;
-    wish.follow = cli_flag(args, "follow");
+    wanted.follow = cli_flag(args, "follow");
     cli_stop_on_signal(&peer);
 
     const char *directory = cli_operand(args, 1);
@@ -158,7 +158,7 @@ static int run(const cli_args *args)
     if (filer_open(&place, &files, &error) != PQ_OK) {
         status = cli_fail(&error);
     } else {
-        status = fetch_into(args, &peer, &wish, files);
+        status = fetch_into(args, &peer, &wanted, files);
         filer_close(files);
     }
     free(owner);

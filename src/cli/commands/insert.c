@@ -70,35 +70,35 @@ static pq_status parse_source(const cli_args *args, uint64_t *chunk, pq_error *e
     return size && !*chunk ? error_set(error, PQ_INVALID, "--chunk must be more than 0") : PQ_OK;
 }
 
-static void take_paths(const cli_args *args, intake *in)
+static void take_paths(const cli_args *args, inserter *in)
 {
     const char *path;
     for (int i = 0; in->bar.enabled && (path = cli_operand(args, i)); i++)
         in->bar.total_bytes += is_stdin(path) ? 0 : paths_total(path);
     for (int i = 0; !in->halted && (path = cli_operand(args, i)); i++) {
         if (is_stdin(path))
-            intake_stdin(in);
+            inserter_stdin(in);
         else
-            intake_path(in, path);
+            inserter_path(in, path);
     }
 }
 
-static void take_all(const cli_args *args, intake *in, uint64_t chunk)
+static void take_all(const cli_args *args, inserter *in, uint64_t chunk)
 {
     uint64_t most = pq_limits_of(in->queue).max_product;
     if (chunk > most)
-        intake_fail(in, "--chunk is too big: the queue's max-product is %s bytes",
-                    show_count(most).text);
+        inserter_fail(in, "--chunk is too big: the queue's max-product is %s bytes",
+                      show_count(most).text);
     else if (chunk)
-        intake_chunks(in, chunk);
+        inserter_chunks(in, chunk);
     else if (cli_flag(args, "ldm-stream"))
-        intake_ldm_stream(in);
+        inserter_ldm_stream(in);
     else
         take_paths(args, in);
     progress_clear(&in->bar);
 }
 
-static int acknowledge(const cli_args *args, intake *in)
+static int acknowledge(const cli_args *args, inserter *in)
 {
     pq_error error;
     if (pq_sync(in->queue, &error) != PQ_OK)
@@ -125,11 +125,11 @@ static int run(const cli_args *args)
     int status = cli_open_queue(args, cli_flag(args, "no-wait"), &queue);
     if (status != EXIT_DONE)
         return status;
-    intake *in = must_alloc(1, sizeof *in);
+    inserter *in = must_alloc(1, sizeof *in);
     in->queue = queue;
     in->model = model;
     in->bar = progress_start(0);
-    in->buffer = must_resize(NULL, INTAKE_BUFFER, 1);
+    in->buffer = must_resize(NULL, INSERTER_BUFFER, 1);
     in->synced_at = clock_steady();
     take_all(args, in, chunk);
     status = acknowledge(args, in);

@@ -38,9 +38,9 @@ static bool print_line(void *context, pq_reader *reader, const pq_product *produ
 static int run(const cli_args *args)
 {
     bool wants_titles = isatty(STDOUT_FILENO);
-    queue_walk walk = {.follow = cli_flag(args, "follow"),
-                       .visit = cli_flag(args, "json") ? print_json : print_line,
-                       .context = &wants_titles};
+    product_walk walk = {.follow = cli_flag(args, "follow"),
+                         .visit = cli_flag(args, "json") ? print_json : print_line,
+                         .context = &wants_titles};
     int status = walk_open(args, &walk);
     if (status == EXIT_DONE && (status = walk_run(&walk)) == EXIT_DONE && walk.incomplete)
         status = EXIT_FAILED;

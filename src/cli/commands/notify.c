@@ -43,22 +43,22 @@ static pq_status flush(void *context, pq_error *error)
 
 static int run(const cli_args *args)
 {
-    link_peer peer;
-    link_wish wish;
+    client_target peer;
+    fetch_selection wanted;
     int status = cli_parse_peer(args, &peer);
     if (status == EXIT_DONE)
-        status = cli_parse_wish(args, &wish);
+        status = cli_parse_fetch(args, &wanted);
     if (status != EXIT_DONE)
         return status;
-    wish.follow = !cli_flag(args, "once");
+    wanted.follow = !cli_flag(args, "once");
     cli_stop_on_signal(&peer);
     bool missed = false;
-    link_taker taker = {.notice = cli_flag(args, "json") ? print_json : print_text,
-                        .gap = note_gap,
-                        .caught_up = flush,
-                        .context = &missed};
+    fetch_hooks hooks = {.notice = cli_flag(args, "json") ? print_json : print_text,
+                         .gap = note_gap,
+                         .caught_up = flush,
+                         .context = &missed};
     pq_error error;
-    if (!cli_fetch_is_done(&wish, link_fetch(&peer, &wish, &taker, &error)))
+    if (!cli_fetch_is_done(&wanted, link_fetch(&peer, &wanted, &hooks, &error)))
         return cli_fail(&error);
     return missed ? EXIT_FAILED : EXIT_DONE;
 }

@@ -10,7 +10,7 @@
 
 #include <unistd.h>
 
-static void announce(const link_peer *trial)
+static void announce(const client_target *trial)
 {
     fprintf(stderr, "measuring with %u stream%s%s...\n", trial->streams,
             trial->streams == 1 ? "" : "s", trial->rate ? ", paced" : "");

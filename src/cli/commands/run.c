@@ -7,7 +7,7 @@ static int run(const cli_args *args)
 {
     if (cli_flag(args, "verbose"))
         log_set_level(LOG_LEVEL_DEBUG);
-    config *settings = vet_config(config_path(cli_operand(args, 0)), &(findings){0});
+    config *settings = check_config(config_path(cli_operand(args, 0)), &(findings){0});
     if (!settings)
         return EXIT_USAGE;
     pq_error error;

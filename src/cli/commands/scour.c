@@ -25,14 +25,14 @@ static int run(const cli_args *args)
                      .empty_folders = cli_flag(args, "empty-folders"),
                      .dry_run = dry_run,
                      .deleted = listing ? print_path : NULL};
-    scour_tally tally;
-    pq_status status = scour_run(&job, &tally);
+    scour_counts counts;
+    pq_status status = scour_run(&job, &counts);
     free(file);
     fflush(stdout);
     if (listing && status != PQ_INVALID)
         log_info("%s %s files (%s) and %s folders", dry_run ? "would delete" : "deleted",
-                 show_count(tally.files).text, show_size(tally.bytes).text,
-                 show_count(tally.folders).text);
+                 show_count(counts.files).text, show_size(counts.bytes).text,
+                 show_count(counts.folders).text);
     return status == PQ_OK ? EXIT_DONE : status == PQ_INVALID ? EXIT_USAGE : EXIT_FAILED;
 }
 

@@ -106,7 +106,7 @@ static int describe(const cli_args *args, pq_info *model)
 
 static int run(const cli_args *args)
 {
-    link_peer peer;
+    client_target peer;
     sending self = {0};
     int status = cli_parse_transfer(args, &peer);
     if (status == EXIT_DONE)

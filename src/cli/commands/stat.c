@@ -144,7 +144,7 @@ static void print_text(const figures *found)
 
 static int run(const cli_args *args)
 {
-    queue_walk walk = {.selection.until = INT64_MAX, .quiet = true, .visit = count_product};
+    product_walk walk = {.selection.until = INT64_MAX, .quiet = true, .visit = count_product};
     int status = cli_open_queue(args, true, &walk.queue);
     if (status != EXIT_DONE)
         return status;

@@ -39,8 +39,8 @@ static json_t *report_of_absence(const config *settings)
 /* Opens everything anew, so that --watch follows a restart. */
 static pq_status look_once(const config *settings, json_t **report, pq_error *error)
 {
-    board *table;
-    pq_status status = board_open(settings->queue, &table, error);
+    counters *table;
+    pq_status status = counters_open(settings->queue, &table, error);
     if (status == PQ_NOT_FOUND)
         *report = report_of_absence(settings);
     if (status != PQ_OK)
@@ -56,7 +56,7 @@ static pq_status look_once(const config *settings, json_t **report, pq_error *er
     }
     snapshot_free(look);
     pq_close(queue);
-    board_close(table);
+    counters_close(table);
     return status;
 }
 

@@ -57,12 +57,12 @@ static privacy privacy_inside(const FTSENT *folder)
 }
 
 /* fstat(), once any further change would show in the file's times. */
-static bool stat_when_telling(int fd, struct stat *status)
+static bool stat_when_settled(int fd, struct stat *status)
 {
     if (fstat(fd, status) != 0)
         return false;
-    stamp seen = stamp_of(status);
-    int64_t grain = stamp_grain(&seen), age = clock_wall() - seen.ctime / 1000;
+    file_state seen = file_state_of(status);
+    int64_t grain = file_state_grain(&seen), age = clock_wall() - seen.ctime / 1000;
     if (age < 0 || age >= grain)
         return true;
     usleep((useconds_t)(grain - age));
@@ -78,7 +78,7 @@ static bool visit_file(const FTSENT *entry, size_t root_length, const path_visit
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | (entry->fts_level ? O_NOFOLLOW : 0));
     struct stat status;
     bool go_on;
-    if (fd < 0 || !stat_when_telling(fd, &status)) {
+    if (fd < 0 || !stat_when_settled(fd, &status)) {
         go_on = report(visitor, path, strerror(errno));
     } else if (!S_ISREG(status.st_mode)) {
         go_on = report(visitor, path, "not a regular file");

@@ -30,11 +30,11 @@ static pq_status parse_streams(const char *text, unsigned *streams, pq_error *er
     return PQ_OK;
 }
 
-int cli_parse_peer(const cli_args *args, link_peer *peer)
+int cli_parse_peer(const cli_args *args, client_target *peer)
 {
     const char *key = cli_value(args, "key"), *secret = cli_value(args, "secret");
     const char *timeout = cli_value(args, "timeout");
-    *peer = (link_peer){.name = cli_value(args, "name")};
+    *peer = (client_target){.name = cli_value(args, "name")};
     if (secret && !key)
         return cli_misuse(args, "--secret needs --key, the relay's public key");
     pq_error error;
@@ -46,7 +46,7 @@ int cli_parse_peer(const cli_args *args, link_peer *peer)
     return EXIT_DONE;
 }
 
-int cli_parse_transfer(const cli_args *args, link_peer *peer)
+int cli_parse_transfer(const cli_args *args, client_target *peer)
 {
     int status = cli_parse_peer(args, peer);
     if (status != EXIT_DONE)
@@ -60,22 +60,22 @@ int cli_parse_transfer(const cli_args *args, link_peer *peer)
     return EXIT_DONE;
 }
 
-int cli_parse_wish(const cli_args *args, link_wish *wish)
+int cli_parse_fetch(const cli_args *args, fetch_selection *wanted)
 {
     cli_selection selection;
     int status = cli_parse_selection(args, &selection);
     selector_free(selection.selector);
-    *wish = (link_wish){.feeds = cli_value(args, "feeds"),
-                        .pattern = cli_value(args, "pattern"),
-                        .since = selection.since,
-                        .until = selection.until};
+    *wanted = (fetch_selection){.feeds = cli_value(args, "feeds"),
+                                .pattern = cli_value(args, "pattern"),
+                                .since = selection.since,
+                                .until = selection.until};
     return status;
 }
 
-bool cli_fetch_is_done(const link_wish *wish, pq_status status)
+bool cli_fetch_is_done(const fetch_selection *wanted, pq_status status)
 {
     return status == PQ_OK ||
-           (status == PQ_INTERRUPTED && wish->follow && wish->until == INT64_MAX);
+           (status == PQ_INTERRUPTED && wanted->follow && wanted->until == INT64_MAX);
 }
 
 static volatile sig_atomic_t signalled;
@@ -91,7 +91,7 @@ static bool was_signalled(void *context)
     return signalled;
 }
 
-void cli_stop_on_signal(link_peer *peer)
+void cli_stop_on_signal(client_target *peer)
 {
     struct sigaction action = {.sa_handler = note_signal, .sa_flags = (int)SA_RESETHAND};
     sigaction(SIGINT, &action, NULL);

@@ -12,12 +12,12 @@ extern const cli_option cli_transfer_options[];
 
 /* These return EXIT_DONE, or print a message and give the exit status. They read HOST[:PORT], the
  * first operand, with cli_remote_options; those and cli_transfer_options; cli_select_options. */
-int cli_parse_peer(const cli_args *args, link_peer *peer);
-int cli_parse_transfer(const cli_args *args, link_peer *peer);
-int cli_parse_wish(const cli_args *args, link_wish *wish);
+int cli_parse_peer(const cli_args *args, client_target *peer);
+int cli_parse_transfer(const cli_args *args, client_target *peer);
+int cli_parse_fetch(const cli_args *args, fetch_selection *wanted);
 
 /* Whether a fetch has come to its end. For one that has no other, a signal is that. */
-bool cli_fetch_is_done(const link_wish *wish, pq_status status);
+bool cli_fetch_is_done(const fetch_selection *wanted, pq_status status);
 
 /* Has SIGINT and SIGTERM end the peer's calls with PQ_INTERRUPTED, rather than end the process. */
-void cli_stop_on_signal(link_peer *peer);
+void cli_stop_on_signal(client_target *peer);

@@ -23,11 +23,11 @@ static char *declare_cursor(const rules_job *job, int64_t since, pq_error *error
     return NULL;
 }
 
-static worker_news check(void *context)
+static worker_request check(void *context)
 {
     const standalone *self = context;
     struct signalfd_siginfo news;
-    if (read(self->host.signal_fd, &news, sizeof news) <= 0)
+    if (read(self->env.signal_fd, &news, sizeof news) <= 0)
         return WORKER_GO_ON;
     return news.ssi_signo == SIGHUP ? WORKER_RELOAD : WORKER_STOP;
 }
@@ -55,11 +55,11 @@ static int catch_signals(void)
 
 static pq_status check_complete(const standalone *self, pq_error *error)
 {
-    if (self->host.stop_by)
+    if (self->env.stop_by)
         return error_set(error, PQ_INTERRUPTED, "stopped before the end");
-    if (self->host.failed_actions)
+    if (self->env.failed_actions)
         return error_set(error, PQ_SYSTEM, "%s of the actions failed",
-                         show_count(self->host.failed_actions).text);
+                         show_count(self->env.failed_actions).text);
     return self->missed ? error_set(error, PQ_GAP, "some products were lost before their turn")
                         : PQ_OK;
 }
@@ -72,21 +72,21 @@ pq_status standalone_run(standalone *self, rule_table *table, pq_error *error)
         return error->status;
     }
     self->job.cursor = cursor;
-    self->host = (rules_host){.row = &self->figures,
-                              .signal_fd = catch_signals(),
-                              .check = check,
-                              .report_gap = report_gap,
-                              .context = self};
+    self->env = (runner_env){.row = &self->figures,
+                             .signal_fd = catch_signals(),
+                             .check = check,
+                             .report_gap = report_gap,
+                             .context = self};
     if (self->greeting)
         log_info("%s", self->greeting);
-    if (self->host.signal_fd < 0) {
+    if (self->env.signal_fd < 0) {
         error_fill_system(error, "cannot watch for signals");
         table_free(table);
         free(cursor);
         return PQ_SYSTEM;
     }
-    pq_status status = rules_run(&self->job, table, &self->host, error);
-    close(self->host.signal_fd);
+    pq_status status = rules_run(&self->job, table, &self->env, error);
+    close(self->env.signal_fd);
     free(cursor);
     log_flush();
     bool has_end = self->job.once || self->job.until;

@@ -9,9 +9,9 @@ typedef struct standalone {
     int64_t first_start;  /* the insertion time at which a new cursor starts */
     const char *greeting; /* logged once signals are heeded; or NULL */
     /* Set by the run. */
-    board_row figures;
+    counter_row figures;
     bool missed; /* a product left the queue before its turn */
-    rules_host host;
+    runner_env env;
 } standalone;
 
 /* As rules_run(). SIGHUP reloads; SIGTERM and SIGINT stop. A run that has an end fails unless it

@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <stdio_ext.h>
 
-int walk_open(const cli_args *args, queue_walk *walk)
+int walk_open(const cli_args *args, product_walk *walk)
 {
     static char buffer[2 * WALK_OUTPUT];
     setvbuf(stdout, buffer, _IOFBF, sizeof buffer);
@@ -17,14 +17,14 @@ int walk_open(const cli_args *args, queue_walk *walk)
     return status == EXIT_DONE ? cli_open_queue(args, !walk->follow, &walk->queue) : status;
 }
 
-void walk_close(queue_walk *walk)
+void walk_close(product_walk *walk)
 {
     selector_free(walk->selection.selector);
     pq_close(walk->queue);
 }
 
 /* Losses from before the walk, such as deletions, are the business of `gaps`. */
-static void meet_gap(queue_walk *walk, const pq_gap *gap, bool is_new)
+static void meet_gap(product_walk *walk, const pq_gap *gap, bool is_new)
 {
     bool here = gap_is_missed(gap);
     if (walk->quiet || gap->from > walk->selection.until || !(here || is_new))
@@ -41,7 +41,7 @@ static bool flush_output(pq_reader *reader)
     return fflush(stdout) == 0 && !ferror(stdout);
 }
 
-static pq_status go_through(queue_walk *walk, pq_reader *reader, uint64_t last, pq_error *error)
+static pq_status go_through(product_walk *walk, pq_reader *reader, uint64_t last, pq_error *error)
 {
     int64_t until = walk->selection.until;
     for (;;) {
@@ -69,7 +69,7 @@ static pq_status go_through(queue_walk *walk, pq_reader *reader, uint64_t last, 
     }
 }
 
-int walk_run(queue_walk *walk)
+int walk_run(product_walk *walk)
 {
     pq_reader *reader = NULL;
     pq_stats stats;

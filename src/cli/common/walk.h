@@ -3,7 +3,7 @@
 
 #include "cli/common/queue_options.h"
 
-typedef struct queue_walk {
+typedef struct product_walk {
     pq *queue;
     cli_selection selection;
     bool follow;
@@ -14,12 +14,12 @@ typedef struct queue_walk {
     void *context;
     /* Set by the walk: something selected was evicted ahead of it, or is damaged. */
     bool incomplete;
-} queue_walk;
+} product_walk;
 
 /* The most that a visitor can print without waiting on whoever reads stdout. */
 enum { WALK_OUTPUT = 128 * 1024 };
 
 /* Parses the selection and opens the queue. These return an exit status, as in queue_options.h. */
-int walk_open(const cli_args *args, queue_walk *walk);
-int walk_run(queue_walk *walk);
-void walk_close(queue_walk *walk);
+int walk_open(const cli_args *args, product_walk *walk);
+int walk_run(product_walk *walk);
+void walk_close(product_walk *walk);

@@ -45,7 +45,7 @@ static bool is_out_of_time(void)
     return deadline && clock_steady() > deadline;
 }
 
-size_t intake_read_some(intake *in, void *to, size_t most)
+size_t inserter_read_some(inserter *in, void *to, size_t most)
 {
     prepare_once();
     struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
@@ -59,45 +59,45 @@ size_t intake_read_some(intake *in, void *to, size_t most)
         }
         ssize_t count = ready < 0 ? -1 : read(STDIN_FILENO, to, most);
         if (count > 0 && is_out_of_time()) {
-            intake_fail(in, "stopped before the end of stdin");
+            inserter_fail(in, "stopped before the end of stdin");
             in->cut_short = true;
         }
         if (count >= 0)
             return (size_t)count;
         if (errno != EINTR && errno != EAGAIN) {
-            intake_fail(in, "cannot read stdin: %s", strerror(errno));
+            inserter_fail(in, "cannot read stdin: %s", strerror(errno));
             break;
         }
     }
     return 0;
 }
 
-static void add_chunk(intake *in, const uint8_t *content, uint64_t size)
+static void add_chunk(inserter *in, const uint8_t *content, uint64_t size)
 {
     char id[PQ_ID_MAX + 32];
     pq_info info = in->model;
     int length = snprintf(id, sizeof id, "%.*s.%010" PRIu64, PQ_ID_MAX, info.id ? info.id : "stdin",
                           in->model.number++);
-    info.id = intake_text(in, id, (size_t)length);
+    info.id = inserter_text(in, id, (size_t)length);
     info.size = size;
-    intake_add(in, &info, content);
+    inserter_add(in, &info, content);
 }
 
-void intake_chunks(intake *in, uint64_t size)
+void inserter_chunks(inserter *in, uint64_t size)
 {
     size_t capacity = round_up(256 * KIB, size), held = 0;
     uint8_t *buffer = must_resize(NULL, capacity, 1);
-    for (size_t count; (count = intake_read_some(in, buffer + held, capacity - held));) {
+    for (size_t count; (count = inserter_read_some(in, buffer + held, capacity - held));) {
         size_t taken = 0;
         for (held += count; held - taken >= size; taken += size)
             add_chunk(in, buffer + taken, size);
         if (taken) {
-            intake_flush(in);
+            inserter_flush(in);
             memmove(buffer, buffer + taken, held -= taken);
         }
     }
     if (held)
         add_chunk(in, buffer, held);
-    intake_flush(in);
+    inserter_flush(in);
     free(buffer);
 }

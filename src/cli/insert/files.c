@@ -16,32 +16,32 @@
 #define GATHERED (256 * KIB)
 
 typedef struct gathering {
-    intake *in;
+    inserter *in;
     const char *root;
     size_t used; /* of the buffer */
 } gathering;
 
 static void flush(gathering *files)
 {
-    intake_flush(files->in);
+    inserter_flush(files->in);
     files->used = 0;
 }
 
-static bool is_unchanged(intake *in, int fd, const struct stat *before, const char *path)
+static bool is_unchanged(inserter *in, int fd, const struct stat *before, const char *path)
 {
     if (file_is_unchanged(fd, before))
         return true;
-    intake_fail(in, "%s: it changed while it was read", path);
+    inserter_fail(in, "%s: it changed while it was read", path);
     return false;
 }
 
-static void take_large(intake *in, pq_info *info, int fd, const struct stat *status,
+static void take_large(inserter *in, pq_info *info, int fd, const struct stat *status,
                        const char *path)
 {
     uint64_t unread;
-    pq_draft *draft = intake_copy(in, info, 0, fd, &unread);
+    pq_draft *draft = inserter_copy(in, info, 0, fd, &unread);
     if (draft && is_unchanged(in, fd, status, path))
-        intake_commit(in, draft, info);
+        inserter_commit(in, draft, info);
     else
         pq_abort(draft);
 }
@@ -49,19 +49,19 @@ static void take_large(intake *in, pq_info *info, int fd, const struct stat *sta
 static void take_small(gathering *files, pq_info *info, int fd, const struct stat *status,
                        const char *path)
 {
-    intake *in = files->in;
+    inserter *in = files->in;
     uint8_t *content = in->buffer + files->used;
     /* To its end, since files under /proc and /sys do not know their size. */
-    ssize_t count = read_full(fd, content, INTAKE_BUFFER - files->used);
+    ssize_t count = read_full(fd, content, INSERTER_BUFFER - files->used);
     if (count < 0) {
-        intake_fail(in, "%s: %s", path, strerror(errno));
-    } else if ((size_t)count == INTAKE_BUFFER - files->used) {
-        intake_fail(in, "%s: it is larger than it claims to be", path);
+        inserter_fail(in, "%s: %s", path, strerror(errno));
+    } else if ((size_t)count == INSERTER_BUFFER - files->used) {
+        inserter_fail(in, "%s: it is larger than it claims to be", path);
     } else if (is_unchanged(in, fd, status, path)) {
         info->size = (uint64_t)count;
-        info->id = intake_text(in, info->id, strlen(info->id));
-        info->attributes = intake_text(in, info->attributes, strlen(info->attributes));
-        intake_add(in, info, content);
+        info->id = inserter_text(in, info->id, strlen(info->id));
+        info->attributes = inserter_text(in, info->attributes, strlen(info->attributes));
+        inserter_add(in, info, content);
         if ((files->used += info->size) >= GATHERED)
             flush(files);
     }
@@ -71,7 +71,7 @@ static bool take_file(void *context, int fd, const struct stat *status,
                       const file_attributes *attributes, const char *path, const char *below)
 {
     gathering *files = context;
-    intake *in = files->in;
+    inserter *in = files->in;
     pq_info info = in->model;
     char *joined =
         info.id && strcmp(path, files->root) != 0 ? must_format("%s/%s", info.id, below) : NULL;
@@ -81,8 +81,8 @@ static bool take_file(void *context, int fd, const struct stat *status,
     info.attributes = attributes->text;
     in->model.number++;
     if (strlen(info.id) > PQ_ID_MAX) {
-        intake_fail(in, "%.200s...: an id takes at most %d bytes", info.id, PQ_ID_MAX);
-    } else if (info.size < INTAKE_BUFFER - GATHERED) {
+        inserter_fail(in, "%.200s...: an id takes at most %d bytes", info.id, PQ_ID_MAX);
+    } else if (info.size < INSERTER_BUFFER - GATHERED) {
         take_small(files, &info, fd, status, path);
     } else {
         flush(files);
@@ -94,10 +94,10 @@ static bool take_file(void *context, int fd, const struct stat *status,
 
 static void note_fault(void *context, const char *message)
 {
-    intake_fail(((gathering *)context)->in, "%s", message);
+    inserter_fail(((gathering *)context)->in, "%s", message);
 }
 
-void intake_path(intake *in, const char *path)
+void inserter_path(inserter *in, const char *path)
 {
     gathering files = {.in = in, .root = path};
     paths_walk(path, &(path_visitor){take_file, note_fault, &files});
@@ -105,16 +105,17 @@ void intake_path(intake *in, const char *path)
 }
 
 /* A product's size is needed before its first byte, so a long stdin waits beside the queue. */
-static bool spool(intake *in, int fd, pq_info *info)
+static bool spool(inserter *in, int fd, pq_info *info)
 {
     uint64_t most = pq_limits_of(in->queue).max_product;
-    ssize_t count = INTAKE_BUFFER;
-    for (info->size = 0; count > 0; count = read_full(STDIN_FILENO, in->buffer, INTAKE_BUFFER)) {
+    ssize_t count = INSERTER_BUFFER;
+    for (info->size = 0; count > 0; count = read_full(STDIN_FILENO, in->buffer, INSERTER_BUFFER)) {
         if ((info->size += (uint64_t)count) > most) {
-            intake_fail(in,
-                        "stdin: too big: more than the queue's max-product of %s bytes; cut it up "
-                        "with --chunk, or enlarge the queue",
-                        show_count(most).text);
+            inserter_fail(
+                in,
+                "stdin: too big: more than the queue's max-product of %s bytes; cut it up "
+                "with --chunk, or enlarge the queue",
+                show_count(most).text);
             return false;
         }
         if (!write_all(fd, in->buffer, (size_t)count))
@@ -122,39 +123,40 @@ static bool spool(intake *in, int fd, pq_info *info)
     }
     if (count == 0 && lseek(fd, 0, SEEK_SET) == 0)
         return true;
-    intake_fail(in, "cannot copy stdin to a temporary file beside the queue: %s", strerror(errno));
+    inserter_fail(in, "cannot copy stdin to a temporary file beside the queue: %s",
+                  strerror(errno));
     return false;
 }
 
-static void take_long_stdin(intake *in, pq_info *info)
+static void take_long_stdin(inserter *in, pq_info *info)
 {
     char *name = must_format("%s.stdin-XXXXXX", pq_path(in->queue));
     int fd = mkostemp(name, O_CLOEXEC);
     uint64_t unread;
     pq_draft *draft;
     if (fd < 0 || unlink(name) != 0)
-        intake_fail(in, "cannot make a temporary file beside the queue: %s", strerror(errno));
-    else if (spool(in, fd, info) && (draft = intake_copy(in, info, 0, fd, &unread)))
-        intake_commit(in, draft, info);
+        inserter_fail(in, "cannot make a temporary file beside the queue: %s", strerror(errno));
+    else if (spool(in, fd, info) && (draft = inserter_copy(in, info, 0, fd, &unread)))
+        inserter_commit(in, draft, info);
     if (fd >= 0)
         close(fd);
     free(name);
 }
 
-void intake_stdin(intake *in)
+void inserter_stdin(inserter *in)
 {
     pq_info info = in->model;
     in->model.number++;
     if (!info.id)
         info.id = "stdin";
-    ssize_t count = read_full(STDIN_FILENO, in->buffer, INTAKE_BUFFER);
+    ssize_t count = read_full(STDIN_FILENO, in->buffer, INSERTER_BUFFER);
     if (count < 0) {
-        intake_fail(in, "cannot read stdin: %s", strerror(errno));
-    } else if (count == INTAKE_BUFFER) {
+        inserter_fail(in, "cannot read stdin: %s", strerror(errno));
+    } else if (count == INSERTER_BUFFER) {
         take_long_stdin(in, &info);
     } else {
         info.size = (uint64_t)count;
-        intake_add(in, &info, in->buffer);
-        intake_flush(in);
+        inserter_add(in, &info, in->buffer);
+        inserter_flush(in);
     }
 }

@@ -13,7 +13,7 @@
 #define PIECE (256 * KIB)
 #define SYNC_EVERY (200 * MILLISECOND)
 
-void intake_fail(intake *in, const char *format, ...)
+void inserter_fail(inserter *in, const char *format, ...)
 {
     char message[2 * sizeof(pq_error)];
     va_list arguments;
@@ -25,7 +25,7 @@ void intake_fail(intake *in, const char *format, ...)
     in->failed++;
 }
 
-static void settle(intake *in, const pq_info *info, pq_status status, const pq_error *error)
+static void settle(inserter *in, const pq_info *info, pq_status status, const pq_error *error)
 {
     in->inserted += status == PQ_OK;
     in->duplicates += status == PQ_DUPLICATE;
@@ -34,13 +34,13 @@ static void settle(intake *in, const pq_info *info, pq_status status, const pq_e
     if (in->halted)
         in->failed++;
     else
-        intake_fail(in, "%.800s: %s", info->id, error->message);
+        inserter_fail(in, "%.800s: %s", info->id, error->message);
     in->halted |= status != PQ_TOO_BIG && status != PQ_INVALID;
 }
 
 /* The disk works while more is read, and an endless source is never far from durable. A failure
  * is kept in the queue, where the next insert meets it. */
-static void keep_disk_busy(intake *in)
+static void keep_disk_busy(inserter *in)
 {
     int64_t now = clock_steady();
     if (now - in->synced_at < SYNC_EVERY)
@@ -50,7 +50,7 @@ static void keep_disk_busy(intake *in)
     pq_sync_start(in->queue, NULL, NULL);
 }
 
-const char *intake_text(intake *in, const void *text, size_t length)
+const char *inserter_text(inserter *in, const void *text, size_t length)
 {
     char *copy = in->text + in->text_used;
     memcpy(copy, text, length);
@@ -59,14 +59,14 @@ const char *intake_text(intake *in, const void *text, size_t length)
     return copy;
 }
 
-void intake_add(intake *in, const pq_info *info, const void *content)
+void inserter_add(inserter *in, const pq_info *info, const void *content)
 {
     in->items[in->count++] = (pq_item){.info = *info, .content = content};
-    if (in->count == INTAKE_BATCH || in->text_used + 2 * (size_t)DESCRIPTION_MAX > INTAKE_TEXT)
-        intake_flush(in);
+    if (in->count == INSERTER_BATCH || in->text_used + 2 * (size_t)DESCRIPTION_MAX > INSERTER_TEXT)
+        inserter_flush(in);
 }
 
-void intake_flush(intake *in)
+void inserter_flush(inserter *in)
 {
     pq_error error;
     uint64_t bytes = 0;
@@ -86,7 +86,7 @@ void intake_flush(intake *in)
     keep_disk_busy(in);
 }
 
-static pq_status read_piece(intake *in, int fd, size_t *held, uint64_t *unread, pq_error *error)
+static pq_status read_piece(inserter *in, int fd, size_t *held, uint64_t *unread, pq_error *error)
 {
     ssize_t count = read_full(fd, in->buffer, MIN(*unread, PIECE));
     if (count <= 0) {
@@ -98,7 +98,7 @@ static pq_status read_piece(intake *in, int fd, size_t *held, uint64_t *unread, 
     return PQ_OK;
 }
 
-pq_draft *intake_copy(intake *in, const pq_info *info, size_t held, int fd, uint64_t *unread)
+pq_draft *inserter_copy(inserter *in, const pq_info *info, size_t held, int fd, uint64_t *unread)
 {
     pq_draft *draft = NULL;
     pq_error error;
@@ -116,7 +116,7 @@ pq_draft *intake_copy(intake *in, const pq_info *info, size_t held, int fd, uint
     return NULL;
 }
 
-void intake_commit(intake *in, pq_draft *draft, const pq_info *info)
+void inserter_commit(inserter *in, pq_draft *draft, const pq_info *info)
 {
     pq_error error;
     settle(in, info, pq_commit(draft, NULL, &error), &error);

@@ -7,12 +7,12 @@
 
 #include <pqrelay/pq.h>
 
-enum { INTAKE_BATCH = 512, INTAKE_TEXT = 128 * 1024 };
+enum { INSERTER_BATCH = 512, INSERTER_TEXT = 128 * 1024 };
 
 /* Larger products are not gathered in memory. */
-#define INTAKE_BUFFER (8 * MIB)
+#define INSERTER_BUFFER (8 * MIB)
 
-typedef struct intake {
+typedef struct inserter {
     pq *queue;
     pq_info model; /* what the options say; NULL or 0 where they are silent */
     progress bar;
@@ -20,34 +20,34 @@ typedef struct intake {
     bool halted;    /* nothing more can go in */
     bool cut_short; /* a signal has ended the reading of an endless source */
 
-    uint8_t *buffer; /* INTAKE_BUFFER bytes, for the source to keep contents in */
+    uint8_t *buffer; /* INSERTER_BUFFER bytes, for the source to keep contents in */
     int64_t synced_at;
     size_t count, text_used;
-    pq_item items[INTAKE_BATCH];
-    char text[INTAKE_TEXT];
-} intake;
+    pq_item items[INSERTER_BATCH];
+    char text[INSERTER_TEXT];
+} inserter;
 
 /* Copies `length` bytes of text for the next product, with a NUL. */
-const char *intake_text(intake *in, const void *text, size_t length);
+const char *inserter_text(inserter *in, const void *text, size_t length);
 
-/* The content must stay as it is until intake_flush(). */
-void intake_add(intake *in, const pq_info *info, const void *content);
-void intake_flush(intake *in);
+/* The content must stay as it is until inserter_flush(). */
+void inserter_add(inserter *in, const pq_info *info, const void *content);
+void inserter_flush(inserter *in);
 
 /* Starts a product whose content is `held` bytes at the start of the buffer, and then the rest from
  * `fd`. Returns the full draft, or NULL after a report. *unread is what is left of it in `fd`. */
-pq_draft *intake_copy(intake *in, const pq_info *info, size_t held, int fd, uint64_t *unread);
-void intake_commit(intake *in, pq_draft *draft, const pq_info *info);
+pq_draft *inserter_copy(inserter *in, const pq_info *info, size_t held, int fd, uint64_t *unread);
+void inserter_commit(inserter *in, pq_draft *draft, const pq_info *info);
 
 /* Reports one failure, and counts it. */
-void intake_fail(intake *in, const char *format, ...) PRINTF_LIKE(2, 3);
+void inserter_fail(inserter *in, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* The sources. */
-void intake_path(intake *in, const char *path);
-void intake_stdin(intake *in);
-void intake_chunks(intake *in, uint64_t size);
-void intake_ldm_stream(intake *in);
+void inserter_path(inserter *in, const char *path);
+void inserter_stdin(inserter *in);
+void inserter_chunks(inserter *in, uint64_t size);
+void inserter_ldm_stream(inserter *in);
 
 /* For an endless source: reads what stdin has. 0 at its end, after a failure, which is reported,
  * and once SIGINT or SIGTERM has come and the source has paused. One that goes on is a failure. */
-size_t intake_read_some(intake *in, void *to, size_t most);
+size_t inserter_read_some(inserter *in, void *to, size_t most);

@@ -22,7 +22,7 @@ enum {
 #define WINDOW (256 * KIB)
 
 typedef struct stream {
-    intake *in;
+    inserter *in;
     size_t start, end; /* of what is unparsed, in the buffer */
     uint64_t offset;   /* of `start`, in the stream */
 } stream;
@@ -36,7 +36,7 @@ static void advance(stream *input, size_t bytes)
 /* Before anything moves, and before any wait, the products that point into the buffer go in. */
 static void compact(stream *input)
 {
-    intake_flush(input->in);
+    inserter_flush(input->in);
     memmove(input->in->buffer, input->in->buffer + input->start, input->end - input->start);
     input->end -= input->start;
     input->start = 0;
@@ -46,8 +46,8 @@ static bool need(stream *input, size_t bytes)
 {
     while (input->end - input->start < bytes) {
         compact(input);
-        size_t count = intake_read_some(input->in, input->in->buffer + input->end,
-                                        MAX(WINDOW, bytes) - input->end);
+        size_t count = inserter_read_some(input->in, input->in->buffer + input->end,
+                                          MAX(WINDOW, bytes) - input->end);
         if (!count)
             return false;
         input->end += count;
@@ -66,15 +66,15 @@ static bool is_well_formed(const uint8_t *header, size_t length)
 }
 
 /* Options that were given override the header, but for the signature. */
-static pq_info describe(intake *in, const uint8_t *header)
+static pq_info describe(inserter *in, const uint8_t *header)
 {
     pq_info info = in->model;
     size_t id_length = load32(header + AT_ID_LENGTH);
     const uint8_t *origin = header + AT_ID + id_length;
     if (!info.id)
-        info.id = intake_text(in, header + AT_ID, id_length);
+        info.id = inserter_text(in, header + AT_ID, id_length);
     if (!info.origin)
-        info.origin = intake_text(in, origin + 4, load32(origin));
+        info.origin = inserter_text(in, origin + 4, load32(origin));
     if (!info.created)
         info.created =
             (int64_t)load64(header + AT_SECONDS) * SECOND + load32(header + AT_MICROSECONDS);
@@ -87,7 +87,7 @@ static pq_info describe(intake *in, const uint8_t *header)
 
 static bool take_large(stream *input, size_t header_length)
 {
-    intake *in = input->in;
+    inserter *in = input->in;
     compact(input);
     pq_info info = describe(in, in->buffer);
     size_t held = input->end - header_length;
@@ -95,18 +95,18 @@ static bool take_large(stream *input, size_t header_length)
     input->end = 0;
     input->offset += header_length + info.size;
     uint64_t unread;
-    pq_draft *draft = intake_copy(in, &info, held, STDIN_FILENO, &unread);
+    pq_draft *draft = inserter_copy(in, &info, held, STDIN_FILENO, &unread);
     if (draft)
-        intake_commit(in, draft, &info);
+        inserter_commit(in, draft, &info);
     for (size_t count = 1; unread && count; unread -= count)
-        count = intake_read_some(in, in->buffer, MIN(unread, WINDOW));
+        count = inserter_read_some(in, in->buffer, MIN(unread, WINDOW));
     return !unread;
 }
 
 /* False at the end. */
 static bool take_product(stream *input, bool *malformed)
 {
-    intake *in = input->in;
+    inserter *in = input->in;
     if (!need(input, sizeof(uint32_t)))
         return false;
     size_t length = load32(in->buffer + input->start);
@@ -115,29 +115,29 @@ static bool take_product(stream *input, bool *malformed)
         (*malformed = !is_well_formed(in->buffer + input->start, length)))
         return false;
     size_t size = load32(in->buffer + input->start + AT_SIZE);
-    if (length + size > INTAKE_BUFFER)
+    if (length + size > INSERTER_BUFFER)
         return take_large(input, length);
     if (!need(input, length + size))
         return false;
     pq_info info = describe(in, in->buffer + input->start);
-    intake_add(in, &info, in->buffer + input->start + length);
+    inserter_add(in, &info, in->buffer + input->start + length);
     advance(input, length + size);
     return true;
 }
 
-void intake_ldm_stream(intake *in)
+void inserter_ldm_stream(inserter *in)
 {
     stream input = {.in = in};
     bool malformed = false;
     while (!in->halted && take_product(&input, &malformed)) {
     }
-    intake_flush(in);
+    inserter_flush(in);
     if (malformed)
-        intake_fail(in,
-                    "stdin: no valid header at byte %s: it must be what LDM's \"PIPE -metadata\" "
-                    "writes, without -nodata",
-                    show_count(input.offset).text);
+        inserter_fail(in,
+                      "stdin: no valid header at byte %s: it must be what LDM's \"PIPE -metadata\" "
+                      "writes, without -nodata",
+                      show_count(input.offset).text);
     else if (input.start < input.end && !in->halted)
-        intake_fail(in, "stdin ended inside the product that starts at byte %s",
-                    show_count(input.offset).text);
+        inserter_fail(in, "stdin ended inside the product that starts at byte %s",
+                      show_count(input.offset).text);
 }

@@ -14,7 +14,7 @@ static void log_heading(ldm_level level)
 /* `level` is that of a prompt success. */
 static bool ping(const ldm_args *args, const char *host, int64_t timeout, ldm_level level)
 {
-    link_peer peer;
+    client_target peer;
     if (!ldm_peer(args, host, &peer))
         return false;
     peer.timeout = timeout;

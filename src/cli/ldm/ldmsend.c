@@ -50,7 +50,7 @@ static int run(const ldm_args *args)
 {
     pq_info info = {.digest_kind = PQ_MD5, .signing = PQ_SIGN_CONTENT};
     feed_name feed;
-    link_peer peer;
+    client_target peer;
     if (!args->count) {
         ldm_log(LDM_ERROR, "no file to send");
         return LDM_FAILED;

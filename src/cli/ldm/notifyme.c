@@ -23,20 +23,21 @@ static void report_gap(void *context, const pq_gap *gap)
 
 static int run(const ldm_args *args)
 {
-    link_wish wish = {args->flags['f'], args->flags['p'], .since = INT64_MAX, .follow = true};
-    link_peer peer;
+    fetch_selection wanted = {args->flags['f'], args->flags['p'], .since = INT64_MAX,
+                              .follow = true};
+    client_target peer;
     selector *checked;
     int64_t unused = 0;
-    if (!ldm_peer(args, args->flags['h'], &peer) || !ldm_offset(args, &wish.since) ||
+    if (!ldm_peer(args, args->flags['h'], &peer) || !ldm_offset(args, &wanted.since) ||
         !ldm_seconds(args, 't', &unused) || !ldm_seconds(args, 'T', &unused) ||
         !ldm_selection(args, &checked))
         return LDM_FAILED;
     selector_free(checked);
     bool with_origin = args->flags['O'];
-    link_taker taker = {
+    fetch_hooks hooks = {
         .notice = notice, .connected = connected, .gap = report_gap, .context = &with_origin};
     pq_error error;
-    pq_status status = link_fetch(&peer, &wish, &taker, &error);
+    pq_status status = link_fetch(&peer, &wanted, &hooks, &error);
     return status == PQ_OK || status == PQ_INTERRUPTED ? 0 : ldm_fail(&error, LDM_FAILED);
 }
 

@@ -8,7 +8,7 @@ static bool stopped(void *context)
     return ldm_stopped();
 }
 
-bool ldm_peer(const ldm_args *args, const char *host, link_peer *peer)
+bool ldm_peer(const ldm_args *args, const char *host, client_target *peer)
 {
     uint64_t port = CONFIG_DEFAULT_PORT;
     if (!ldm_number(args, 'P', &port))
@@ -19,7 +19,7 @@ bool ldm_peer(const ldm_args *args, const char *host, link_peer *peer)
     }
     if (port == LDM_PORT) /* a script from LDM means the usual port */
         port = CONFIG_DEFAULT_PORT;
-    *peer = (link_peer){.stopped = stopped};
+    *peer = (client_target){.stopped = stopped};
     pq_error error;
     if (endpoint_parse(host ? host : "localhost", (uint16_t)port, &peer->where, &error) != PQ_OK)
         return ldm_fail(&error, false);

@@ -6,4 +6,4 @@
 
 /* From `host` (NULL: localhost), which may have a port, and -P. SIGTERM and SIGINT end its
  * sessions. False once the cause has been logged. */
-bool ldm_peer(const ldm_args *args, const char *host, link_peer *peer);
+bool ldm_peer(const ldm_args *args, const char *host, client_target *peer);

@@ -16,7 +16,7 @@ static int run(const ldm_args *args)
                      .exclude_file = args->flags['e'],
                      .empty_folders = args->flags['d'],
                      .deleted = log_deleted};
-    pq_status status = scour_run(&job, &(scour_tally){0});
+    pq_status status = scour_run(&job, &(scour_counts){0});
     free(file);
     free(base);
     return status == PQ_OK ? 0 : LDM_FAILED;

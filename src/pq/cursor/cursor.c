@@ -19,19 +19,19 @@ static pq_status take(pq *queue, pq_cursor_kind kind, const char *name, bool bor
     pq_status status = cursor_lock(queue, kind, name, &stored, error);
     if (status != PQ_OK)
         return status;
-    token opener = cursor_shared(queue, stored)->opener;
+    handle_id opener = cursor_shared(queue, stored)->opener;
     pq_cursor *cursor = NULL;
-    if (token_lives(queue, opener)) {
+    if (handle_lives(queue, opener)) {
         status = error_set(error, PQ_BUSY, "the cursor \"%s\" is in use by pid %d", name,
-                           seat_of(queue, opener)->pid);
+                           handle_entry(queue, opener)->pid);
     } else if (!(cursor = malloc(sizeof *cursor))) {
         status = error_system(error, "cannot open the cursor \"%s\"", name);
     } else {
         *cursor = (pq_cursor){.queue = queue,
                               .next = queue->open_cursors,
                               .stored = stored,
-                              .position = mark_current(stored).position,
-                              .stamp = mark_live(queue, stored).stamp,
+                              .position = position_current(stored).position,
+                              .serial = position_live(queue, stored).serial,
                               .rewinds_taken = stored->rewinds_done,
                               .borrowed = borrowed};
         if (!borrowed)
@@ -80,15 +80,15 @@ static pq_status move(pq_cursor *cursor, const pq_position *position, bool behin
         return status;
     if (position->seq != cursor->position.seq)
         cursor->stored->moved_at = order_now(queue);
-    (behind ? mark_move_behind : mark_move)(queue, cursor->stored, position);
-    cursor->stamp = mark_live(queue, cursor->stored).stamp;
+    (behind ? position_move_behind : position_move)(queue, cursor->stored, position);
+    cursor->serial = position_live(queue, cursor->stored).serial;
     if (position->seq >= cursor->stored->rewound_from ||
         memcmp(position->queue_id, cursor->position.queue_id, QUEUE_ID_SIZE) != 0)
         cursor->stored->rewound_from = 0;
     cursor->position = *position;
     queue_unlock(queue);
     if (cursor_holds(cursor->stored))
-        bell_ring(queue, PQ_BELL_ROOM);
+        event_signal(queue, PQ_EVENT_ROOM);
     return PQ_OK;
 }
 
@@ -114,12 +114,12 @@ pq_status pq_cursor_pass(pq_cursor *cursor, uint64_t after, const pq_position *p
         stored->passed_after = after;
     in_order();
     stored->passed_through = position->seq;
-    bool sent_further = mark_live(queue, stored).position.seq > position->seq;
-    (sent_further ? mark_move_behind : mark_move)(queue, stored, position);
-    cursor->stamp = mark_live(queue, stored).stamp;
+    bool sent_further = position_live(queue, stored).position.seq > position->seq;
+    (sent_further ? position_move_behind : position_move)(queue, stored, position);
+    cursor->serial = position_live(queue, stored).serial;
     cursor->position = *position;
     queue_unlock(queue);
-    bell_ring(queue, PQ_BELL_ROOM);
+    event_signal(queue, PQ_EVENT_ROOM);
     return PQ_OK;
 }
 
@@ -140,15 +140,15 @@ void pq_cursor_swap_holder(pq_cursor *cursor, uint8_t holder[PQ_CURSOR_HOLDER_SI
 
 void pq_cursor_step(pq_cursor *cursor, const pq_position *position, uint64_t note)
 {
-    mark_step(cursor->queue, cursor->stored, position, note, ++cursor->stamp);
+    position_step(cursor->queue, cursor->stored, position, note, ++cursor->serial);
 }
 
 pq_position pq_cursor_live(const pq_cursor *cursor, uint64_t *note)
 {
-    cursor_mark mark = mark_live(cursor->queue, cursor->stored);
+    saved_position copy = position_live(cursor->queue, cursor->stored);
     if (note)
-        *note = mark.note;
-    return mark.position;
+        *note = copy.note;
+    return copy.position;
 }
 
 bool pq_cursor_holds(pq_cursor *cursor, uint64_t seq)

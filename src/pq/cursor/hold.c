@@ -11,7 +11,7 @@
 
 uint64_t hold_start(const file_cursor *cursor)
 {
-    uint64_t seq = mark_current(cursor).position.seq;
+    uint64_t seq = position_current(cursor).position.seq;
     return MAX(seq, cursor->released);
 }
 
@@ -70,7 +70,7 @@ void holds_log_overruns(pq *queue)
         if (!cursor_holds(cursor) || !(cursor->max_bytes || cursor->max_age) ||
             hold_start(cursor) >= queue->marks->evicted.seq)
             continue;
-        pq_position position = mark_current(cursor).position;
+        pq_position position = position_current(cursor).position;
         pq_gap gap = loss_by_eviction(queue, &position), whole = {.reason = gap.reason};
         gap_identify(&whole, queue->identity.id, position.seq); /* one entry, however it grows */
         memcpy(gap.id, whole.id, sizeof gap.id);

@@ -8,7 +8,7 @@ struct pq_cursor {
     pq_cursor *next; /* of this handle's */
     file_cursor *stored;
     pq_position position;
-    uint64_t stamp, rewinds_taken;
+    uint64_t serial, rewinds_taken;
     bool borrowed;
 };
 

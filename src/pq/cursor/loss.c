@@ -29,7 +29,7 @@ void loss_bury(pq *queue, slot *entry, pq_gap_reason reason)
 {
     change_begin(queue);
     if (reason == PQ_GAP_DELETED) { /* a damaged product is welcome again */
-        remembered_add(queue, entry->signature);
+        history_add(queue, entry->signature);
         queue->counters->deleted++;
     } else {
         queue->counters->damaged++;
@@ -41,7 +41,7 @@ void loss_bury(pq *queue, slot *entry, pq_gap_reason reason)
 
 void loss_bury_damaged(pq *queue, const slot *copy)
 {
-    if (syncing_lock_for_change(queue, NULL) != PQ_OK)
+    if (sync_lock_for_change(queue, NULL) != PQ_OK)
         return;
     slot *entry = copy->tally > queue->marks->evicted.tally ? order_at(queue, copy->tally) : NULL;
     if (entry && entry->seq == copy->seq && slot_is_signed(entry) && slot_is_sound(queue, entry)) {

@@ -2,32 +2,32 @@
 
 #include "base/checksum.h"
 
-static uint64_t check_of(const cursor_mark *mark, uint64_t salt)
+static uint64_t check_of(const saved_position *copy, uint64_t salt)
 {
-    return checksum_seeded(mark, offsetof(cursor_mark, check), salt);
+    return checksum_seeded(copy, offsetof(saved_position, check), salt);
 }
 
 /* 0 for one that is not valid. */
-static uint64_t stamp_of(const cursor_mark *mark, uint64_t salt)
+static uint64_t serial_of(const saved_position *copy, uint64_t salt)
 {
-    return mark->stamp && mark->check == check_of(mark, salt) ? mark->stamp : 0;
+    return copy->serial && copy->check == check_of(copy, salt) ? copy->serial : 0;
 }
 
-static int later_of(const cursor_mark pair[2], uint64_t salt)
+static int later_of(const saved_position pair[2], uint64_t salt)
 {
-    int later = pair[1].stamp > pair[0].stamp;
-    return stamp_of(&pair[later], salt) ? later : !later;
+    int later = pair[1].serial > pair[0].serial;
+    return serial_of(&pair[later], salt) ? later : !later;
 }
 
-static cursor_mark latest(const cursor_mark pair[2], uint64_t salt, cursor_mark rival)
+static saved_position latest(const saved_position pair[2], uint64_t salt, saved_position rival)
 {
-    if (MAX(pair[0].stamp, pair[1].stamp) <= rival.stamp)
+    if (MAX(pair[0].serial, pair[1].serial) <= rival.serial)
         return rival;
-    const cursor_mark *mark = &pair[later_of(pair, salt)];
-    return stamp_of(mark, salt) > rival.stamp ? *mark : rival;
+    const saved_position *copy = &pair[later_of(pair, salt)];
+    return serial_of(copy, salt) > rival.serial ? *copy : rival;
 }
 
-static void put(cursor_mark *to, cursor_mark value, uint64_t salt)
+static void put(saved_position *to, saved_position value, uint64_t salt)
 {
     value.check = check_of(&value, salt);
     *to = value;
@@ -39,59 +39,59 @@ static uint64_t live_salt(const pq *queue, const file_cursor *cursor)
     return cursor->salt ^ queue->shared->boot;
 }
 
-cursor_mark mark_current(const file_cursor *cursor)
+saved_position position_current(const file_cursor *cursor)
 {
-    cursor_mark moved = latest(cursor->moved, cursor->salt, (cursor_mark){0});
+    saved_position moved = latest(cursor->moved, cursor->salt, (saved_position){0});
     return latest(cursor->saved, cursor->salt, moved);
 }
 
-cursor_mark mark_live(const pq *queue, const file_cursor *cursor)
+saved_position position_live(const pq *queue, const file_cursor *cursor)
 {
-    cursor_mark current = mark_current(cursor);
+    saved_position current = position_current(cursor);
     current.note = 0;
     return latest(cursor->live, live_salt(queue, cursor), current);
 }
 
-void mark_move(const pq *queue, file_cursor *cursor, const pq_position *position)
+void position_move(const pq *queue, file_cursor *cursor, const pq_position *position)
 {
-    cursor_mark mark = {.position = *position,
-                        .note = cursor->kind == PQ_CURSOR_INBOUND ? queue->index->newest : 0,
-                        .stamp = mark_live(queue, cursor).stamp + 1};
-    put(&cursor->moved[!later_of(cursor->moved, cursor->salt)], mark, cursor->salt);
+    saved_position copy = {.position = *position,
+                           .note = cursor->kind == PQ_CURSOR_INBOUND ? queue->index->newest : 0,
+                           .serial = position_live(queue, cursor).serial + 1};
+    put(&cursor->moved[!later_of(cursor->moved, cursor->salt)], copy, cursor->salt);
 }
 
-void mark_move_behind(const pq *queue, file_cursor *cursor, const pq_position *position)
+void position_move_behind(const pq *queue, file_cursor *cursor, const pq_position *position)
 {
-    cursor_mark live = mark_live(queue, cursor);
-    mark_step(queue, cursor, &live.position, live.note, live.stamp + 2);
-    cursor_mark mark = {.position = *position, .stamp = live.stamp + 1};
-    put(&cursor->moved[!later_of(cursor->moved, cursor->salt)], mark, cursor->salt);
+    saved_position live = position_live(queue, cursor);
+    position_step(queue, cursor, &live.position, live.note, live.serial + 2);
+    saved_position copy = {.position = *position, .serial = live.serial + 1};
+    put(&cursor->moved[!later_of(cursor->moved, cursor->salt)], copy, cursor->salt);
 }
 
-void mark_save(const pq *queue, file_cursor *cursor)
+void position_save(const pq *queue, file_cursor *cursor)
 {
-    cursor_mark current = mark_current(cursor);
+    saved_position current = position_current(cursor);
     int later = later_of(cursor->saved, cursor->salt);
-    if (stamp_of(&cursor->saved[later], cursor->salt) == current.stamp)
+    if (serial_of(&cursor->saved[later], cursor->salt) == current.serial)
         return;
     bool later_is_safe = cursor->saved[later].note <= queue->marks->watermark;
     put(&cursor->saved[later_is_safe ? !later : later], current, cursor->salt);
 }
 
-void mark_step(const pq *queue, file_cursor *cursor, const pq_position *position, uint64_t note,
-               uint64_t stamp)
+void position_step(const pq *queue, file_cursor *cursor, const pq_position *position, uint64_t note,
+                   uint64_t serial)
 {
     uint64_t salt = live_salt(queue, cursor);
-    put(&cursor->live[!later_of(cursor->live, salt)], (cursor_mark){*position, note, stamp, 0},
+    put(&cursor->live[!later_of(cursor->live, salt)], (saved_position){*position, note, serial, 0},
         salt);
 }
 
-void mark_recover(const pq *queue, file_cursor *cursor)
+void position_recover(const pq *queue, file_cursor *cursor)
 {
     for (int i = 0; i < 2; i++) {
         if (cursor->moved[i].note > queue->index->newest)
-            cursor->moved[i] = (cursor_mark){0};
+            cursor->moved[i] = (saved_position){0};
         if (cursor->saved[i].note > queue->index->newest)
-            cursor->saved[i] = (cursor_mark){0};
+            cursor->saved[i] = (saved_position){0};
     }
 }

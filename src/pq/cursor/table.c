@@ -74,7 +74,7 @@ static file_cursor *add(pq *queue, pq_cursor_kind kind, const char *name, const 
     *cursor_shared(queue, cursor) = (shared_cursor){0};
     pq_cursor_stored_name(name, cursor->name);
     if (kind != PQ_CURSOR_INBOUND)
-        mark_move(queue, cursor, start);
+        position_move(queue, cursor, start);
     queue->shared->cursors_used = MAX(queue->shared->cursors_used, index + 1);
     in_order();
     cursor->kind = kind; /* the commit point */
@@ -101,7 +101,7 @@ pq_status pq_cursor_declare(pq *queue, pq_cursor_kind kind, const char *name, co
         cursor->held = hold && hold->held;
     }
     queue_unlock(queue);
-    bell_ring(queue, PQ_BELL_ROOM);
+    event_signal(queue, PQ_EVENT_ROOM);
     if (!cursor)
         return error_set(error, PQ_BUSY,
                          "no room for the cursor \"%s\": the queue %s has %d already; remove old "
@@ -120,7 +120,7 @@ pq_status pq_cursor_ask_rewind(pq *queue, pq_cursor_kind kind, const char *name,
     cursor->rewind_since = since;
     cursor->rewinds_asked++;
     queue_unlock(queue);
-    bell_ring(queue, PQ_BELL_PRODUCTS);
+    event_signal(queue, PQ_EVENT_PRODUCTS);
     return PQ_OK;
 }
 
@@ -150,26 +150,26 @@ pq_status pq_cursor_release(pq *queue, pq_cursor_kind kind, const char *name, pq
         cursor->released = newest.seq;
     }
     queue_unlock(queue);
-    bell_ring(queue, PQ_BELL_ROOM);
+    event_signal(queue, PQ_EVENT_ROOM);
     return PQ_OK;
 }
 
 pq_status pq_cursor_remove(pq *queue, pq_cursor_kind kind, const char *name, pq_error *error)
 {
-    pq_status status = syncing_lock_for_change(queue, error);
+    pq_status status = sync_lock_for_change(queue, error);
     if (status != PQ_OK)
         return status;
     file_cursor *cursor = cursor_find(queue, kind, name);
     if (!cursor) {
         status = error_set(error, PQ_NOT_FOUND, "there is no cursor \"%s\"", name);
-    } else if (token_lives(queue, cursor_shared(queue, cursor)->opener)) {
+    } else if (handle_lives(queue, cursor_shared(queue, cursor)->opener)) {
         status = error_set(error, PQ_BUSY, "the cursor \"%s\" is in use", name);
     } else {
         partial_drop(queue, cursor);
         cursor->kind = 0;
     }
     queue_unlock(queue);
-    bell_ring(queue, PQ_BELL_ROOM);
+    event_signal(queue, PQ_EVENT_ROOM);
     return status;
 }
 
@@ -178,9 +178,9 @@ static void describe(pq *queue, const file_cursor *cursor, pq_cursor_state *stat
     const shared_cursor *use = cursor_shared(queue, cursor);
     *state = (pq_cursor_state){.kind = (pq_cursor_kind)cursor->kind,
                                .hold = {cursor->held, cursor->max_bytes, cursor->max_age},
-                               .position = mark_current(cursor).position,
+                               .position = position_current(cursor).position,
                                .lag = lag_of(queue, cursor),
-                               .open = token_lives(queue, use->opener),
+                               .open = handle_lives(queue, use->opener),
                                .moved = cursor->moved_at,
                                .lost_through = MAX(cursor->lost_through, cursor->released)};
     text_copy(state->name, sizeof state->name, cursor->name);

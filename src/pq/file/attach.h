@@ -3,11 +3,13 @@
 
 #include "pq/file/internal.h"
 
-/* Opens queue->path and enters its gate. PQ_BUSY, with `alone`: another handle has it open. */
+/* Opens queue->path and takes its attach lock. PQ_BUSY, with `alone`: another handle has it open.
+ */
 pq_status attach_enter(pq *queue, bool alone, pq_error *error);
 
-/* Inside the gate: maps the file and takes a seat. A first opener recovers it if need be. */
-pq_status attach_sit(pq *queue, pq_error *error);
+/* With the attach lock: maps the file and registers the handle. A first opener recovers it if need
+ * be. */
+pq_status attach_register(pq *queue, pq_error *error);
 
-/* Inside the gate, with no other handle attached: syncs the file, and marks it clean. */
+/* With the attach lock, with no other handle attached: syncs the file, and marks it clean. */
 pq_status attach_seal(pq *queue, pq_error *error);

@@ -63,7 +63,7 @@ pq_status blocks_claim(const pq *queue, pq_error *error)
     struct statfs system;
     if (fstat(queue->fd, &file) != 0 || fstatfs(queue->fd, &system) != 0)
         return error_system(error, "cannot examine the queue %s", queue->path);
-    uint64_t size = queue->layout.end;
+    uint64_t size = queue->sections.end;
     bool has_holes = (uint64_t)file.st_blocks < size / S_BLKSIZE && system.f_type != ZFS_MAGIC;
     if ((has_holes && !allocate(queue->fd, 0, 0, size)) ||
         (system.f_type == XFS_SUPER_MAGIC && !unshare_extents(queue->fd, size)))

@@ -16,11 +16,11 @@ static pq_status create(const char *path, const pq_limits *limits, const struct 
                         pq *old, pq_error *error)
 {
     pq *queue;
-    pq_status status = blank_new(path, limits, NULL, &queue, error);
+    pq_status status = new_file_make(path, limits, NULL, &queue, error);
     if (status == PQ_OK) {
         if (old)
             holds_log_replacement(old, queue);
-        status = blank_publish(queue, replaced, error);
+        status = new_file_publish(queue, replaced, error);
         handle_free(queue);
     }
     return status;
@@ -43,7 +43,7 @@ static pq_status refuse(const pq *old, const char *cause, pq_error *error)
         old->path, cause);
 }
 
-/* With the gate kept and nobody else attached, the old queue needs no lock. */
+/* With the attach lock kept and nobody else attached, the old queue needs no lock. */
 static pq_status replace(pq *old, const pq_limits *limits, const struct stat *file, bool force,
                          pq_error *error)
 {
@@ -53,7 +53,7 @@ static pq_status replace(pq *old, const pq_limits *limits, const struct stat *fi
         identity.check == identity_check(&identity))
         return refuse(old, "it is of a later format, and may have products", error);
     if (status == PQ_OK)
-        status = attach_sit(old, error);
+        status = attach_register(old, error);
     if (status != PQ_OK)
         return force || status == PQ_DAMAGED ? create(old->path, limits, file, NULL, error)
                                              : status;

@@ -52,9 +52,9 @@ pq_status pq_limits_resolve(pq_limits *limits, pq_error *error)
     return PQ_OK;
 }
 
-file_layout layout_of(const file_identity *identity)
+file_sections sections_of(const file_identity *identity)
 {
-    file_layout at = {.runtime = PAGE};
+    file_sections at = {.runtime = PAGE};
     at.cursors = at.runtime + RUNTIME_SIZE;
     at.gaps = at.cursors + PQ_CURSORS * sizeof(file_cursor);
     at.slots = at.gaps + PQ_GAP_LOG * sizeof(file_gap);
@@ -101,7 +101,7 @@ pq_status identity_read(int fd, const char *path, file_identity *identity, pq_er
     if (has_header && !identity_is_sound(identity))
         return error_set(error, PQ_DAMAGED, "the header of the queue %s is damaged: %s", path,
                          remedy);
-    uint64_t size = has_header ? layout_of(identity).end : PAGE;
+    uint64_t size = has_header ? sections_of(identity).end : PAGE;
     if ((uint64_t)file.st_size < size)
         return error_set(error, PQ_DAMAGED, "the queue %s is truncated, to %s bytes from %s%s: %s",
                          path, show_count((uint64_t)file.st_size).text, show_count(size).text,

@@ -82,19 +82,19 @@ typedef struct slot {
 #define OWNER_CURSOR (UINT64_C(1) << 32)
 
 /* A record is this many bytes that bind it to its slot, then description and content. */
-enum { RECORD_BINDING = 8, RECORD_ALIGN = 8 };
+enum { PQ_RECORD_BINDING = 8, PQ_RECORD_ALIGN = 8 };
 
-typedef struct cursor_mark {
+typedef struct saved_position {
     pq_position position;
-    uint64_t note;  /* the newest tally that it relies on; in a live mark, the caller's own */
-    uint64_t stamp; /* the later of two marks has the higher one */
+    uint64_t note;   /* the newest tally that it relies on; in a live one, the caller's own */
+    uint64_t serial; /* the later of two copies has the higher one */
     uint64_t check;
-} cursor_mark;
+} saved_position;
 
 typedef struct file_cursor {
-    /* Marks come in pairs, so that one is whole while the other is written. */
-    _Alignas(SECTOR) cursor_mark moved[2];
-    cursor_mark saved[2], live[2];
+    /* Positions are saved in pairs, so that one is whole while the other is written. */
+    _Alignas(SECTOR) saved_position moved[2];
+    saved_position saved[2], live[2];
     int64_t moved_at;
     uint64_t released, proven_after, lost_through;
     uint64_t selection_check;
@@ -104,7 +104,7 @@ typedef struct file_cursor {
     uint64_t rewound_from; /* a sequence number; 0 once the cursor is back there */
 
     _Alignas(SECTOR) uint64_t kind; /* 0: unused */
-    uint64_t salt;                  /* keeps a removed cursor's marks from counting */
+    uint64_t salt;                  /* keeps a removed cursor's positions from counting */
     uint64_t held, max_bytes;
     int64_t max_age;
     char name[PQ_CURSOR_NAME_MAX + 1];
@@ -130,19 +130,19 @@ _Static_assert(sizeof(file_identity) == 88 && sizeof(file_marks) == 104 &&
                    sizeof(file_counters) == 120 && sizeof(file_header) == 1536,
                "part of the file format");
 _Static_assert(sizeof(slot) == 64 && offsetof(slot, state) == 56, "part of the file format");
-_Static_assert(sizeof(cursor_mark) == 72 && sizeof(file_cursor) == 2048 &&
+_Static_assert(sizeof(saved_position) == 72 && sizeof(file_cursor) == 2048 &&
                    offsetof(file_cursor, kind) == 512 &&
                    offsetof(file_cursor, partial_slot) == 808 && sizeof(file_gap) == 512,
                "part of the file format");
 
 /* Where each section starts. */
-typedef struct file_layout {
+typedef struct file_sections {
     uint64_t runtime, cursors, gaps, slots, history, index, data, end;
-} file_layout;
+} file_sections;
 
 enum { RUNTIME_SIZE = 39 * PAGE };
 
-file_layout layout_of(const file_identity *identity);
+file_sections sections_of(const file_identity *identity);
 
 uint64_t identity_check(const file_identity *identity);
 

@@ -61,8 +61,8 @@ static void gather(pq *queue, pq_stats *stats)
                         .used_bytes = space_size(queue) - index->free_bytes,
                         .used_slots = index->slots_used,
                         .free_extents = index->extents_used,
-                        .largest_free = space_largest(queue),
-                        .history_used = remembered_count(queue),
+                        .largest_free = free_space_largest(queue),
+                        .history_used = history_count(queue),
                         .created = queue->identity.created,
                         .sync_failed = queue->marks->sync_errno != 0};
     stats->slots_limit = (double)stats->used_slots / (double)queue->limits.slots >
@@ -70,10 +70,10 @@ static void gather(pq *queue, pq_stats *stats)
     if (all.products)
         add_ends(queue, stats);
     add_counters(queue->counters, stats);
-    for (uint32_t i = 0; i < MIN(queue->shared->seats_used, SEATS); i++) {
-        const shared_seat *seat = &queue->shared->seats[i];
-        stats->handles += seat->occupant != 0;
-        stats->writers += seat->occupant && seat->has_inserted;
+    for (uint32_t i = 0; i < MIN(queue->shared->handles_used, HANDLES); i++) {
+        const shared_handle *handle = &queue->shared->handles[i];
+        stats->handles += handle->id != 0;
+        stats->writers += handle->id && handle->has_inserted;
     }
 }
 
@@ -83,7 +83,7 @@ pq_status pq_stat(pq *queue, pq_stats *stats, pq_error *error)
         pq_status status = queue_lock(queue, error);
         if (status != PQ_OK)
             return status;
-        seats_reap(queue);
+        handles_reap(queue);
         gather(queue, stats);
         done = !queue->shared->orphans;
         done &= queue_unlock(queue);

@@ -26,7 +26,7 @@ struct pq {
     uint64_t seed; /* from the queue's id */
 
     uint8_t *map;
-    file_layout layout;
+    file_sections sections;
     file_marks *marks;
     file_counters *counters;
     shared_state *shared;
@@ -44,7 +44,7 @@ struct pq {
     skiplist by_offset, by_length;
     slot no_slot; /* stands in for one that a broken index cannot give */
 
-    token self;
+    handle_id self;
     sigset_t signals_before;
 
     /* Worked out at most once while the lock is held. */
@@ -59,7 +59,7 @@ struct pq {
     int64_t slow_readers_resume; /* the last turn given to a reader whose pattern is slow */
     pq_cursor *open_cursors;
     bool ignore_history;
-    origin_defaults defaults;
+    product_defaults defaults;
     hasher *hashing;
     struct staging *staging;
     struct background *background;

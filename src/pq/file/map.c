@@ -11,10 +11,10 @@
 
 #define HUGE_PAGE (2 * MIB)
 
-typedef struct index_layout {
+typedef struct index_sections {
     uint64_t order, buckets, chain, history_buckets, history_chain, extents, by_offset, by_length;
     uint64_t end;
-} index_layout;
+} index_sections;
 
 /* Used extents lie between the free ones. */
 static uint64_t extent_capacity(const pq_limits *limits)
@@ -22,16 +22,16 @@ static uint64_t extent_capacity(const pq_limits *limits)
     return limits->slots + 1;
 }
 
-static uint64_t carve(index_layout *at, uint64_t count, size_t size)
+static uint64_t carve(index_sections *at, uint64_t count, size_t size)
 {
     uint64_t start = at->end;
     at->end += round_up(count * size, CACHE_LINE);
     return start;
 }
 
-static index_layout index_layout_of(const pq_limits *limits)
+static index_sections index_sections_of(const pq_limits *limits)
 {
-    index_layout at = {.end = round_up(sizeof(index_state), CACHE_LINE)};
+    index_sections at = {.end = round_up(sizeof(index_state), CACHE_LINE)};
     uint64_t extents = extent_capacity(limits);
     at.order = carve(&at, limits->slots, sizeof(order_entry));
     at.buckets = carve(&at, BUCKETS_PER_SLOT * limits->slots, sizeof(uint32_t));
@@ -46,7 +46,7 @@ static index_layout index_layout_of(const pq_limits *limits)
 
 uint64_t map_index_size(const pq_limits *limits)
 {
-    return index_layout_of(limits).end;
+    return index_sections_of(limits).end;
 }
 
 pq_status handle_new(const char *path, const pq_options *options, pq **made, pq_error *error)
@@ -65,7 +65,7 @@ pq_status handle_new(const char *path, const pq_options *options, pq **made, pq_
 
 static void point_at_indexes(pq *queue, uint8_t *base)
 {
-    index_layout at = index_layout_of(&queue->limits);
+    index_sections at = index_sections_of(&queue->limits);
     queue->index = (void *)base;
     queue->order = (void *)(base + at.order);
     queue->buckets = (void *)(base + at.buckets);
@@ -109,11 +109,11 @@ pq_status handle_map(pq *queue, pq_error *error)
         return error_set(error, PQ_DAMAGED, "the queue %s has too little room for its indexes",
                          queue->path);
     queue->seed = load64(queue->identity.id);
-    file_layout at = queue->layout = layout_of(&queue->identity);
+    file_sections at = queue->sections = sections_of(&queue->identity);
     uint8_t *map = map_aligned(queue->fd, at.end);
     if (map == MAP_FAILED)
         return error_system(error, "cannot map the queue %s", queue->path);
-    madvise(map, at.end, MADV_DONTFORK); /* a child's mapping would keep a dead handle's seat */
+    madvise(map, at.end, MADV_DONTFORK); /* a child's mapping would keep a dead handle's lock */
     madvise(map, at.end, MADV_DONTDUMP);
     queue->map = map;
     queue->marks = &((file_header *)map)->marks;
@@ -131,7 +131,7 @@ pq_status handle_map(pq *queue, pq_error *error)
 void handle_free(pq *queue)
 {
     if (queue->map)
-        munmap(queue->map, queue->layout.end);
+        munmap(queue->map, queue->sections.end);
     if (queue->temporary_name)
         unlink(queue->temporary_name);
     free(queue->temporary_name);
@@ -148,5 +148,5 @@ uint64_t handle_seal(const pq *queue)
     uint64_t seal = checksum_seeded((const char *)queue->marks + first,
                                     offsetof(file_marks, seal) - first, queue->seed);
     return seal << 32 |
-           (uint32_t)space_checksum(queue, checksum_of(queue->index, sizeof *queue->index));
+           (uint32_t)free_space_checksum(queue, checksum_of(queue->index, sizeof *queue->index));
 }

@@ -134,20 +134,20 @@ static pq_status lay_out(pq *queue, file_identity *identity, pq_error *error)
     identity->check = identity_check(identity);
     if ((status = create_file(queue, identity, error)) != PQ_OK ||
         (status = file_system_check(queue->fd, queue->path, &queue->in_memory, error)) != PQ_OK ||
-        (status = allocate(queue, layout_of(identity).end, error)) != PQ_OK)
+        (status = allocate(queue, sections_of(identity).end, error)) != PQ_OK)
         return status;
     if (!pwrite_all(queue->fd, identity, sizeof *identity, 0))
         return error_system(error, "cannot write the queue %s", queue->path);
     return handle_map(queue, error);
 }
 
-pq_status blank_new(const char *path, const pq_limits *limits, const file_identity *heir_of,
-                    pq **made, pq_error *error)
+pq_status new_file_make(const char *path, const pq_limits *limits, const file_identity *replaces,
+                        pq **made, pq_error *error)
 {
     file_identity identity = {.format = QUEUE_FORMAT, .created = clock_wall()};
     memcpy(identity.magic, QUEUE_MAGIC, sizeof identity.magic);
-    if (heir_of)
-        identity = *heir_of;
+    if (replaces)
+        identity = *replaces;
     else if (getrandom(identity.id, sizeof identity.id, 0) != sizeof identity.id)
         return error_system(error, "cannot choose an id for the queue %s", path);
     identity.limits = limits ? *limits : (pq_limits){0};
@@ -160,9 +160,9 @@ pq_status blank_new(const char *path, const pq_limits *limits, const file_identi
         return status;
     }
     if (queue->in_memory) /* huge pages, if there are any, spare every process its page faults */
-        madvise(queue->map, queue->layout.end, MADV_COLLAPSE);
+        madvise(queue->map, queue->sections.end, MADV_COLLAPSE);
     queue->index->version = RUNTIME_VERSION;
-    space_give(queue, (extent){0, space_size(queue)});
+    free_space_give(queue, (extent){0, space_size(queue)});
     *made = queue;
     return PQ_OK;
 }
@@ -199,7 +199,7 @@ static bool take_place(pq *queue, const struct stat *replaced)
            rename(queue->temporary_name, queue->path) == 0;
 }
 
-pq_status blank_publish(pq *queue, const struct stat *replaced, pq_error *error)
+pq_status new_file_publish(pq *queue, const struct stat *replaced, pq_error *error)
 {
     queue->marks->seal = handle_seal(queue);
     queue->marks->dirty = false;

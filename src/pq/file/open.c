@@ -20,22 +20,22 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define GATE_POLL (2 * MILLISECOND)
+#define ATTACH_POLL (2 * MILLISECOND)
 
-static pq_status wait_at_gate(pq *queue, pq_error *error)
+static pq_status wait_for_attach_lock(pq *queue, pq_error *error)
 {
-    patience waiting = {0};
-    while (!gate_try(queue->fd)) {
+    wait_timer waiting = {0};
+    while (!attach_lock_try(queue->fd)) {
         if (errno != EAGAIN && errno != EACCES)
             return error_system(error, "cannot lock the queue %s", queue->path);
         int32_t pid = 0;
         pq_error reason;
-        if (pread(queue->fd, &pid, sizeof pid, PAGE + offsetof(shared_state, gate_pid)) < 0)
+        if (pread(queue->fd, &pid, sizeof pid, PAGE + offsetof(shared_state, attaching_pid)) < 0)
             return error_system(error, "cannot read the queue %s", queue->path);
         blame_holder(queue, pid, &reason);
-        if (!patience_lasts(queue, &waiting, reason.message))
+        if (!wait_goes_on(queue, &waiting, reason.message))
             return error_set(error, PQ_BUSY, "gave up %s", reason.message);
-        usleep(GATE_POLL);
+        usleep(ATTACH_POLL);
     }
     return PQ_OK;
 }
@@ -57,14 +57,14 @@ pq_status attach_enter(pq *queue, bool alone, pq_error *error)
         if (queue->fd < 0)
             return error_system(error, "cannot open the queue %s for reading and writing",
                                 queue->path);
-        pq_status status = wait_at_gate(queue, error);
+        pq_status status = wait_for_attach_lock(queue, error);
         if (status != PQ_OK)
             return status;
         if (!was_replaced(queue))
             break;
         seat_file_close(queue);
     }
-    if (alone && seats_taken(queue->fd))
+    if (alone && handles_exist(queue->fd))
         return error_set(error, PQ_BUSY,
                          "the queue %s is in use: first stop the relay, and every other program "
                          "that has it open",
@@ -108,7 +108,7 @@ static void reset_runtime(pq *queue)
     shared_state *shared = queue->shared;
     memset(shared, 0, sizeof *shared);
     shared->version = RUNTIME_VERSION;
-    shared->gate_pid = getpid();
+    shared->attaching_pid = getpid();
     shared->boot = identify_boot(queue);
     int64_t now = clock_steady();
     for (uint32_t i = 0; i < PQ_CURSORS; i++) {
@@ -143,16 +143,16 @@ static pq_status recover(pq *queue, pq_error *error)
     if (status != PQ_OK)
         return status;
     FOR_EACH_CURSOR (queue, cursor)
-        mark_recover(queue, cursor);
+        position_recover(queue, cursor);
     marks->sync_errno = 0;
-    if ((status = syncing_flush(queue, error)) == PQ_OK)
+    if ((status = sync_flush(queue, error)) == PQ_OK)
         marks->watermark = queue->index->newest;
     return status;
 }
 
-pq_status attach_sit(pq *queue, pq_error *error)
+pq_status attach_register(pq *queue, pq_error *error)
 {
-    bool first = !seats_taken(queue->fd);
+    bool first = !handles_exist(queue->fd);
     if (first)
         forget_cache_after_failure(queue);
     pq_status status = handle_map(queue, error);
@@ -172,8 +172,8 @@ pq_status attach_sit(pq *queue, pq_error *error)
                          "while in use: restart every program that has it open",
                          queue->path);
     }
-    queue->shared->gate_pid = getpid();
-    return seat_take(queue, error);
+    queue->shared->attaching_pid = getpid();
+    return handle_register(queue, error);
 }
 
 pq_status pq_open(const char *path, const pq_options *options, pq **opened, pq_error *error)
@@ -185,15 +185,15 @@ pq_status pq_open(const char *path, const pq_options *options, pq **opened, pq_e
     if ((status = attach_enter(queue, false, error)) == PQ_OK) {
         sigset_t signals;
         stops_defer(&signals);
-        status = attach_sit(queue, error);
-        gate_leave(queue->fd);
+        status = attach_register(queue, error);
+        attach_unlock(queue->fd);
         stops_allow(&signals);
     }
     if (status == PQ_OK && (status = queue_lock(queue, error)) == PQ_OK) {
-        bool deaths = seats_reap(queue);
+        bool deaths = handles_reap(queue);
         queue_unlock(queue);
         if (deaths) /* one may have died between its commit and its ring */
-            bell_ring(queue, PQ_BELL_PRODUCTS);
+            event_signal(queue, PQ_EVENT_PRODUCTS);
         *opened = queue;
         return PQ_OK;
     }
@@ -206,12 +206,12 @@ pq_status attach_seal(pq *queue, pq_error *error)
     pq_status status = queue_lock(queue, error);
     if (status != PQ_OK)
         return status;
-    seats_reap(queue);
+    handles_reap(queue);
     queue_unlock(queue);
     if ((status = queue_lock(queue, error)) != PQ_OK) /* takes back what the dead had reserved */
         return status;
     queue_unlock(queue);
-    if ((status = syncing_flush(queue, error)) != PQ_OK)
+    if ((status = sync_flush(queue, error)) != PQ_OK)
         return status;
     queue->marks->watermark = queue->index->newest;
     queue->marks->seal = handle_seal(queue);
@@ -220,13 +220,14 @@ pq_status attach_seal(pq *queue, pq_error *error)
     return PQ_OK;
 }
 
-/* Leaving without the gate is safe: at worst, the next opener recovers a file that was whole. */
-static bool gate_try_briefly(const pq *queue)
+/* Leaving without the attach lock is safe: at worst, the next opener recovers a file that was
+ * whole. */
+static bool attach_lock_try_briefly(const pq *queue)
 {
-    for (int64_t waited = 0; waited < SECOND; waited += GATE_POLL) {
-        if (gate_try(queue->fd))
+    for (int64_t waited = 0; waited < SECOND; waited += ATTACH_POLL) {
+        if (attach_lock_try(queue->fd))
             return true;
-        usleep(GATE_POLL);
+        usleep(ATTACH_POLL);
     }
     return false;
 }
@@ -235,17 +236,17 @@ void pq_close(pq *queue)
 {
     if (!queue || queue->fd < 0) /* a forked child's copy has nothing left to close */
         return;
-    syncing_close(queue);
+    sync_close(queue);
     sigset_t signals;
     stops_defer(&signals);
-    if (gate_try_briefly(queue)) {
-        queue->shared->gate_pid = getpid();
+    if (attach_lock_try_briefly(queue)) {
+        queue->shared->attaching_pid = getpid();
         if ((queue->marks->dirty || queue->shared->health != INDEX_SOUND) &&
-            !seats_taken(queue->fd))
+            !handles_exist(queue->fd))
             attach_seal(queue, NULL);
     }
-    seat_leave(queue);
-    gate_leave(queue->fd);
+    handle_unregister(queue);
+    attach_unlock(queue->fd);
     stops_allow(&signals);
     handle_free(queue);
 }

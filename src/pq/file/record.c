@@ -18,11 +18,11 @@ void record_describe(const pq *queue, const slot *entry, const void *description
     uint8_t *to = record_description(queue, entry);
     if (queue->in_memory) /* there a read maps 16 pages, writable, where a write maps one */
         (void)*(volatile const uint8_t *)(to + entry->description_size - 1 + MIN(entry->size, 256));
-    store64(to - RECORD_BINDING, 0); /* takes the page fault now, rather than under the lock */
+    store64(to - PQ_RECORD_BINDING, 0); /* takes the page fault now, rather than under the lock */
     memcpy(to, description, entry->description_size);
     /* The padding is sent too, when a run of records leaves straight from the map. */
-    uint64_t used = RECORD_BINDING + entry->description_size + entry->size;
-    memset(to - RECORD_BINDING + used, 0, round_up(used, RECORD_ALIGN) - used);
+    uint64_t used = PQ_RECORD_BINDING + entry->description_size + entry->size;
+    memset(to - PQ_RECORD_BINDING + used, 0, round_up(used, PQ_RECORD_ALIGN) - used);
     if (hop && to[DESCRIPTION_HOPS_AT] < UINT8_MAX)
         to[DESCRIPTION_HOPS_AT]++;
 }

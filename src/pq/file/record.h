@@ -5,12 +5,12 @@
 
 static inline uint64_t record_length(uint64_t description_size, uint64_t size)
 {
-    return round_up(RECORD_BINDING + description_size + size, RECORD_ALIGN);
+    return round_up(PQ_RECORD_BINDING + description_size + size, PQ_RECORD_ALIGN);
 }
 
 static inline uint8_t *record_description(const pq *queue, const slot *entry)
 {
-    return queue->data + entry->offset + RECORD_BINDING;
+    return queue->data + entry->offset + PQ_RECORD_BINDING;
 }
 
 static inline uint8_t *record_content(const pq *queue, const slot *entry)

@@ -48,7 +48,7 @@ static slot compacted(const slot *entry)
 /* The newest tally that is left behind. */
 static uint64_t cut_for(pq *old, const pq_limits *limits)
 {
-    uint64_t tally = old->index->newest, room = limits->size / RECORD_ALIGN * RECORD_ALIGN;
+    uint64_t tally = old->index->newest, room = limits->size / PQ_RECORD_ALIGN * PQ_RECORD_ALIGN;
     for (; tally > old->marks->evicted.tally && old->index->newest - tally < limits->slots;
          tally--) {
         slot entry = compacted(order_at(old, tally));
@@ -74,8 +74,8 @@ static void copy_tables(pq *old, pq *new, uint64_t cut)
     memcpy(new->cursors, old->cursors, PQ_CURSORS * sizeof *new->cursors);
     for (size_t i = 0; i < PQ_CURSORS; i++)
         new->cursors[i].partial_slot = 0;
-    for (uint64_t age = remembered_count(old); age-- > 0;)
-        remembered_add(new, remembered_at(old, age));
+    for (uint64_t age = history_count(old); age-- > 0;)
+        history_add(new, history_at(old, age));
 }
 
 static pq_status copy_entries(pq *old, pq *new, uint64_t cut, pq_error *error)
@@ -85,7 +85,7 @@ static pq_status copy_entries(pq *old, pq *new, uint64_t cut, pq_error *error)
         const slot *from = order_at(old, tally);
         if (tally <= cut) {
             if (slot_is_signed(from))
-                remembered_add(new, from->signature);
+                history_add(new, from->signature);
             new->counters->evicted += from->state == SLOT_PRODUCT;
             continue;
         }
@@ -94,7 +94,7 @@ static pq_status copy_entries(pq *old, pq *new, uint64_t cut, pq_error *error)
         offset += slot_extent(&to).length;
         if (to.description_size)
             memcpy(new->data + to.offset, old->data + from->offset,
-                   RECORD_BINDING + (size_t)to.description_size);
+                   PQ_RECORD_BINDING + (size_t)to.description_size);
         pq_status status =
             to.state != SLOT_PRODUCT
                 ? PQ_OK
@@ -106,7 +106,7 @@ static pq_status copy_entries(pq *old, pq *new, uint64_t cut, pq_error *error)
     return PQ_OK;
 }
 
-/* With the gate kept and nobody else attached, the old queue needs no lock. */
+/* With the attach lock kept and nobody else attached, the old queue needs no lock. */
 static pq_status copy_over(pq *old, pq_limits limits, uint64_t *dropped, pq_error *error)
 {
     struct stat file;
@@ -127,14 +127,14 @@ static pq_status copy_over(pq *old, pq_limits limits, uint64_t *dropped, pq_erro
     if (fstat(old->fd, &file) != 0)
         return error_system(error, "cannot examine the queue %s", old->path);
     pq *new;
-    if ((status = blank_new(old->path, &limits, &old->identity, &new, error)) != PQ_OK)
+    if ((status = new_file_make(old->path, &limits, &old->identity, &new, error)) != PQ_OK)
         return status;
     copy_tables(old, new, cut);
     if ((status = copy_entries(old, new, cut, error)) == PQ_OK &&
         (status = rebuild(new, REBUILD_RUNNING, error)) == PQ_OK) {
         new->counters->recoveries--;
         holds_log_overruns(new);
-        status = blank_publish(new, &file, error);
+        status = new_file_publish(new, &file, error);
     }
     handle_free(new);
     return status;
@@ -149,7 +149,7 @@ pq_status pq_resize(const char *path, const pq_limits *limits, uint64_t *dropped
     if (status != PQ_OK)
         return status;
     if ((status = attach_enter(old, true, error)) == PQ_OK &&
-        (status = attach_sit(old, error)) == PQ_OK &&
+        (status = attach_register(old, error)) == PQ_OK &&
         (status = copy_over(old, inherit(&old->limits, *limits), dropped, error)) != PQ_OK)
         attach_seal(old, NULL);
     handle_free(old);

@@ -4,29 +4,29 @@
 
 #include "pq/file/format.h"
 
-enum { RUNTIME_VERSION = 1, SEATS = 1024, READERS = 1024, CACHE_LINE = 64 };
+enum { RUNTIME_VERSION = 1, HANDLES = 1024, READERS = 1024, CACHE_LINE = 64 };
 enum { BUCKETS_PER_SLOT = 2 };
 
-/* Names one handle for as long as it lives: its seat, and which occupant of that seat it is. */
-typedef uint32_t token;
+/* Names one handle for as long as it lives: its entry in the table, and its generation. */
+typedef uint32_t handle_id;
 
-typedef struct shared_seat {
-    _Atomic token occupant;
+typedef struct shared_handle {
+    _Atomic handle_id id;
     int32_t pid;
     uint32_t drafts; /* reservations that die with it */
     uint32_t has_inserted;
-} shared_seat;
+} shared_handle;
 
 /* Pins widen only under the lock, and narrow at any time. */
 typedef struct shared_reader {
-    _Alignas(CACHE_LINE) _Atomic token owner;
+    _Alignas(CACHE_LINE) _Atomic handle_id owner;
     _Atomic uint32_t in_the_way;
     _Atomic uint64_t low, high; /* sequence numbers; none is pinned while `low` is 0 */
 } shared_reader;
 
 typedef struct shared_cursor {
-    _Atomic token opener, filler; /* who has it open, and who its partial product */
-    _Atomic int64_t filled_at;    /* clock_steady */
+    _Atomic handle_id opener, writer; /* who has it open, and who its partial product */
+    _Atomic int64_t filled_at;        /* clock_steady */
     int64_t blocked_at;
 } shared_cursor;
 
@@ -34,24 +34,24 @@ typedef enum index_health { INDEX_SOUND, INDEX_CHANGING, INDEX_BROKEN } index_he
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): hot words get their own cache lines */
 typedef struct shared_state {
-    uint32_t version, occupants;
-    int32_t gate_pid;
+    uint32_t version, generation;
+    int32_t attaching_pid;
     uint64_t boot; /* differs once the page cache may have been lost */
 
     _Alignas(CACHE_LINE) _Atomic uint32_t lock;
     _Atomic uint32_t orphans; /* a handle died with reservations */
     uint32_t health;
-    _Atomic uint32_t seats_used;
+    _Atomic uint32_t handles_used;
     uint32_t readers_used, cursors_used; /* these three bound the scans */
     uint64_t safe_floor, safe_ceiling;   /* what a finished sync has recorded */
     uint64_t wanted_floor;
     uint64_t swept_pins; /* a hash of the pins that the zombies were last held against */
     int64_t reaped_at;
 
-    _Alignas(CACHE_LINE) _Atomic uint32_t bells[2];
+    _Alignas(CACHE_LINE) _Atomic uint32_t event_words[2];
     _Atomic uint64_t burials;
 
-    shared_seat seats[SEATS];
+    shared_handle handles[HANDLES];
     shared_reader readers[READERS];
     shared_cursor cursors[PQ_CURSORS];
 } shared_state;

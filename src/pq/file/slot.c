@@ -14,8 +14,8 @@ extent slot_extent(const slot *entry)
     if (!entry->description_size)
         return (extent){0};
     uint64_t content = entry->state == SLOT_TRIMMED ? 0 : entry->size;
-    return (extent){entry->offset,
-                    round_up(RECORD_BINDING + entry->description_size + content, RECORD_ALIGN)};
+    return (extent){entry->offset, round_up(PQ_RECORD_BINDING + entry->description_size + content,
+                                            PQ_RECORD_ALIGN)};
 }
 
 bool slot_is_sound(const pq *queue, const slot *entry)
@@ -23,7 +23,7 @@ bool slot_is_sound(const pq *queue, const slot *entry)
     uint64_t size = queue->limits.size;
     if (entry->state == SLOT_FREE || entry->state > SLOT_ZOMBIE ||
         entry->check != check_of(queue, entry) || entry->offset > size || entry->size > size ||
-        entry->offset % RECORD_ALIGN || entry->offset + slot_extent(entry).length > size)
+        entry->offset % PQ_RECORD_ALIGN || entry->offset + slot_extent(entry).length > size)
         return false;
     if (slot_is_signed(entry) && entry->description_size < DESCRIPTION_MIN)
         return false;

@@ -7,7 +7,7 @@ static uint64_t end_of(extent range)
     return range.offset + range.length;
 }
 
-void space_clear(pq *queue)
+void free_space_clear(pq *queue)
 {
     index_state *index = queue->index;
     index->extents_touched = index->extents_used = index->spare_extent = 0;
@@ -56,18 +56,18 @@ static uint32_t best_fit(const pq *queue, uint64_t length)
                          skiplist_before(&queue->by_length, (extent){0, length}));
 }
 
-uint64_t space_largest(const pq *queue)
+uint64_t free_space_largest(const pq *queue)
 {
     uint32_t node = skiplist_before(&queue->by_length, (extent){0, UINT64_MAX});
     return node ? queue->extents[node].length : 0;
 }
 
-bool space_fits(const pq *queue, uint64_t length)
+bool free_space_fits(const pq *queue, uint64_t length)
 {
     return best_fit(queue, length) != 0;
 }
 
-bool space_take(pq *queue, uint64_t length, uint64_t *offset)
+bool free_space_take(pq *queue, uint64_t length, uint64_t *offset)
 {
     uint32_t node = best_fit(queue, length);
     if (!node)
@@ -75,7 +75,7 @@ bool space_take(pq *queue, uint64_t length, uint64_t *offset)
     extent found = queue->extents[node];
     uint64_t size = space_size(queue);
     if (found.length < length || found.length > size || found.offset > size - found.length ||
-        found.offset % RECORD_ALIGN) {
+        found.offset % PQ_RECORD_ALIGN) {
         index_broken(queue);
         return false;
     }
@@ -85,7 +85,7 @@ bool space_take(pq *queue, uint64_t length, uint64_t *offset)
     return true;
 }
 
-uint64_t space_give(pq *queue, extent freed)
+uint64_t free_space_give(pq *queue, extent freed)
 {
     if (!freed.length)
         return 0;
@@ -111,7 +111,7 @@ uint64_t space_give(pq *queue, extent freed)
     return merged.length;
 }
 
-void space_take_back(pq *queue, extent wanted)
+void free_space_take_back(pq *queue, extent wanted)
 {
     if (!wanted.length)
         return;
@@ -127,7 +127,7 @@ void space_take_back(pq *queue, extent wanted)
         add(queue, (extent){end_of(wanted), end_of(found) - end_of(wanted)});
 }
 
-uint64_t space_checksum(const pq *queue, uint64_t seed)
+uint64_t free_space_checksum(const pq *queue, uint64_t seed)
 {
     uint64_t nodes = MIN(queue->index->extents_touched, queue->by_offset.capacity);
     seed = checksum_seeded(queue->extents + 1, nodes * sizeof(extent), seed);

@@ -4,24 +4,24 @@
 #include "pq/file/internal.h"
 
 /* Leaves nothing free. */
-void space_clear(pq *queue);
+void free_space_clear(pq *queue);
 
-uint64_t space_largest(const pq *queue);
-bool space_fits(const pq *queue, uint64_t length);
+uint64_t free_space_largest(const pq *queue);
+bool free_space_fits(const pq *queue, uint64_t length);
 
 /* False if nothing is large enough. */
-bool space_take(pq *queue, uint64_t length, uint64_t *offset);
+bool free_space_take(pq *queue, uint64_t length, uint64_t *offset);
 
 /* Returns the length of the free extent that it has become part of. */
-uint64_t space_give(pq *queue, extent freed);
+uint64_t free_space_give(pq *queue, extent freed);
 
-/* Undoes space_give(). */
-void space_take_back(pq *queue, extent wanted);
+/* Undoes free_space_give(). */
+void free_space_take_back(pq *queue, extent wanted);
 
-uint64_t space_checksum(const pq *queue, uint64_t seed);
+uint64_t free_space_checksum(const pq *queue, uint64_t seed);
 
 /* The part of the data area that records can use. */
 static inline uint64_t space_size(const pq *queue)
 {
-    return queue->limits.size / RECORD_ALIGN * RECORD_ALIGN;
+    return queue->limits.size / PQ_RECORD_ALIGN * PQ_RECORD_ALIGN;
 }

@@ -3,12 +3,12 @@
 /* Links are a place in the ring, plus 1. */
 static void link_in(pq *queue, uint64_t place)
 {
-    uint32_t *bucket = remembered_bucket(queue, queue->history[place]);
+    uint32_t *bucket = history_bucket(queue, queue->history[place]);
     queue->history_chain[place] = *bucket;
     *bucket = (uint32_t)place + 1;
 }
 
-void remembered_add(pq *queue, const uint8_t *signature)
+void history_add(pq *queue, const uint8_t *signature)
 {
     uint64_t place = queue->marks->history_count % queue->limits.history;
     memcpy(queue->history[place], signature, PQ_SIGNATURE_SIZE);
@@ -17,10 +17,10 @@ void remembered_add(pq *queue, const uint8_t *signature)
     link_in(queue, place);
 }
 
-bool remembered_has(const pq *queue, const uint8_t *signature)
+bool history_has(const pq *queue, const uint8_t *signature)
 {
-    uint64_t size = queue->limits.history, count = remembered_count(queue);
-    uint64_t link = count ? *remembered_bucket(queue, signature) : 0;
+    uint64_t size = queue->limits.history, count = history_count(queue);
+    uint64_t link = count ? *history_bucket(queue, signature) : 0;
     uint64_t head = link ? queue->marks->history_count % size : 0;
     for (uint64_t least_age = 0; link && link <= size; link = queue->history_chain[link - 1]) {
         uint64_t age = head >= link ? head - link : head + size - link;
@@ -33,22 +33,22 @@ bool remembered_has(const pq *queue, const uint8_t *signature)
     return false;
 }
 
-const uint8_t *remembered_at(const pq *queue, uint64_t age)
+const uint8_t *history_at(const pq *queue, uint64_t age)
 {
     return queue->history[(queue->marks->history_count - 1 - age) % queue->limits.history];
 }
 
-void remembered_reindex(pq *queue)
+void history_reindex(pq *queue)
 {
     enum { AHEAD = 16 };
-    uint64_t size = queue->limits.history, count = remembered_count(queue);
+    uint64_t size = queue->limits.history, count = history_count(queue);
     if (!count) /* while it is empty, no link is followed to an entry */
         return;
     memset(queue->history_buckets, 0, size * sizeof *queue->history_buckets);
     uint64_t place = (queue->marks->history_count - count) % size;
     for (; count > 0; count--) {
         if (place + AHEAD < size)
-            __builtin_prefetch(remembered_bucket(queue, queue->history[place + AHEAD]));
+            __builtin_prefetch(history_bucket(queue, queue->history[place + AHEAD]));
         link_in(queue, place);
         place = place + 1 == size ? 0 : place + 1;
     }

@@ -3,10 +3,10 @@
 
 #include "pq/file/slot.h"
 
-typedef struct tile {
+typedef struct used_extent {
     uint64_t offset;
     uint32_t slot;
-} tile;
+} used_extent;
 
-/* `tiles` has room for one a slot. Returns how many it filled. */
-size_t tiling_list(pq *queue, tile *tiles);
+/* `occupied` has room for one a slot. Returns how many it filled. */
+size_t used_space_list(pq *queue, used_extent *occupied);

@@ -10,9 +10,9 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-struct pq_bell {
+struct pq_events {
     pq *queue;
-    pq_bell_kind kind;
+    pq_event_kind kind;
     int fd;
     pthread_t thread;
     sem_t go;
@@ -21,68 +21,70 @@ struct pq_bell {
     _Atomic bool closing;
 };
 
-static bool has_rung(const pq_bell *bell)
+static bool has_rung(const pq_events *waiter)
 {
-    return bell->queue->shared->bells[bell->kind] != bell->heard;
+    return waiter->queue->shared->event_words[waiter->kind] != waiter->heard;
 }
 
-static void *listen_for_rings(void *argument)
+static void *forward_events(void *argument)
 {
-    pq_bell *bell = argument;
-    while (!bell->closing) {
-        if (sem_wait(&bell->go) != 0)
+    pq_events *waiter = argument;
+    while (!waiter->closing) {
+        if (sem_wait(&waiter->go) != 0)
             continue;
-        while (!bell->closing && !has_rung(bell))
-            bell_sleep(bell->queue, bell->kind, bell->heard, DAY);
-        eventfd_write(bell->fd, 1);
+        while (!waiter->closing && !has_rung(waiter))
+            event_wait(waiter->queue, waiter->kind, waiter->heard, DAY);
+        eventfd_write(waiter->fd, 1);
     }
     return NULL;
 }
 
-pq_status pq_bell_open(pq *queue, pq_bell_kind kind, pq_bell **opened, pq_error *error)
+pq_status pq_events_open(pq *queue, pq_event_kind kind, pq_events **opened, pq_error *error)
 {
-    pq_bell *bell = malloc(sizeof *bell);
-    if (!bell)
+    pq_events *waiter = malloc(sizeof *waiter);
+    if (!waiter)
         return error_system(error, "cannot wait for the queue");
-    *bell = (pq_bell){.queue = queue, .kind = kind, .fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
-    sem_init(&bell->go, 0, 0);
-    pq_status status = bell->fd < 0 ? error_system(error, "cannot wait for the queue")
-                                    : thread_start(&bell->thread, listen_for_rings, bell, error);
+    *waiter =
+        (pq_events){.queue = queue, .kind = kind, .fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    sem_init(&waiter->go, 0, 0);
+    pq_status status = waiter->fd < 0
+                           ? error_system(error, "cannot wait for the queue")
+                           : thread_start(&waiter->thread, forward_events, waiter, error);
     if (status != PQ_OK) {
-        close(bell->fd);
-        free(bell);
+        close(waiter->fd);
+        free(waiter);
         return status;
     }
-    *opened = bell;
+    *opened = waiter;
     return PQ_OK;
 }
 
-void pq_bell_close(pq_bell *bell)
+void pq_events_close(pq_events *waiter)
 {
-    if (!bell)
+    if (!waiter)
         return;
-    bell->closing = true;
-    sem_post(&bell->go);
-    bell_listen(bell->queue, bell->kind);
-    bell_ring(bell->queue, bell->kind);
-    pthread_join(bell->thread, NULL);
-    sem_destroy(&bell->go);
-    close(bell->fd);
-    free(bell);
+    waiter->closing = true;
+    sem_post(&waiter->go);
+    event_subscribe(waiter->queue, waiter->kind);
+    event_signal(waiter->queue, waiter->kind);
+    pthread_join(waiter->thread, NULL);
+    sem_destroy(&waiter->go);
+    close(waiter->fd);
+    free(waiter);
 }
 
-int pq_bell_fd(const pq_bell *bell)
+int pq_events_fd(const pq_events *waiter)
 {
-    return bell->fd;
+    return waiter->fd;
 }
 
-void pq_bell_arm(pq_bell *bell)
+void pq_events_arm(pq_events *waiter)
 {
     eventfd_t count;
     /* If the thread has yet to pass a ring on, that will wake the caller, who then arms again. */
-    if (bell->armed && (!has_rung(bell) || eventfd_read(bell->fd, &count) != 0))
+    if (waiter->armed && (!has_rung(waiter) || eventfd_read(waiter->fd, &count) != 0))
         return;
-    bell->armed = true;
-    bell->heard = bell_listen(bell->queue, bell->kind);
-    sem_post(&bell->go);
+    waiter->armed = true;
+    waiter->heard = event_subscribe(waiter->queue, waiter->kind);
+    sem_post(&waiter->go);
 }

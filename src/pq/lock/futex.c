@@ -24,19 +24,19 @@ void futex_wake(_Atomic uint32_t *word)
     syscall(SYS_futex, word, FUTEX_WAKE, 1, NULL, NULL, 0);
 }
 
-uint32_t bell_listen(const pq *queue, pq_bell_kind kind)
+uint32_t event_subscribe(const pq *queue, pq_event_kind kind)
 {
-    return atomic_fetch_or(&queue->shared->bells[kind], LISTENING) | LISTENING;
+    return atomic_fetch_or(&queue->shared->event_words[kind], LISTENING) | LISTENING;
 }
 
-pq_status bell_sleep(const pq *queue, pq_bell_kind kind, uint32_t heard, int64_t timeout)
+pq_status event_wait(const pq *queue, pq_event_kind kind, uint32_t heard, int64_t timeout)
 {
-    return futex_sleep(&queue->shared->bells[kind], heard, timeout);
+    return futex_sleep(&queue->shared->event_words[kind], heard, timeout);
 }
 
-void bell_ring(const pq *queue, pq_bell_kind kind)
+void event_signal(const pq *queue, pq_event_kind kind)
 {
-    _Atomic uint32_t *word = &queue->shared->bells[kind];
+    _Atomic uint32_t *word = &queue->shared->event_words[kind];
     /* Adding 1 clears LISTENING. The kernel adds and wakes in one step, which no kill can split. */
     if (atomic_load(word) & LISTENING)
         syscall(SYS_futex, word, FUTEX_WAKE_OP, INT_MAX, NULL, word,

@@ -1,4 +1,4 @@
-/* Sleeping on a word of the mapped file, and the two bells built on that. None needs the lock. */
+/* Sleeping on a word of the mapped file, and the two events built on that. None needs the lock. */
 #pragma once
 
 #include "pq/events.h"
@@ -8,9 +8,9 @@
 pq_status futex_sleep(_Atomic uint32_t *word, uint32_t expected, int64_t timeout);
 void futex_wake(_Atomic uint32_t *word);
 
-/* Asks to be woken. Look at the queue afterwards, then sleep on the bell with the result. */
-uint32_t bell_listen(const pq *queue, pq_bell_kind kind);
-pq_status bell_sleep(const pq *queue, pq_bell_kind kind, uint32_t heard, int64_t timeout);
+/* Asks to be woken. Look at the queue afterwards, then sleep on the event with the result. */
+uint32_t event_subscribe(const pq *queue, pq_event_kind kind);
+pq_status event_wait(const pq *queue, pq_event_kind kind, uint32_t heard, int64_t timeout);
 
 /* Makes no system call unless somebody listens. */
-void bell_ring(const pq *queue, pq_bell_kind kind);
+void event_signal(const pq *queue, pq_event_kind kind);

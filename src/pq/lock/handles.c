@@ -8,7 +8,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
-enum { GATE_BYTE = 0, FIRST_SEAT_BYTE = 1, OCCUPANT_LIMIT = 1 << 21 };
+enum { ATTACH_BYTE = 0, FIRST_HANDLE_BYTE = 1, GENERATION_LIMIT = 1 << 21 };
 
 /* Linux has no close-on-fork, so the process keeps a list. */
 static struct {
@@ -86,96 +86,96 @@ static bool bytes_locked(int fd, off_t first, off_t count)
     return fcntl(fd, F_OFD_GETLK, &range) != 0 || range.l_type != F_UNLCK;
 }
 
-bool gate_try(int fd)
+bool attach_lock_try(int fd)
 {
-    return set_byte(fd, GATE_BYTE, F_WRLCK);
+    return set_byte(fd, ATTACH_BYTE, F_WRLCK);
 }
 
-void gate_leave(int fd)
+void attach_unlock(int fd)
 {
-    set_byte(fd, GATE_BYTE, F_UNLCK);
+    set_byte(fd, ATTACH_BYTE, F_UNLCK);
 }
 
-bool seats_taken(int fd)
+bool handles_exist(int fd)
 {
-    return bytes_locked(fd, FIRST_SEAT_BYTE, SEATS);
+    return bytes_locked(fd, FIRST_HANDLE_BYTE, HANDLES);
 }
 
-shared_seat *seat_of(const pq *queue, token who)
+shared_handle *handle_entry(const pq *queue, handle_id who)
 {
-    return &queue->shared->seats[who % SEATS];
+    return &queue->shared->handles[who % HANDLES];
 }
 
 static void sit(pq *queue, uint32_t number)
 {
     shared_state *shared = queue->shared;
-    shared_seat *seat = &shared->seats[number];
-    if (seat->occupant && seat->drafts)
+    shared_handle *handle = &shared->handles[number];
+    if (handle->id && handle->drafts)
         shared->orphans = true;
-    seat->pid = getpid();
-    seat->drafts = seat->has_inserted = 0;
-    shared->occupants = shared->occupants % (OCCUPANT_LIMIT - 1) + 1;
-    shared->seats_used = MAX(shared->seats_used, number + 1);
-    seat->occupant = queue->self = shared->occupants * SEATS + number;
+    handle->pid = getpid();
+    handle->drafts = handle->has_inserted = 0;
+    shared->generation = shared->generation % (GENERATION_LIMIT - 1) + 1;
+    shared->handles_used = MAX(shared->handles_used, number + 1);
+    handle->id = queue->self = shared->generation * HANDLES + number;
 }
 
-pq_status seat_take(pq *queue, pq_error *error)
+pq_status handle_register(pq *queue, pq_error *error)
 {
     for (int vacant_only = 1; vacant_only >= 0; vacant_only--) {
-        for (uint32_t number = 0; number < SEATS; number++) {
-            if ((!vacant_only || !queue->shared->seats[number].occupant) &&
-                set_byte(queue->fd, FIRST_SEAT_BYTE + number, F_WRLCK)) {
+        for (uint32_t number = 0; number < HANDLES; number++) {
+            if ((!vacant_only || !queue->shared->handles[number].id) &&
+                set_byte(queue->fd, FIRST_HANDLE_BYTE + number, F_WRLCK)) {
                 sit(queue, number);
                 return PQ_OK;
             }
         }
     }
     return error_set(error, PQ_BUSY, "the queue %s is open %d times, which is the most it allows",
-                     queue->path, SEATS);
+                     queue->path, HANDLES);
 }
 
-static bool vacate(const pq *queue, token who)
+static bool vacate(const pq *queue, handle_id who)
 {
-    shared_seat *seat = seat_of(queue, who);
-    bool had_drafts = seat->drafts;
-    if (!atomic_compare_exchange_strong(&seat->occupant, &who, 0))
+    shared_handle *handle = handle_entry(queue, who);
+    bool had_drafts = handle->drafts;
+    if (!atomic_compare_exchange_strong(&handle->id, &who, 0))
         return false;
     if (had_drafts)
         queue->shared->orphans = true;
     return true;
 }
 
-void seat_leave(pq *queue)
+void handle_unregister(pq *queue)
 {
     vacate(queue, queue->self);
-    set_byte(queue->fd, FIRST_SEAT_BYTE + queue->self % SEATS, F_UNLCK);
+    set_byte(queue->fd, FIRST_HANDLE_BYTE + queue->self % HANDLES, F_UNLCK);
     queue->self = 0;
 }
 
-bool token_is_seated(const pq *queue, token who)
+bool handle_is_registered(const pq *queue, handle_id who)
 {
-    return who && seat_of(queue, who)->occupant == who;
+    return who && handle_entry(queue, who)->id == who;
 }
 
-bool token_lives(const pq *queue, token who)
+bool handle_lives(const pq *queue, handle_id who)
 {
-    return who == queue->self || (token_is_seated(queue, who) &&
-                                  bytes_locked(queue->fd, FIRST_SEAT_BYTE + who % SEATS, 1));
+    return who == queue->self || (handle_is_registered(queue, who) &&
+                                  bytes_locked(queue->fd, FIRST_HANDLE_BYTE + who % HANDLES, 1));
 }
 
-bool seats_reap(pq *queue)
+bool handles_reap(pq *queue)
 {
     shared_state *shared = queue->shared;
     bool found = false;
     shared->reaped_at = clock_steady();
-    for (uint32_t i = 0; i < MIN(shared->seats_used, SEATS); i++) {
-        token who = shared->seats[i].occupant;
-        if (who && !token_lives(queue, who) && vacate(queue, who))
+    for (uint32_t i = 0; i < MIN(shared->handles_used, HANDLES); i++) {
+        handle_id who = shared->handles[i].id;
+        if (who && !handle_lives(queue, who) && vacate(queue, who))
             found = true;
     }
     for (uint32_t i = 0; i < MIN(shared->readers_used, READERS); i++) {
-        token who = shared->readers[i].owner;
-        if (who && !token_is_seated(queue, who)) {
+        handle_id who = shared->readers[i].owner;
+        if (who && !handle_is_registered(queue, who)) {
             shared->readers[i].low = 0;
             shared->readers[i].owner = 0;
             found = true;

@@ -27,7 +27,7 @@ void stops_allow(const sigset_t *before)
         pthread_sigmask(SIG_SETMASK, before, NULL);
 }
 
-bool patience_lasts(const pq *queue, patience *waiting, const char *reason)
+bool wait_goes_on(const pq *queue, wait_timer *waiting, const char *reason)
 {
     int64_t now = clock_steady();
     if (!waiting->next_notice)
@@ -67,11 +67,11 @@ static bool spin(pq *queue)
 static pq_status contend(pq *queue, pq_error *error)
 {
     _Atomic uint32_t *lock = &queue->shared->lock;
-    patience waiting = {0};
+    wait_timer waiting = {0};
     for (;;) {
         uint32_t word = *lock;
-        token holder = word & ~CONTENDED;
-        if (!holder || holder == queue->self || !token_lives(queue, holder)) {
+        handle_id holder = word & ~CONTENDED;
+        if (!holder || holder == queue->self || !handle_lives(queue, holder)) {
             if (grab(queue, word, CONTENDED))
                 return PQ_OK;
             continue;
@@ -80,8 +80,8 @@ static pq_status contend(pq *queue, pq_error *error)
             futex_sleep(lock, word | CONTENDED, LIVENESS_EVERY) == PQ_OK)
             continue;
         pq_error reason;
-        blame_holder(queue, seat_of(queue, holder)->pid, &reason);
-        if (!patience_lasts(queue, &waiting, reason.message))
+        blame_holder(queue, handle_entry(queue, holder)->pid, &reason);
+        if (!wait_goes_on(queue, &waiting, reason.message))
             return error_set(error, PQ_BUSY, "gave up %s", reason.message);
     }
 }

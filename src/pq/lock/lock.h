@@ -16,13 +16,13 @@ void stops_defer(sigset_t *before);
 void stops_allow(const sigset_t *before);
 
 /* Times a wait. Start with zeros. */
-typedef struct patience {
+typedef struct wait_timer {
     int64_t next_notice;
-} patience;
+} wait_timer;
 
 /* Call in each round of a wait, without the lock. Every few seconds it passes `reason` to the
  * handle's pq_notice. False: the caller has asked to give up. */
-bool patience_lasts(const pq *queue, patience *waiting, const char *reason);
+bool wait_goes_on(const pq *queue, wait_timer *waiting, const char *reason);
 
 /* Why a wait for `pid` lasts, and the remedy. */
 void blame_holder(const pq *queue, int pid, pq_error *reason);

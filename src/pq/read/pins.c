@@ -23,7 +23,7 @@ static void sweep_zombies(pq *queue)
         extent freed = slot_extent(zombie);
         *link = queue->chain[number];
         slot_give(queue, zombie);
-        space_give(queue, freed);
+        free_space_give(queue, freed);
         queue->index->zombie_bytes -= freed.length;
     }
 }
@@ -79,10 +79,10 @@ int pins_complain(pq *queue, uint64_t seq)
         uint64_t low = reader->low;
         if (low && low <= seq) {
             news |= !atomic_exchange(&reader->in_the_way, true);
-            pid = seat_of(queue, reader->owner)->pid;
+            pid = handle_entry(queue, reader->owner)->pid;
         }
     }
     if (news)
-        bell_ring(queue, PQ_BELL_PRODUCTS);
+        event_signal(queue, PQ_EVENT_PRODUCTS);
     return pid;
 }

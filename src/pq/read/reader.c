@@ -25,7 +25,7 @@ static void set_pins(pq_reader *reader)
     atomic_store_explicit(&pins->high, high, memory_order_release);
     if (pins->in_the_way && (low != was || !low)) {
         pins->in_the_way = false;
-        bell_ring(reader->queue, PQ_BELL_ROOM);
+        event_signal(reader->queue, PQ_EVENT_ROOM);
     }
 }
 
@@ -49,7 +49,7 @@ static shared_reader *claim_pins(const pq *queue)
     shared_state *shared = queue->shared;
     for (uint32_t i = 0; i < READERS; i++) {
         shared_reader *pins = &shared->readers[i];
-        if (!token_is_seated(queue, pins->owner)) {
+        if (!handle_is_registered(queue, pins->owner)) {
             pins->low = 0;
             pins->in_the_way = false;
             pins->owner = queue->self;
@@ -73,7 +73,7 @@ pq_status pq_reader_new(pq *queue, const selector *selection, unsigned flags, pq
     pq_status status = queue_lock(queue, error);
     if (status == PQ_OK) {
         if ((reader->pins = claim_pins(queue)) ||
-            (seats_reap(queue) && (reader->pins = claim_pins(queue))))
+            (handles_reap(queue) && (reader->pins = claim_pins(queue))))
             go_to(reader, order_position(queue, 0));
         else
             status = error_set(error, PQ_BUSY, "the queue %s has %d readers, the most it allows",
@@ -268,12 +268,12 @@ pq_status reader_next_entry(pq_reader *reader, const slot **entry, pq_gap *gap, 
 pq_status pq_wait(pq_reader *reader, int timeout_ms)
 {
     const pq *queue = reader->queue;
-    uint32_t heard = bell_listen(queue, PQ_BELL_PRODUCTS);
+    uint32_t heard = event_subscribe(queue, PQ_EVENT_PRODUCTS);
     if (reader_peek(reader) || reader->pending.reason || reader->seen_seq != queue->marks->last_seq)
         return PQ_OK;
     if (timeout_ms >= 0)
-        return bell_sleep(queue, PQ_BELL_PRODUCTS, heard, timeout_ms * MILLISECOND);
-    pq_status status = bell_sleep(queue, PQ_BELL_PRODUCTS, heard, DAY);
+        return event_wait(queue, PQ_EVENT_PRODUCTS, heard, timeout_ms * MILLISECOND);
+    pq_status status = event_wait(queue, PQ_EVENT_PRODUCTS, heard, DAY);
     return status == PQ_END ? PQ_OK : status;
 }
 

@@ -19,7 +19,7 @@ static bool list_has(pq *queue, uint32_t first, uint64_t count, slot_state state
     return count == 0;
 }
 
-static const char *audit_slots(pq *queue)
+static const char *check_slots(pq *queue)
 {
     const index_state *index = queue->index;
     uint64_t used = 0, entries = 0, zombies = 0;
@@ -41,7 +41,7 @@ static const char *audit_slots(pq *queue)
     return NULL;
 }
 
-static const char *audit_order(pq *queue)
+static const char *check_order(pq *queue)
 {
     slot last = {.seq = queue->marks->evicted.seq, .inserted = INT64_MIN};
     pq_lag rest = order_after(queue, queue->marks->evicted.tally);
@@ -64,7 +64,7 @@ static const char *audit_order(pq *queue)
     return NULL;
 }
 
-static const char *audit_hashes(pq *queue)
+static const char *check_hashes(pq *queue)
 {
     uint64_t steps = 0;
     for (uint32_t *bucket = queue->buckets;
@@ -76,23 +76,23 @@ static const char *audit_hashes(pq *queue)
                 return "the hash of signatures is damaged";
         }
     }
-    for (uint64_t age = 0; age < remembered_count(queue); age++)
-        if (!remembered_has(queue, remembered_at(queue, age)))
+    for (uint64_t age = 0; age < history_count(queue); age++)
+        if (!history_has(queue, history_at(queue, age)))
             return "the index of the history is damaged";
     return NULL;
 }
 
-static const char *audit_space(pq *queue, tile *tiles)
+static const char *check_space(pq *queue, used_extent *occupied)
 {
     if (!skiplist_is_sound(&queue->by_offset, queue->index->extents_used) ||
         !skiplist_is_sound(&queue->by_length, queue->index->extents_used))
         return "a list of free space is damaged";
-    size_t count = tiling_list(queue, tiles);
+    size_t count = used_space_list(queue, occupied);
     uint64_t end = 0, free_bytes = 0;
     uint32_t node = skiplist_next(&queue->by_offset, 0);
     for (size_t i = 0; i <= count; i++) {
-        extent used =
-            i < count ? slot_extent(slot_at(queue, tiles[i].slot)) : (extent){space_size(queue), 0};
+        extent used = i < count ? slot_extent(slot_at(queue, occupied[i].slot))
+                                : (extent){space_size(queue), 0};
         if (used.offset != end) {
             extent hole = queue->extents[node];
             if (!node || used.offset < end || hole.offset != end ||
@@ -107,31 +107,31 @@ static const char *audit_space(pq *queue, tile *tiles)
     return node || free_bytes != queue->index->free_bytes ? "free space is miscounted" : NULL;
 }
 
-static const char *audit(pq *queue, tile *tiles)
+static const char *check_all(pq *queue, used_extent *occupied)
 {
-    const char *fault = audit_slots(queue);
+    const char *fault = check_slots(queue);
     if (!fault)
-        fault = audit_order(queue);
+        fault = check_order(queue);
     if (!fault)
-        fault = audit_hashes(queue);
+        fault = check_hashes(queue);
     if (!fault)
-        fault = audit_space(queue, tiles);
+        fault = check_space(queue, occupied);
     return !fault && index_is_broken(queue) ? "an index is damaged" : fault;
 }
 
 pq_status pq_check_indexes(pq *queue, pq_error *error)
 {
-    tile *tiles = malloc(queue->limits.slots * sizeof *tiles);
-    if (!tiles)
+    used_extent *occupied = malloc(queue->limits.slots * sizeof *occupied);
+    if (!occupied)
         return error_system(error, "cannot check the queue %s", queue->path);
     const char *fault = NULL;
     pq_status status = queue_lock(queue, error);
     if (status == PQ_OK) {
-        if ((fault = audit(queue, tiles)))
+        if ((fault = check_all(queue, occupied)))
             index_broken(queue);
         queue_unlock(queue);
     }
-    free(tiles);
+    free(occupied);
     if (!fault || (status = queue_lock(queue, error)) != PQ_OK)
         return status;
     queue_unlock(queue);

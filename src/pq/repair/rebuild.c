@@ -35,27 +35,27 @@ static bool has_extent(const slot *entry)
     return entry->state != SLOT_FREE && entry->description_size;
 }
 
-static void index_space(pq *queue, tile *tiles)
+static void index_space(pq *queue, used_extent *occupied)
 {
-    size_t count = tiling_list(queue, tiles);
+    size_t count = used_space_list(queue, occupied);
     slot *last = NULL;
     for (size_t i = 0; i < count; i++) {
-        slot *entry = slot_at(queue, tiles[i].slot);
+        slot *entry = slot_at(queue, occupied[i].slot);
         if (last && last->offset + slot_extent(last).length > entry->offset)
             resolve_overlap(queue, last, entry);
         if (has_extent(entry))
             last = entry;
     }
-    space_clear(queue);
+    free_space_clear(queue);
     uint64_t end = 0;
     for (size_t i = 0; i < count; i++) {
-        const slot *entry = slot_at(queue, tiles[i].slot);
+        const slot *entry = slot_at(queue, occupied[i].slot);
         if (has_extent(entry)) {
-            space_give(queue, (extent){end, entry->offset - end});
+            free_space_give(queue, (extent){end, entry->offset - end});
             end = entry->offset + slot_extent(entry).length;
         }
     }
-    space_give(queue, (extent){end, space_size(queue) - end});
+    free_space_give(queue, (extent){end, space_size(queue) - end});
 }
 
 static void index_entries(pq *queue)
@@ -101,17 +101,17 @@ pq_status rebuild(pq *queue, rebuild_cause cause, pq_error *error)
 {
     shared_state *shared = queue->shared;
     shared->health = INDEX_BROKEN;
-    tile *tiles = malloc(queue->limits.slots * sizeof *tiles);
-    if (!tiles)
+    used_extent *occupied = malloc(queue->limits.slots * sizeof *occupied);
+    if (!occupied)
         return error_system(error, "cannot rebuild the indexes of the queue %s", queue->path);
     shared->health = INDEX_CHANGING;
     queue->marks->dirty = true;
     shared->orphans = false;
     in_order();
-    remembered_reindex(queue);
+    history_reindex(queue);
     salvage(queue, cause);
-    index_space(queue, tiles);
-    free(tiles);
+    index_space(queue, occupied);
+    free(occupied);
     index_entries(queue);
     index_slots(queue);
     queue->index->version = RUNTIME_VERSION;
@@ -123,6 +123,6 @@ pq_status rebuild(pq *queue, rebuild_cause cause, pq_error *error)
                          queue->path);
     in_order();
     shared->health = INDEX_SOUND;
-    bell_ring(queue, PQ_BELL_PRODUCTS);
+    event_signal(queue, PQ_EVENT_PRODUCTS);
     return PQ_OK;
 }

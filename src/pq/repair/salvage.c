@@ -20,7 +20,7 @@ static bool draft_stands(pq *queue, const slot *draft)
 {
     uint64_t index = draft->seq - OWNER_CURSOR;
     if (index >= PQ_CURSORS)
-        return token_is_seated(queue, (token)draft->seq);
+        return handle_is_registered(queue, (handle_id)draft->seq);
     return queue->cursors[index].kind && partial_of(queue, &queue->cursors[index]) == draft;
 }
 
@@ -135,7 +135,7 @@ static void drop_outsiders(pq *queue, rebuild_cause cause, uint64_t newest)
     FOR_EACH_SLOT (queue, entry) {
         if (slot_is_entry(entry) && entry->tally <= queue->marks->evicted.tally) {
             if (cause == REBUILD_CRASH && slot_is_signed(entry))
-                remembered_add(queue, entry->signature);
+                history_add(queue, entry->signature);
             slot dead = *entry;
             dead.size = dead.state == SLOT_TRIMMED ? 0 : dead.size;
             dead.state = SLOT_ZOMBIE; /* a reader may have it pinned */

@@ -4,7 +4,7 @@
 #include "pq/file/internal.h"
 
 /* Whether the file is marked dirty, no sync has failed, and `count` more numbers may be issued. */
-static inline bool syncing_allows(const pq *queue, uint64_t count)
+static inline bool sync_allows(const pq *queue, uint64_t count)
 {
     return queue->marks->last_seq + count <= queue->shared->safe_ceiling &&
            !queue->marks->sync_errno;
@@ -12,19 +12,19 @@ static inline bool syncing_allows(const pq *queue, uint64_t count)
 
 /* The rest are called without the lock. */
 
-/* Takes the lock with syncing_allows() true, syncing first if need be. */
-pq_status syncing_lock_for(pq *queue, uint64_t count, pq_error *error);
+/* Takes the lock with sync_allows() true, syncing first if need be. */
+pq_status sync_lock_for(pq *queue, uint64_t count, pq_error *error);
 
-static inline pq_status syncing_lock_for_change(pq *queue, pq_error *error)
+static inline pq_status sync_lock_for_change(pq *queue, pq_error *error)
 {
-    return syncing_lock_for(queue, 1, error);
+    return sync_lock_for(queue, 1, error);
 }
 
 /* The sync that an insert needs. For an arrival it may run in the background: then PQ_BUSY. */
-pq_status syncing_for_room(pq *queue, bool arrival, pq_error *error);
+pq_status sync_for_room(pq *queue, bool arrival, pq_error *error);
 
 /* Flushes the file, with no change to any mark, unless it fails. */
-pq_status syncing_flush(pq *queue, pq_error *error);
+pq_status sync_flush(pq *queue, pq_error *error);
 
 /* Ends the background thread, if there is one. */
-void syncing_close(pq *queue);
+void sync_close(pq *queue);

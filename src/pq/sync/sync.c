@@ -97,7 +97,7 @@ static pq_status begin(pq *queue, bool for_change, sync_plan *plan, pq_error *er
     }
     *plan = (sync_plan){queue->index->newest, marks->floor, marks->dirty ? marks->ceiling : 0};
     for (pq_cursor *cursor = queue->open_cursors; cursor; cursor = cursor->next)
-        mark_save(queue, cursor->stored);
+        position_save(queue, cursor->stored);
     queue_unlock(queue);
     queue->syncs_begun++;
     return PQ_OK;
@@ -123,11 +123,11 @@ static pq_status end(pq *queue, const sync_plan *plan, int failed, pq_error *err
     shared->safe_floor = MAX(shared->safe_floor, plan->floor);
     shared->safe_ceiling = MAX(shared->safe_ceiling, plan->ceiling);
     if (clock_steady() - shared->reaped_at > SECOND)
-        seats_reap(queue);
+        handles_reap(queue);
     queue_unlock(queue);
     queue->syncs_ended = queue->syncs_begun;
     if (more_room)
-        bell_ring(queue, PQ_BELL_ROOM);
+        event_signal(queue, PQ_EVENT_ROOM);
     return PQ_OK;
 }
 
@@ -136,7 +136,7 @@ static int flush(const pq *queue)
     return fdatasync(queue->fd) == 0 ? 0 : errno;
 }
 
-pq_status syncing_flush(pq *queue, pq_error *error)
+pq_status sync_flush(pq *queue, pq_error *error)
 {
     return conclude(queue, flush(queue), error);
 }
@@ -168,11 +168,11 @@ pq_status pq_sync(pq *queue, pq_error *error)
     return sync_now(queue, false, error);
 }
 
-pq_status syncing_lock_for(pq *queue, uint64_t count, pq_error *error)
+pq_status sync_lock_for(pq *queue, uint64_t count, pq_error *error)
 {
     for (;;) {
         pq_status status = queue_lock(queue, error);
-        if (status != PQ_OK || syncing_allows(queue, count))
+        if (status != PQ_OK || sync_allows(queue, count))
             return status;
         queue_unlock(queue);
         if ((status = sync_now(queue, true, error)) != PQ_OK)
@@ -193,7 +193,7 @@ static pq_status start_background(pq *queue, bool for_change, pq_error *error)
     return status;
 }
 
-pq_status syncing_for_room(pq *queue, bool arrival, pq_error *error)
+pq_status sync_for_room(pq *queue, bool arrival, pq_error *error)
 {
     if (!arrival || !queue->background || queue->in_memory)
         return sync_now(queue, true, error);
@@ -244,7 +244,7 @@ uint64_t pq_synced(const pq *queue)
     return queue->syncs_ended;
 }
 
-void syncing_close(pq *queue)
+void sync_close(pq *queue)
 {
     struct background *background = queue->background;
     if (!background)

@@ -10,7 +10,7 @@
 #include "pq/write/partial.h"
 #include "product/description.h"
 
-static batch_item stage(const pq *queue, const pq_arrival *arrival)
+static batch_item make_item(const pq *queue, const pq_arrival *arrival)
 {
     batch_item item = {.description = arrival->description,
                        .description_size = (uint16_t)arrival->description_size,
@@ -19,10 +19,10 @@ static batch_item stage(const pq *queue, const pq_arrival *arrival)
                        .signature =
                            (const uint8_t *)arrival->description + DESCRIPTION_SIGNATURE_AT,
                        .state = SLOT_PRODUCT};
-    bool fits = room_check_size(queue, item.description_size, item.size, NULL) == PQ_OK;
+    bool fits = eviction_check_size(queue, item.description_size, item.size, NULL) == PQ_OK;
     item.status = fits ? PQ_AGAIN : PQ_TOO_BIG;
     __builtin_prefetch(signatures_bucket(queue, item.signature));
-    __builtin_prefetch(remembered_bucket(queue, item.signature));
+    __builtin_prefetch(history_bucket(queue, item.signature));
     return item;
 }
 
@@ -33,7 +33,7 @@ pq_status pq_arrive(pq *queue, pq_arrival *arrivals, size_t count, size_t *done,
         batch_item items[BATCH_MAX];
         size_t taken = MIN(count - *done, BATCH_MAX);
         for (size_t i = 0; i < taken; i++)
-            items[i] = stage(queue, &arrivals[*done + i]);
+            items[i] = make_item(queue, &arrivals[*done + i]);
         status = batch_insert(queue, items, taken, true, error);
         for (size_t i = 0; i < taken && items[i].status != PQ_AGAIN; i++)
             arrivals[(*done)++].status = items[i].status;

@@ -16,7 +16,7 @@ typedef struct reservation {
 typedef struct batch {
     pq *queue;
     batch_item *next, *end;
-    room_request request;
+    eviction_request request;
     size_t count;
     reservation reserved[BATCH_MAX];
 } batch;
@@ -30,7 +30,7 @@ static void prefetch_lookups(const batch *run)
         if (item->status != PQ_AGAIN)
             continue;
         signatures_prefetch_chain(queue, *signatures_bucket(queue, item->signature), true);
-        uint32_t first = history ? *remembered_bucket(queue, item->signature) : 0;
+        uint32_t first = history ? *history_bucket(queue, item->signature) : 0;
         if (first - 1 < queue->limits.history) {
             __builtin_prefetch(queue->history[first - 1]);
             __builtin_prefetch(&queue->history_chain[first - 1]);
@@ -61,7 +61,7 @@ static void reserve_some(batch *run)
         slot draft = {
             .seq = queue->self, .size = item->size, .description_size = item->description_size};
         memcpy(draft.signature, item->signature, PQ_SIGNATURE_SIZE);
-        const slot *stored = room_reserve(queue, &run->request, draft);
+        const slot *stored = eviction_reserve(queue, &run->request, draft);
         if (!stored)
             return;
         run->reserved[run->count++] = (reservation){item, slot_number(queue, stored), *stored};
@@ -90,7 +90,7 @@ static void abandon_from(const batch *run, size_t first)
 
 static pq_status commit_from(const batch *run, size_t *done, pq_error *error)
 {
-    pq_status status = syncing_lock_for(run->queue, run->count, error);
+    pq_status status = sync_lock_for(run->queue, run->count, error);
     if (status != PQ_OK)
         return status;
     for (; *done < run->count; ++*done) {
@@ -125,7 +125,7 @@ pq_status batch_insert(pq *queue, batch_item *items, size_t count, bool arrival,
     run.queue = queue;
     run.next = items;
     run.end = items + count;
-    run.request = (room_request){.arrival = arrival};
+    run.request = (eviction_request){.arrival = arrival};
     pq_status status = PQ_OK;
     while (status == PQ_OK && run.next < run.end) {
         if ((status = queue_lock(queue, error)) != PQ_OK)
@@ -133,12 +133,12 @@ pq_status batch_insert(pq *queue, batch_item *items, size_t count, bool arrival,
         reserve_some(&run);
         if (run.count) {
             queue_unlock(queue);
-            run.request.waiting = (patience){0};
+            run.request.waiting = (wait_timer){0};
             status = fill_and_commit(&run, error);
         } else if (run.request.verdict == ROOM_MADE) {
             commit_unlock(queue);
         } else {
-            status = room_unlock_and_wait(queue, &run.request, error);
+            status = eviction_unlock_and_wait(queue, &run.request, error);
         }
     }
     return status;

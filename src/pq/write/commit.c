@@ -13,7 +13,7 @@ bool commit_knows(pq *queue, const uint8_t *signature, bool arrival, uint64_t *s
 {
     const slot *original = signatures_find(queue, signature);
     *seq = original ? original->seq : 0;
-    return original || (arrival && !queue->ignore_history && remembered_has(queue, signature));
+    return original || (arrival && !queue->ignore_history && history_has(queue, signature));
 }
 
 static slot *still_reserved(pq *queue, uint32_t number, const slot *draft)
@@ -29,7 +29,7 @@ void commit_abandon(pq *queue, uint32_t number, const slot *draft)
 {
     slot *stored = still_reserved(queue, number, draft);
     if (stored)
-        room_release(queue, stored);
+        eviction_release(queue, stored);
 }
 
 pq_status commit_draft(pq *queue, uint32_t number, const slot *draft, slot_state state,
@@ -42,7 +42,7 @@ pq_status commit_draft(pq *queue, uint32_t number, const slot *draft, slot_state
                          queue->path);
     if (commit_knows(queue, draft->signature, arrival, seq)) {
         queue->counters->duplicates += state == SLOT_PRODUCT;
-        room_release(queue, stored);
+        eviction_release(queue, stored);
         return PQ_DUPLICATE;
     }
     change_begin(queue);
@@ -59,7 +59,7 @@ pq_status commit_draft(pq *queue, uint32_t number, const slot *draft, slot_state
     order_append(queue, stored);
     signatures_add(queue, stored);
     if (draft->seq == queue->self)
-        seat_of(queue, queue->self)->drafts--;
+        handle_entry(queue, queue->self)->drafts--;
     if (state == SLOT_PRODUCT) {
         queue->counters->inserted++;
         queue->counters->inserted_bytes += entry.size;
@@ -74,9 +74,9 @@ void commit_unlock(pq *queue)
     counters->peak_products = MAX(counters->peak_products, all.products);
     counters->peak_bytes = MAX(counters->peak_bytes, all.bytes);
     counters->peak_free_extents = MAX(counters->peak_free_extents, queue->index->extents_used);
-    seat_of(queue, queue->self)->has_inserted = true;
+    handle_entry(queue, queue->self)->has_inserted = true;
     holds_log_overruns(queue);
     queue_unlock(queue);
     /* After duplicates too: whoever inserted the original may have died before it rang. */
-    bell_ring(queue, PQ_BELL_PRODUCTS);
+    event_signal(queue, PQ_EVENT_PRODUCTS);
 }

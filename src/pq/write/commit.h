@@ -8,7 +8,7 @@
 bool commit_knows(pq *queue, const uint8_t *signature, bool arrival, uint64_t *seq);
 
 /* `draft` is the writer's copy of the reservation in slot `number`, with the final signature. The
- * caller has checked syncing_allows(). PQ_DUPLICATE: the room has been freed. PQ_AGAIN: the indexes
+ * caller has checked sync_allows(). PQ_DUPLICATE: the room has been freed. PQ_AGAIN: the indexes
  * are broken; lock again and retry. PQ_DAMAGED: the reservation is gone. */
 pq_status commit_draft(pq *queue, uint32_t number, const slot *draft, slot_state state,
                        bool arrival, uint64_t *seq, pq_error *error);

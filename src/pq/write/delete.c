@@ -66,7 +66,7 @@ static void trim_all(pq *queue, const uint64_t *seqs, size_t count)
         extent whole = slot_extent(entry);
         slot_set_state(queue, entry, SLOT_TRIMMED, entry->reason);
         uint64_t kept = slot_extent(entry).length;
-        space_give(queue, (extent){whole.offset + kept, whole.length - kept});
+        free_space_give(queue, (extent){whole.offset + kept, whole.length - kept});
     }
 }
 
@@ -76,7 +76,7 @@ pq_status pq_delete(pq *queue, const uint64_t *seqs, size_t count, bool force, u
     pq_status status;
     *deleted = 0;
     do {
-        if ((status = syncing_lock_for_change(queue, error)) != PQ_OK)
+        if ((status = sync_lock_for_change(queue, error)) != PQ_OK)
             return status;
         if (force || (status = refuse_if_held(queue, seqs, count, error)) == PQ_OK)
             *deleted += bury_all(queue, seqs, count);
@@ -86,6 +86,6 @@ pq_status pq_delete(pq *queue, const uint64_t *seqs, size_t count, bool force, u
         return status;
     trim_all(queue, seqs, count);
     queue_unlock(queue);
-    bell_ring(queue, PQ_BELL_ROOM);
+    event_signal(queue, PQ_EVENT_ROOM);
     return PQ_OK;
 }

@@ -73,27 +73,27 @@ static void hand_to_owner(const pq_draft *draft)
     note_progress(draft);
     draft->owner->partial_boot = draft->queue->shared->boot;
     draft->owner->partial_slot = draft->number;
-    cursor_shared(draft->queue, draft->owner)->filler = draft->queue->self;
+    cursor_shared(draft->queue, draft->owner)->writer = draft->queue->self;
 }
 
 static pq_status reserve(pq_draft *draft, pq_error *error)
 {
     pq *queue = draft->queue;
-    room_request request = {.arrival = draft->sum != NULL};
+    eviction_request request = {.arrival = draft->sum != NULL};
     draft->reserved.size = draft->info.size;
     memcpy(draft->reserved.signature, draft->info.signature, PQ_SIGNATURE_SIZE);
     pq_status status =
-        room_check_size(queue, draft->reserved.description_size, draft->info.size, error);
+        eviction_check_size(queue, draft->reserved.description_size, draft->info.size, error);
     while (status == PQ_OK && (status = queue_lock(queue, error)) == PQ_OK) {
         uint64_t seq;
-        if (draft->owner && syncing_allows(queue, 1))
+        if (draft->owner && sync_allows(queue, 1))
             partial_drop(queue, draft->owner);
         if (request.arrival && commit_knows(queue, draft->info.signature, true, &seq)) {
             queue->counters->duplicates++;
             queue_unlock(queue);
             return error_set(error, PQ_DUPLICATE, "it is known already");
         }
-        const slot *stored = room_reserve(queue, &request, draft->reserved);
+        const slot *stored = eviction_reserve(queue, &request, draft->reserved);
         if (stored) {
             draft->reserved = *stored;
             draft->number = slot_number(queue, stored);
@@ -102,7 +102,7 @@ static pq_status reserve(pq_draft *draft, pq_error *error)
             queue_unlock(queue);
             return PQ_OK;
         }
-        status = room_unlock_and_wait(queue, &request, error);
+        status = eviction_unlock_and_wait(queue, &request, error);
     }
     return status;
 }
@@ -120,9 +120,9 @@ pq_status pq_reserve(pq *queue, const pq_info *info, pq_draft **made, pq_error *
 {
     pq_info full = *info;
     pq_draft *draft;
-    pq_status status = origin_complete(&queue->defaults, &full, clock_wall(), error);
+    pq_status status = defaults_apply(&queue->defaults, &full, clock_wall(), error);
     if (status != PQ_OK ||
-        (status = room_check_size(queue, description_size(&full), full.size, error)) != PQ_OK ||
+        (status = eviction_check_size(queue, description_size(&full), full.size, error)) != PQ_OK ||
         (status = draft_new(queue, description_size(&full), false, &draft, error)) != PQ_OK)
         return status;
     description_encode(&full, draft->description);
@@ -161,7 +161,7 @@ static uint32_t claim_partial(const pq_cursor *owner, slot *copy)
     const slot *stored = partial_of(queue, owner->stored);
     if (!stored)
         return 0;
-    cursor_shared(queue, owner->stored)->filler = queue->self;
+    cursor_shared(queue, owner->stored)->writer = queue->self;
     *copy = *stored;
     return slot_number(queue, stored);
 }
@@ -301,7 +301,7 @@ static pq_status finish(pq_draft *draft, pq_error *error)
 static pq_status try_commit(pq_draft *draft, uint64_t *seq, pq_error *error)
 {
     pq *queue = draft->queue;
-    pq_status status = syncing_lock_for(queue, 1, error);
+    pq_status status = sync_lock_for(queue, 1, error);
     if (status != PQ_OK)
         return status;
     status = commit_draft(queue, draft->number, &draft->reserved, SLOT_PRODUCT, draft->sum != NULL,
@@ -325,7 +325,7 @@ pq_status pq_commit(pq_draft *draft, uint64_t *seq, pq_error *error)
         pq_abort(draft);
         return status;
     }
-    bell_ring(draft->queue, PQ_BELL_ROOM);
+    event_signal(draft->queue, PQ_EVENT_ROOM);
     draft_free(draft);
     return status == PQ_OK ? PQ_OK : error_set(error, PQ_DUPLICATE, "it is in the queue already");
 }
@@ -335,13 +335,13 @@ void pq_abort(pq_draft *draft)
     if (!draft)
         return;
     pq *queue = draft->queue;
-    if (syncing_lock_for_change(queue, NULL) == PQ_OK) {
+    if (sync_lock_for_change(queue, NULL) == PQ_OK) {
         if (draft->owner)
             partial_drop(queue, draft->owner);
         else
             commit_abandon(queue, draft->number, &draft->reserved);
         queue_unlock(queue);
-        bell_ring(queue, PQ_BELL_ROOM);
+        event_signal(queue, PQ_EVENT_ROOM);
     }
     draft_free(draft);
 }
@@ -352,7 +352,7 @@ void pq_draft_park(pq_draft *draft)
         pq_abort(draft);
         return;
     }
-    cursor_shared(draft->queue, draft->owner)->filler = 0;
+    cursor_shared(draft->queue, draft->owner)->writer = 0;
     draft_free(draft);
 }
 

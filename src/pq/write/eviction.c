@@ -14,11 +14,11 @@
 #include "pq/sync/internal.h"
 #include "pq/write/partial.h"
 
-/* Deaths and hold-max ring no bell. */
+/* Deaths and hold-max signal no event. */
 #define LOOK_AGAIN (250 * MILLISECOND)
 
-pq_status room_check_size(const pq *queue, uint64_t description_size, uint64_t size,
-                          pq_error *error)
+pq_status eviction_check_size(const pq *queue, uint64_t description_size, uint64_t size,
+                              pq_error *error)
 {
     if (size <= queue->limits.max_product &&
         record_length(description_size, size) <= space_size(queue))
@@ -51,7 +51,7 @@ static void prefetch_for_eviction(pq *queue, uint64_t tally)
         return;
     const uint8_t *signature = order_at(queue, tally + 2 * AHEAD)->signature;
     __builtin_prefetch(signatures_bucket(queue, signature));
-    __builtin_prefetch(remembered_bucket(queue, signature));
+    __builtin_prefetch(history_bucket(queue, signature));
     signature = order_at(queue, tally + AHEAD)->signature;
     signatures_prefetch_chain(queue, *signatures_bucket(queue, signature), false);
 }
@@ -65,7 +65,7 @@ static void evict_oldest(pq *queue)
     if (entry->state == SLOT_PRODUCT)
         count_eviction(queue, entry);
     if (slot_is_signed(entry)) {
-        remembered_add(queue, entry->signature);
+        history_add(queue, entry->signature);
         signatures_remove(queue, entry);
     }
     in_order();
@@ -83,7 +83,7 @@ static void evict_oldest(pq *queue)
 /* Frees extents from the oldest on, touching no slot, until there is room. *through is how far. */
 static bool rehearse(pq *queue, uint64_t length, uint64_t *through)
 {
-    bool has_slot = slot_is_spare(queue), has_space = space_fits(queue, length);
+    bool has_slot = slot_is_spare(queue), has_space = free_space_fits(queue, length);
     while (!(has_slot && has_space) && *through < queue->turn.evictable) {
         const slot *entry = order_at(queue, *through + 1);
         if (index_is_broken(queue) || !slot_is_sound(queue, entry)) {
@@ -93,7 +93,7 @@ static bool rehearse(pq *queue, uint64_t length, uint64_t *through)
         ++*through;
         if (!pins_cover(queue, entry->seq)) {
             has_slot = true;
-            has_space |= space_give(queue, slot_extent(entry)) >= length;
+            has_space |= free_space_give(queue, slot_extent(entry)) >= length;
         }
     }
     return has_slot && has_space;
@@ -104,11 +104,11 @@ static void undo_rehearsal(pq *queue, uint64_t through)
     for (; through > queue->marks->evicted.tally && !index_is_broken(queue); through--) {
         const slot *entry = order_at(queue, through);
         if (!pins_cover(queue, entry->seq))
-            space_take_back(queue, slot_extent(entry));
+            free_space_take_back(queue, slot_extent(entry));
     }
 }
 
-static room_verdict make_room(pq *queue, uint64_t length, uint64_t size)
+static eviction_verdict make_room(pq *queue, uint64_t length, uint64_t size)
 {
     if (!queue->turn.surveyed) {
         pins_survey(queue);
@@ -129,24 +129,24 @@ static room_verdict make_room(pq *queue, uint64_t length, uint64_t size)
     return ROOM_AFTER_SYNC;
 }
 
-static room_verdict find_room(pq *queue, const room_request *request, slot *draft)
+static eviction_verdict find_room(pq *queue, const eviction_request *request, slot *draft)
 {
     uint64_t length = slot_extent(draft).length;
-    if (!syncing_allows(queue, 1))
+    if (!sync_allows(queue, 1))
         return ROOM_AFTER_SYNC;
     if (!request->arrival && !queue->turn.shared_out && holds_fill_local_share(queue, draft->size))
         return ROOM_HELD;
     queue->turn.shared_out = true;
     change_begin(queue);
-    if (slot_is_spare(queue) && space_take(queue, length, &draft->offset))
+    if (slot_is_spare(queue) && free_space_take(queue, length, &draft->offset))
         return ROOM_MADE;
-    room_verdict verdict = make_room(queue, length, draft->size);
-    if (verdict == ROOM_MADE && !space_take(queue, length, &draft->offset))
+    eviction_verdict verdict = make_room(queue, length, draft->size);
+    if (verdict == ROOM_MADE && !free_space_take(queue, length, &draft->offset))
         index_broken(queue);
     return verdict;
 }
 
-slot *room_reserve(pq *queue, room_request *request, slot draft)
+slot *eviction_reserve(pq *queue, eviction_request *request, slot draft)
 {
     draft.state = SLOT_DRAFT;
     request->size = draft.size;
@@ -157,22 +157,22 @@ slot *room_reserve(pq *queue, room_request *request, slot draft)
     if (!reserved)
         return NULL;
     if (draft.seq == queue->self)
-        seat_of(queue, queue->self)->drafts++;
+        handle_entry(queue, queue->self)->drafts++;
     slot_write(queue, reserved, draft);
     return reserved;
 }
 
-void room_release(pq *queue, slot *draft)
+void eviction_release(pq *queue, slot *draft)
 {
     change_begin(queue);
     extent freed = slot_extent(draft);
     if (draft->seq == queue->self)
-        seat_of(queue, queue->self)->drafts--;
+        handle_entry(queue, queue->self)->drafts--;
     slot_give(queue, draft);
-    space_give(queue, freed);
+    free_space_give(queue, freed);
 }
 
-static void explain(pq *queue, const room_request *request, pq_error *reason)
+static void explain(pq *queue, const eviction_request *request, pq_error *reason)
 {
     uint64_t evictable = holds_allow(queue, request->size);
     int pid = pins_complain(queue, order_position(queue, evictable).seq);
@@ -193,29 +193,28 @@ static void explain(pq *queue, const room_request *request, pq_error *reason)
 static bool reclaim(pq *queue)
 {
     bool due = clock_steady() - queue->shared->reaped_at >= LOOK_AGAIN / 2;
-    return (due && seats_reap(queue)) || partials_reclaim(queue);
+    return (due && handles_reap(queue)) || partials_reclaim(queue);
 }
 
-pq_status room_unlock_and_wait(pq *queue, room_request *request, pq_error *error)
+pq_status eviction_unlock_and_wait(pq *queue, eviction_request *request, pq_error *error)
 {
     if (request->verdict != ROOM_HELD && request->verdict != ROOM_CROWDED) {
         queue_unlock(queue);
-        return request->verdict == ROOM_AFTER_SYNC
-                   ? syncing_for_room(queue, request->arrival, error)
-                   : PQ_OK;
+        return request->verdict == ROOM_AFTER_SYNC ? sync_for_room(queue, request->arrival, error)
+                                                   : PQ_OK;
     }
     if (reclaim(queue)) {
         queue_unlock(queue);
         return PQ_OK;
     }
     bool waits = !request->arrival && !queue->options.no_wait;
-    uint32_t heard = waits ? bell_listen(queue, PQ_BELL_ROOM) : 0;
+    uint32_t heard = waits ? event_subscribe(queue, PQ_EVENT_ROOM) : 0;
     pq_error reason;
     explain(queue, request, &reason);
     queue_unlock(queue);
-    if (!waits || !patience_lasts(queue, &request->waiting, reason.message))
+    if (!waits || !wait_goes_on(queue, &request->waiting, reason.message))
         return error_set(error, PQ_BUSY, "%s", reason.message);
-    if (bell_sleep(queue, PQ_BELL_ROOM, heard, LOOK_AGAIN) == PQ_INTERRUPTED)
+    if (event_wait(queue, PQ_EVENT_ROOM, heard, LOOK_AGAIN) == PQ_INTERRUPTED)
         return error_set(error, PQ_INTERRUPTED, "interrupted: %s", reason.message);
     return PQ_OK;
 }

@@ -22,15 +22,15 @@ static pq_status set_up(pq *queue, pq_error *error)
     return queue->hashing ? PQ_OK : hasher_new(&queue->hashing, error);
 }
 
-static pq_status stage(pq *queue, pq_item *item, int64_t now, uint8_t *description,
-                       batch_item *staged, pq_error *error)
+static pq_status make_item(pq *queue, pq_item *item, int64_t now, uint8_t *description,
+                           batch_item *staged, pq_error *error)
 {
     pq_info *info = &item->info;
-    pq_status status = origin_complete(&queue->defaults, info, now, error);
+    pq_status status = defaults_apply(&queue->defaults, info, now, error);
     if (status == PQ_OK && info->size && !item->content)
         status = error_set(error, PQ_INVALID, "a product of some size needs content");
     if (status == PQ_OK)
-        status = room_check_size(queue, description_size(info), info->size, error);
+        status = eviction_check_size(queue, description_size(info), info->size, error);
     if (status == PQ_OK)
         status = hasher_run(queue->hashing, info, item->content, error);
     *staged = (batch_item){.status = status};
@@ -48,7 +48,7 @@ static pq_status stage(pq *queue, pq_item *item, int64_t now, uint8_t *descripti
 }
 
 /* Returns how many it took. *refusal keeps the first item's failure, whose message is in *error. */
-static size_t stage_some(pq *queue, pq_item *items, size_t count, pq_status *refusal,
+static size_t make_items(pq *queue, pq_item *items, size_t count, pq_status *refusal,
                          pq_error *error)
 {
     struct staging *staging = queue->staging;
@@ -58,8 +58,8 @@ static size_t stage_some(pq *queue, pq_item *items, size_t count, pq_status *ref
            described + DESCRIPTION_MAX <= sizeof staging->descriptions;
          taken++) {
         batch_item *staged = &staging->items[taken];
-        pq_status status = stage(queue, &items[taken], now, staging->descriptions + described,
-                                 staged, *refusal == PQ_OK ? error : NULL);
+        pq_status status = make_item(queue, &items[taken], now, staging->descriptions + described,
+                                     staged, *refusal == PQ_OK ? error : NULL);
         if (*refusal == PQ_OK)
             *refusal = status;
         described += staged->description_size;
@@ -73,7 +73,7 @@ pq_status pq_insert_batch(pq *queue, pq_item *items, size_t count, pq_error *err
     pq_status refusal = PQ_OK, status = set_up(queue, error);
     size_t done = 0;
     while (status == PQ_OK && done < count) {
-        size_t taken = stage_some(queue, items + done, count - done, &refusal, error);
+        size_t taken = make_items(queue, items + done, count - done, &refusal, error);
         const batch_item *staged = queue->staging->items;
         status = batch_insert(queue, queue->staging->items, taken, false, error);
         for (size_t i = 0; i < taken; i++, done++) {

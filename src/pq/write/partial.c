@@ -19,9 +19,9 @@ void partial_drop(pq *queue, file_cursor *cursor)
 {
     slot *draft = partial_of(queue, cursor);
     if (draft)
-        room_release(queue, draft);
+        eviction_release(queue, draft);
     cursor->partial_slot = 0;
-    cursor_shared(queue, cursor)->filler = 0;
+    cursor_shared(queue, cursor)->writer = 0;
 }
 
 bool partials_reclaim(pq *queue)
@@ -30,7 +30,7 @@ bool partials_reclaim(pq *queue)
     FOR_EACH_CURSOR (queue, cursor) {
         const shared_cursor *use = cursor_shared(queue, cursor);
         if (cursor->partial_slot && clock_steady() - use->filled_at > MINUTE &&
-            !token_lives(queue, use->filler)) {
+            !handle_lives(queue, use->writer)) {
             partial_drop(queue, cursor);
             found = true;
         }

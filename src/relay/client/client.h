@@ -8,7 +8,7 @@
 #include "relay/config/config.h"
 
 /* Zero it, and set `where`. */
-typedef struct link_peer {
+typedef struct client_target {
     endpoint where;
     curve_key key;    /* the relay's public key; set it to use CURVE */
     curve_key secret; /* ours; if it is not set, one is made for the occasion */
@@ -20,21 +20,21 @@ typedef struct link_peer {
     /* May be NULL. Asked after a signal handler has run, and ten times a second. */
     bool (*stopped)(void *context);
     void *context;
-} link_peer;
+} client_target;
 
 /* Opens a session and closes it. `name` (may be NULL) gets the relay's own. */
-pq_status link_ping(const link_peer *peer, char name[PQ_ORIGIN_MAX + 1], pq_error *error);
+pq_status link_ping(const client_target *peer, char name[PQ_ORIGIN_MAX + 1], pq_error *error);
 
-typedef struct link_wish {
+typedef struct fetch_selection {
     const char *feeds, *pattern; /* NULL: all */
     int64_t since;               /* insertion time there; 0: the oldest; INT64_MAX: only new ones */
     int64_t until;               /* 0 or INT64_MAX: no limit */
     bool follow; /* wait for more, and ride out outages once there has been one session */
-} link_wish;
+} fetch_selection;
 
 /* Set either `notice`, for descriptions only, or the four that take content. The rest may be NULL.
  * Any result but PQ_OK ends the fetch, and is returned from it. */
-typedef struct link_taker {
+typedef struct fetch_hooks {
     /* product->content is NULL. */
     pq_status (*notice)(void *context, const pq_product *product, pq_error *error);
     /* *info lasts until commit, which means that the content is whole and verified, or abort. */
@@ -50,17 +50,17 @@ typedef struct link_taker {
     /* How many bytes the relay has yet to pass, selected or not. */
     void (*remaining)(void *context, uint64_t bytes);
     void *context;
-} link_taker;
+} fetch_hooks;
 
 /* Takes products in the relay's order. It moves no hold. */
-pq_status link_fetch(const link_peer *peer, const link_wish *wish, const link_taker *taker,
-                     pq_error *error);
+pq_status link_fetch(const client_target *peer, const fetch_selection *wanted,
+                     const fetch_hooks *hooks, pq_error *error);
 
 typedef struct link_upload link_upload;
 
 /* Opens a session that pushes products of `feeds`, and leaves no cursor there. `sent` (may be
  * NULL) hears of content as it leaves, with peer->context. *peer must outlive the upload. */
-pq_status link_upload_open(const link_peer *peer, const char *feeds,
+pq_status link_upload_open(const client_target *peer, const char *feeds,
                            void (*sent)(void *context, uint64_t bytes), link_upload **upload,
                            pq_error *error);
 
@@ -87,10 +87,10 @@ typedef struct link_probe_result {
     double sender_cpu, receiver_cpu;
     /* The relay sends if an ALLOW line admits us. If only an ACCEPT line does, we send. */
     bool we_sent;
-    unsigned streams;                /* that joined */
-    usw_path paths[USW_STREAMS_MAX]; /* as the sender saw them at the end */
+    unsigned streams;                   /* that joined */
+    tcp_figures paths[USW_STREAMS_MAX]; /* as the sender saw them at the end */
 } link_probe_result;
 
 /* Moves generated parcels, memory to memory, for `duration` over peer->streams connections. */
-pq_status link_probe(const link_peer *peer, int64_t duration, link_probe_result *result,
+pq_status link_probe(const client_target *peer, int64_t duration, link_probe_result *result,
                      pq_error *error);

@@ -8,13 +8,13 @@
 #include <unistd.h>
 
 #define STOP_POLL (100 * MILLISECOND)
-#define LOOKUP_POLL (5 * MILLISECOND)
+#define DNS_POLL (5 * MILLISECOND)
 #define PAUSE_MIN (50 * MILLISECOND)
 #define PAUSE_MAX (3 * SECOND)
 /* A session that lasted this long was no failure. */
 #define STEADY (2 * SECOND)
 
-link_dial dial_start(const link_peer *peer, int wake_fd)
+link_dial dial_start(const client_target *peer, int wake_fd)
 {
     link_dial dial = {.peer = peer, .wake_fd = wake_fd};
     if (gethostname(dial.host_name, sizeof dial.host_name - 1) != 0)
@@ -24,7 +24,7 @@ link_dial dial_start(const link_peer *peer, int wake_fd)
 
 usw_message dial_hello(link_dial *dial, usw_purpose purpose)
 {
-    const link_peer *peer = dial->peer;
+    const client_target *peer = dial->peer;
     return (usw_message){.purpose = purpose,
                          .name = peer->name ? peer->name : dial->host_name,
                          .options = (peer->compress ? USW_COMPRESS : 0) |
@@ -34,19 +34,19 @@ usw_message dial_hello(link_dial *dial, usw_purpose purpose)
                          .timeout = peer->timeout};
 }
 
-pq_status dial_wait(link_dial *dial, usw_watch *also, pq_error *error)
+pq_status dial_wait(link_dial *dial, poll_set *also, pq_error *error)
 {
-    usw_watch own, *watch = also ? also : &own;
+    poll_set own, *polled = also ? also : &own;
     if (!also)
-        usw_watch_start(watch, USW_NEVER);
+        poll_set_start(polled, USW_NEVER);
     if (dial->caller)
-        usw_caller_watch(dial->caller, watch);
-    const link_peer *peer = dial->peer;
+        usw_caller_poll_on(dial->caller, polled);
+    const client_target *peer = dial->peer;
     if (dial->wake_fd >= 0)
-        usw_watch_fd(watch, dial->wake_fd, NULL);
+        poll_set_add(polled, dial->wake_fd, NULL);
     else if (peer->stopped)
-        usw_watch_until(watch, clock_steady() + STOP_POLL);
-    usw_watch_wait(watch);
+        poll_set_until(polled, clock_steady() + STOP_POLL);
+    poll_set_wait(polled);
     if (peer->stopped && peer->stopped(peer->context))
         return error_set(error, PQ_INTERRUPTED, "interrupted");
     return PQ_OK;
@@ -56,9 +56,9 @@ static pq_status wait_until(link_dial *dial, int64_t time, pq_error *error)
 {
     pq_status status = PQ_OK;
     while (status == PQ_OK && clock_steady() < time) {
-        usw_watch watch;
-        usw_watch_start(&watch, time);
-        status = dial_wait(dial, &watch, error);
+        poll_set polled;
+        poll_set_start(&polled, time);
+        status = dial_wait(dial, &polled, error);
     }
     return status;
 }
@@ -71,19 +71,19 @@ pq_status dial_step(link_dial *dial, pq_error *error)
         return PQ_OK;
     if (dial->session || dial->cause != USW_BAD_CHECKSUM)
         dial->cause = ending->cause;
-    return report_ending(ending, error);
+    return link_ending_error(ending, error);
 }
 
-static pq_status resolve(link_dial *dial, int64_t patience, lookup_answer *answer, pq_error *error)
+static pq_status resolve(link_dial *dial, int64_t patience, dns_answer *answer, pq_error *error)
 {
-    lookup *question = lookup_addresses(dial->peer->where.host);
+    dns_query *question = dns_addresses(dial->peer->where.host);
     int64_t deadline = clock_steady() + patience;
     pq_status status = PQ_OK;
-    while (status == PQ_OK && !lookup_result(question) && clock_steady() < deadline)
-        status = wait_until(dial, clock_steady() + LOOKUP_POLL, error);
-    const lookup_answer *found = lookup_result(question);
-    *answer = found ? *found : (lookup_answer){.failure = "the resolver does not answer"};
-    lookup_free(question);
+    while (status == PQ_OK && !dns_result(question) && clock_steady() < deadline)
+        status = wait_until(dial, clock_steady() + DNS_POLL, error);
+    const dns_answer *found = dns_result(question);
+    *answer = found ? *found : (dns_answer){.failure = "the resolver does not answer"};
+    dns_free(question);
     if (status == PQ_OK && answer->failure)
         return error_set(error, PQ_NOT_FOUND, "cannot resolve %s: %s; check the name, and DNS",
                          dial->peer->where.host, answer->failure);
@@ -102,7 +102,7 @@ static pq_status call_at(link_dial *dial, const usw_target *target, usw_message 
     return status;
 }
 
-static pq_status aim(const link_peer *peer, usw_target *target, pq_error *error)
+static pq_status aim(const client_target *peer, usw_target *target, pq_error *error)
 {
     *target = (usw_target){.port = peer->where.port, .curve = peer->key.set};
     memcpy(target->server_key, peer->key.bytes, USW_KEY_SIZE);
@@ -113,7 +113,7 @@ static pq_status aim(const link_peer *peer, usw_target *target, pq_error *error)
 pq_status dial_call(link_dial *dial, usw_message *hello, pq_error *error)
 {
     usw_target target;
-    lookup_answer answer;
+    dns_answer answer;
     pq_status status = aim(dial->peer, &target, error);
     if (status == PQ_OK)
         status = resolve(dial, usw_timeout_of(hello), &answer, error);

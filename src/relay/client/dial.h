@@ -6,7 +6,7 @@
 #include "usw/zmq/caller.h"
 
 typedef struct link_dial {
-    const link_peer *peer;
+    const client_target *peer;
     int wake_fd; /* readable when peer->stopped should be asked; -1: ask ten times a second */
     /* While there is a call. */
     usw_caller *caller;
@@ -18,7 +18,7 @@ typedef struct link_dial {
     int64_t connected, pause;
 } link_dial;
 
-link_dial dial_start(const link_peer *peer, int wake_fd);
+link_dial dial_start(const client_target *peer, int wake_fd);
 
 /* A HELLO with what the peer's settings, and the last session's fate, say. */
 usw_message dial_hello(link_dial *dial, usw_purpose purpose);
@@ -31,7 +31,7 @@ void dial_attach(link_dial *dial, usw_session *session);
 pq_status dial_step(link_dial *dial, pq_error *error);
 
 /* Waits for the session's next event, or for what `also` (may be NULL) has. */
-pq_status dial_wait(link_dial *dial, usw_watch *also, pq_error *error);
+pq_status dial_wait(link_dial *dial, poll_set *also, pq_error *error);
 
 /* Ends the call, if there is one, and frees its session. */
 void dial_hang_up(link_dial *dial);

@@ -10,7 +10,7 @@
 
 typedef struct fetch {
     usw_sink sink;
-    const link_taker *taker;
+    const fetch_hooks *hooks;
     link_dial dial;
     pq_position position;
     pq_error failure; /* the taker's */
@@ -34,20 +34,20 @@ static void abort_product(usw_sink *sink)
 {
     fetch *self = (fetch *)sink;
     if (self->open)
-        self->taker->abort(self->taker->context);
+        self->hooks->abort(self->hooks->context);
     self->open = false;
 }
 
 static pq_status take_one(fetch *self, const usw_product *product)
 {
-    const link_taker *taker = self->taker;
-    pq_status status = taker->begin(taker->context, &product->info, &self->failure);
+    const fetch_hooks *hooks = self->hooks;
+    pq_status status = hooks->begin(hooks->context, &product->info, &self->failure);
     if (status != PQ_OK)
         return status;
-    status = taker->write(taker->context, product->content, product->info.size, &self->failure);
+    status = hooks->write(hooks->context, product->content, product->info.size, &self->failure);
     if (status == PQ_OK)
-        return taker->commit(taker->context, &self->failure);
-    taker->abort(taker->context);
+        return hooks->commit(hooks->context, &self->failure);
+    hooks->abort(hooks->context);
     return status;
 }
 
@@ -75,7 +75,7 @@ static pq_status begin(usw_sink *sink, const usw_product *product, uint64_t offs
     description_decode(self->description, product->description_size, &self->info);
     self->filled = 0;
     checksum_reset(self->sum);
-    pq_status status = self->taker->begin(self->taker->context, &self->info, &self->failure);
+    pq_status status = self->hooks->begin(self->hooks->context, &self->info, &self->failure);
     self->open = status == PQ_OK;
     return verdict(self, status, error);
 }
@@ -85,7 +85,7 @@ static pq_status write_piece(usw_sink *sink, const void *bytes, size_t size, pq_
     fetch *self = (fetch *)sink;
     checksum_add(self->sum, bytes, size);
     self->filled += size;
-    return verdict(self, self->taker->write(self->taker->context, bytes, size, &self->failure),
+    return verdict(self, self->hooks->write(self->hooks->context, bytes, size, &self->failure),
                    error);
 }
 
@@ -97,7 +97,7 @@ static pq_status commit(usw_sink *sink, pq_error *error)
         return PQ_DAMAGED;
     }
     self->open = false;
-    return verdict(self, self->taker->commit(self->taker->context, &self->failure), error);
+    return verdict(self, self->hooks->commit(self->hooks->context, &self->failure), error);
 }
 
 static pq_status notice(usw_sink *sink, usw_product *products, size_t count, size_t *done,
@@ -112,7 +112,7 @@ static pq_status notice(usw_sink *sink, usw_product *products, size_t count, siz
                               .inserted = told->inserted,
                               .description = told->description,
                               .description_size = told->description_size};
-        status = self->taker->notice(self->taker->context, &product, &self->failure);
+        status = self->hooks->notice(self->hooks->context, &product, &self->failure);
     }
     return verdict(self, status, error);
 }
@@ -120,9 +120,9 @@ static pq_status notice(usw_sink *sink, usw_product *products, size_t count, siz
 static pq_status take_gap(usw_sink *sink, const pq_gap *gap, pq_error *error)
 {
     (void)error;
-    const link_taker *taker = ((fetch *)sink)->taker;
-    if (taker->gap)
-        taker->gap(taker->context, gap);
+    const fetch_hooks *hooks = ((fetch *)sink)->hooks;
+    if (hooks->gap)
+        hooks->gap(hooks->context, gap);
     return PQ_OK;
 }
 
@@ -134,20 +134,20 @@ static pq_status advance(usw_sink *sink, const pq_position *position, bool caugh
     if (!caught_up)
         return PQ_OK;
     abort_product(sink);
-    const link_taker *taker = self->taker;
+    const fetch_hooks *hooks = self->hooks;
     return verdict(
-        self, taker->caught_up ? taker->caught_up(taker->context, &self->failure) : PQ_OK, error);
+        self, hooks->caught_up ? hooks->caught_up(hooks->context, &self->failure) : PQ_OK, error);
 }
 
-static usw_message hello_for(fetch *self, const link_wish *wish)
+static usw_message hello_for(fetch *self, const fetch_selection *wanted)
 {
     usw_message hello = dial_hello(&self->dial, USW_SUBSCRIBE);
     hello.options |=
-        USW_ONE_OFF | (wish->follow ? 0 : USW_FINITE) | (self->taker->notice ? USW_DESCRIBE : 0);
-    hello.feeds = wish->feeds;
-    hello.pattern = wish->pattern;
-    hello.since = MAX(wish->since, 0);
-    hello.until = wish->until < 0 ? 1 : wish->until;
+        USW_ONE_OFF | (wanted->follow ? 0 : USW_FINITE) | (self->hooks->notice ? USW_DESCRIBE : 0);
+    hello.feeds = wanted->feeds;
+    hello.pattern = wanted->pattern;
+    hello.since = MAX(wanted->since, 0);
+    hello.until = wanted->until < 0 ? 1 : wanted->until;
     hello.position = self->position;
     hello.credit = USW_CREDIT_FIRST;
     if (self->open) {
@@ -158,31 +158,31 @@ static usw_message hello_for(fetch *self, const link_wish *wish)
     return hello;
 }
 
-static pq_status fetch_once(fetch *self, const link_wish *wish, pq_error *error)
+static pq_status fetch_once(fetch *self, const fetch_selection *wanted, pq_error *error)
 {
     link_dial *dial = &self->dial;
-    const link_taker *taker = self->taker;
-    usw_message hello = hello_for(self, wish);
+    const fetch_hooks *hooks = self->hooks;
+    usw_message hello = hello_for(self, wanted);
     pq_status status = dial_call(dial, &hello, error);
     if (status != PQ_OK)
         return status;
     usw_receiver_setup setup = {&hello, dial->welcome, &self->sink};
     dial_attach(dial, usw_receiver_new(&setup, clock_steady()));
-    if (taker->connected)
-        taker->connected(taker->context, dial->welcome->name ? dial->welcome->name : "");
+    if (hooks->connected)
+        hooks->connected(hooks->context, dial->welcome->name ? dial->welcome->name : "");
     const usw_figures *figures = &dial->session->figures;
     for (uint64_t remaining = 0; status == PQ_OK; status = dial_wait(dial, NULL, error)) {
         if ((status = dial_step(dial, error)) != PQ_OK || figures->finished)
             break;
-        if (taker->remaining && figures->lag.bytes != remaining)
-            taker->remaining(taker->context, remaining = figures->lag.bytes);
+        if (hooks->remaining && figures->lag.bytes != remaining)
+            hooks->remaining(hooks->context, remaining = figures->lag.bytes);
     }
     dial_hang_up(dial);
     return status;
 }
 
-pq_status link_fetch(const link_peer *peer, const link_wish *wish, const link_taker *taker,
-                     pq_error *error)
+pq_status link_fetch(const client_target *peer, const fetch_selection *wanted,
+                     const fetch_hooks *hooks, pq_error *error)
 {
     fetch self = {.sink = {.take = take,
                            .begin = begin,
@@ -192,16 +192,16 @@ pq_status link_fetch(const link_peer *peer, const link_wish *wish, const link_ta
                            .notice = notice,
                            .gap = take_gap,
                            .advance = advance},
-                  .taker = taker,
+                  .hooks = hooks,
                   .dial = dial_start(peer, -1),
                   .sum = checksum_new()};
     if (!self.sum)
         return error_system(error, "cannot fetch");
     pq_error outage = {0}, failure;
     pq_status status;
-    for (bool careful = false; (status = fetch_once(&self, wish, &failure)) == PQ_NOT_FOUND;) {
+    for (bool careful = false; (status = fetch_once(&self, wanted, &failure)) == PQ_NOT_FOUND;) {
         bool damaged = self.dial.cause == USW_BAD_CHECKSUM && !careful;
-        if (!damaged && !(wish->follow && position_is_set(&self.position)))
+        if (!damaged && !(wanted->follow && position_is_set(&self.position)))
             break;
         careful |= damaged;
         if (strcmp(outage.message, failure.message) != 0)
@@ -219,7 +219,7 @@ pq_status link_fetch(const link_peer *peer, const link_wish *wish, const link_ta
     return dial_finish(&self.dial, status, error);
 }
 
-pq_status link_ping(const link_peer *peer, char name[PQ_ORIGIN_MAX + 1], pq_error *error)
+pq_status link_ping(const client_target *peer, char name[PQ_ORIGIN_MAX + 1], pq_error *error)
 {
     link_dial dial = dial_start(peer, -1);
     usw_message hello = dial_hello(&dial, USW_PING);

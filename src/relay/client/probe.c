@@ -35,9 +35,9 @@ static void read_farewell(const usw_message *bye, double own_cpu, link_probe_res
     result->receiver_cpu = result->we_sent ? its_cpu : own_cpu;
     if (result->we_sent)
         return;
-    result->streams = (unsigned)(bye->paths.size / sizeof(usw_path));
+    result->streams = (unsigned)(bye->paths.size / sizeof(tcp_figures));
     for (unsigned i = 0; i < result->streams; i++) {
-        usw_path *path = &result->paths[i];
+        tcp_figures *path = &result->paths[i];
         memcpy(path, (const uint8_t *)bye->paths.bytes + i * sizeof *path, sizeof *path);
         path->congestion[sizeof path->congestion - 1] = '\0';
     }
@@ -67,18 +67,18 @@ static pq_status measure(link_dial *dial, int64_t duration, link_probe_result *r
     result->elapsed = MAX(end.time - start.time, 1);
     result->steady_rate =
         (double)(end.bytes - half.bytes) * SECOND / (double)MAX(end.time - half.time, 1);
-    result->streams = usw_session_paths(session, result->paths);
+    result->streams = usw_session_tcp_figures(session, result->paths);
     read_farewell(bye, (double)(end.cpu - start.cpu) / (double)result->elapsed, result);
     return PQ_OK;
 }
 
-pq_status link_probe(const link_peer *peer, int64_t duration, link_probe_result *result,
+pq_status link_probe(const client_target *peer, int64_t duration, link_probe_result *result,
                      pq_error *error)
 {
     duration = MIN(duration, LINK_PROBE_SECONDS_MAX * SECOND);
     link_dial dial = dial_start(peer, -1);
     usw_message hello;
-    usw_filler filler;
+    usw_probe_source generated;
     usw_budget budget = {0};
     pq_status status = call(&dial, duration, &hello, error);
     if (status != PQ_OK)
@@ -88,11 +88,11 @@ pq_status link_probe(const link_peer *peer, int64_t duration, link_probe_result 
         (link_probe_result){.we_sent = usw_caller_sends(&hello), .rate_limit = dial.welcome->rate};
     int64_t now = clock_steady();
     if (result->we_sent) {
-        usw_filler_open(&filler, now + duration);
-        usw_sender_setup setup = {&hello, dial.welcome, &filler.source, &budget, NULL};
+        usw_probe_source_open(&generated, now + duration);
+        usw_sender_setup setup = {&hello, dial.welcome, &generated.source, &budget, NULL};
         dial_attach(&dial, usw_sender_new(&setup, now));
     } else {
-        usw_receiver_setup setup = {&hello, dial.welcome, usw_drain()};
+        usw_receiver_setup setup = {&hello, dial.welcome, usw_probe_sink()};
         dial_attach(&dial, usw_receiver_new(&setup, now));
     }
     return dial_finish(&dial, measure(&dial, duration, result, error), error);

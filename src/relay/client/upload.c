@@ -37,7 +37,7 @@ struct link_upload {
     usw_budget budget;
     grant accepted;
     hasher *hashing;
-    origin_defaults defaults;
+    product_defaults defaults;
     uint8_t *buffer;
 
     item *first, **end;
@@ -148,7 +148,7 @@ static pq_status run_until(link_upload *self, bool (*done)(const link_upload *),
     return status;
 }
 
-pq_status link_upload_open(const link_peer *peer, const char *feeds,
+pq_status link_upload_open(const client_target *peer, const char *feeds,
                            void (*sent)(void *context, uint64_t bytes), link_upload **upload,
                            pq_error *error)
 {
@@ -210,8 +210,8 @@ static pq_status hash_file(link_upload *self, pq_info *info, int fd, pq_error *e
         if ((status = read_part(fd, info->id, at, self->buffer, size, error)) != PQ_OK)
             break;
         hasher_add(self->hashing, self->buffer, size);
-        usw_watch glance;
-        usw_watch_start(&glance, 0);
+        poll_set glance;
+        poll_set_start(&glance, 0);
         if (at && (status = dial_wait(&self->dial, &glance, error)) != PQ_OK)
             return fail(self, status, error);
         if (at)
@@ -230,7 +230,7 @@ pq_status link_upload_file(link_upload *upload, pq_info *info, int fd, pq_error 
 {
     if (!upload->up)
         return error_set(error, PQ_NOT_FOUND, "the session has ended");
-    pq_status status = origin_complete(&upload->defaults, info, clock_wall(), error);
+    pq_status status = defaults_apply(&upload->defaults, info, clock_wall(), error);
     if (status == PQ_OK)
         status = vet(upload, info, error);
     if (status == PQ_OK)

@@ -17,7 +17,7 @@ static bool skip(const char **text, const char *word)
 /* Returns NULL, or what is wrong. */
 static const char *expand(const char *layout, const pq_info *info, char *to)
 {
-    const char *end = to + LAYOUT_PATH_MAX - 1;
+    const char *end = to + FILED_PATH_MAX - 1;
     while (*layout) {
         feed_text feed;
         const char *piece = layout;
@@ -57,9 +57,9 @@ static const char *tidy(char *path)
             return "it has a \"..\" component";
         if (length > NAME_MAX)
             return "a component is longer than 255 bytes";
-        if (strncmp(from, LAYOUT_TEMPORARY, strlen(LAYOUT_TEMPORARY)) == 0 ||
-            (to == path && length == strlen(LAYOUT_REJECTED) &&
-             strncmp(from, LAYOUT_REJECTED, length) == 0))
+        if (strncmp(from, TEMPORARY_PREFIX, strlen(TEMPORARY_PREFIX)) == 0 ||
+            (to == path && length == strlen(REJECTED_FOLDER) &&
+             strncmp(from, REJECTED_FOLDER, length) == 0))
             return "that name is reserved";
         if (last && idle)
             return "it names a folder";
@@ -73,17 +73,17 @@ static const char *tidy(char *path)
     }
 }
 
-const char *layout_path(const char *layout, const pq_info *info, char path[LAYOUT_PATH_MAX])
+const char *path_template_expand(const char *layout, const pq_info *info, char path[FILED_PATH_MAX])
 {
     const char *fault = expand(layout, info, path);
     return fault ? fault : tidy(path);
 }
 
-pq_status layout_check(const char *layout, pq_error *error)
+pq_status path_template_check(const char *layout, pq_error *error)
 {
     const pq_info sample = {.id = "id", .feed = "a.b", .origin = "origin"};
-    char path[LAYOUT_PATH_MAX] = "";
-    const char *fault = layout_path(layout, &sample, path);
+    char path[FILED_PATH_MAX] = "";
+    const char *fault = path_template_expand(layout, &sample, path);
     if (!fault && !strstr(layout, "%id"))
         fault = "without %id, products would overwrite each other";
     return fault ? error_set(error, PQ_INVALID, "\"%s\" will not do: %s", layout, fault) : PQ_OK;

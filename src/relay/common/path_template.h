@@ -6,13 +6,14 @@
 
 #include <stdbool.h>
 
-#define LAYOUT_REJECTED ".rejected"
-#define LAYOUT_TEMPORARY ".pqrelay-" /* how a temporary file's name starts */
+#define REJECTED_FOLDER ".rejected"
+#define TEMPORARY_PREFIX ".pqrelay-" /* how a temporary file's name starts */
 
-enum { LAYOUT_PATH_MAX = 8192 };
+enum { FILED_PATH_MAX = 8192 };
 
-pq_status layout_check(const char *layout, pq_error *error);
+pq_status path_template_check(const char *layout, pq_error *error);
 
 /* Gives a relative path without empty or "." components. Returns NULL, or why this product can
  * have no such path. */
-const char *layout_path(const char *layout, const pq_info *info, char path[LAYOUT_PATH_MAX]);
+const char *path_template_expand(const char *layout, const pq_info *info,
+                                 char path[FILED_PATH_MAX]);

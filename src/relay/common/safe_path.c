@@ -10,7 +10,7 @@
 enum { FOLDER = O_RDONLY | O_DIRECTORY | O_CLOEXEC };
 
 /* Opens path[start..end) in `parent`. */
-static int descend(int parent, const char *path, size_t start, size_t end, beneath_maker *may_make,
+static int descend(int parent, const char *path, size_t start, size_t end, folder_maker *may_make,
                    void *context)
 {
     char name[NAME_MAX + 1];
@@ -30,8 +30,8 @@ static int descend(int parent, const char *path, size_t start, size_t end, benea
     return -1;
 }
 
-int beneath_open(const char *top, const char *path, size_t length, beneath_maker *may_make,
-                 void *context)
+int safe_path_open(const char *top, const char *path, size_t length, folder_maker *may_make,
+                   void *context)
 {
     int fd = open(top, FOLDER);
     for (size_t start = 0; fd >= 0 && start < length;) {
@@ -46,13 +46,13 @@ int beneath_open(const char *top, const char *path, size_t length, beneath_maker
     return fd;
 }
 
-size_t beneath_folder_length(const char *path)
+size_t path_folder_length(const char *path)
 {
     const char *slash = strrchr(path, '/');
     return slash ? (size_t)(slash - path) : 0;
 }
 
-const char *beneath_name(const char *path)
+const char *path_name(const char *path)
 {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;

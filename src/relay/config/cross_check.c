@@ -260,7 +260,7 @@ static void check_line(const config *settings, const config_line *line, findings
         WARNING(line, "without a KEY line nothing is encrypted, so a line with key= never matches");
 }
 
-void config_settle(config *settings, bool complete, findings *found)
+void config_cross_check(config *settings, bool complete, findings *found)
 {
     size_t count = settings->line_count, cursors = 0;
     settings->line_count = 0;

@@ -5,4 +5,4 @@
 #include "relay/config/config.h"
 
 /* `complete`: no line was dropped for an error, so what is missing can be pointed out. */
-void config_settle(config *settings, bool complete, findings *found);
+void config_cross_check(config *settings, bool complete, findings *found);

@@ -260,7 +260,7 @@ config *config_read(const char *path, findings *found)
     findings_begin(found);
     read_file(&load, path, NULL);
     add_defaults(&load, path);
-    config_settle(load.settings, found->errors == load.errors_before, found);
+    config_cross_check(load.settings, found->errors == load.errors_before, found);
     findings_end(found);
     return load.settings;
 }

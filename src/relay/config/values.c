@@ -182,7 +182,7 @@ pq_status field_set(const field *which, const char *text, const char *folder, vo
         return set_pattern(to, text, error);
     case FIELD_LAYOUT:
         keep(to, must_copy(text));
-        return layout_check(text, error);
+        return path_template_check(text, error);
     case FIELD_FEEDS:
     case FIELD_FEED:
         return set_feeds(target, text, which->type == FIELD_FEED, error);

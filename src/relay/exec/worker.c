@@ -47,7 +47,7 @@ static pq_status spawn(const config_exec *command, pid_t *child, pq_error *error
     return cause ? error_system(error, "cannot run %s", command->words[0]) : PQ_OK;
 }
 
-pq_status keeper_run(worker *self, pq_error *error)
+pq_status exec_run(worker *self, pq_error *error)
 {
     if (setpgid(0, 0) != 0)
         return error_system(error, "cannot make a process group");

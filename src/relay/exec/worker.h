@@ -4,4 +4,4 @@
 
 #include "relay/worker/worker.h"
 
-worker_main keeper_run;
+worker_main exec_run;

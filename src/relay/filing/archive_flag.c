@@ -14,12 +14,12 @@ static bool has_mark(const char *directory)
     return getxattr(directory, MARK, NULL, 0) >= 0;
 }
 
-bool arrival_mark(const char *directory)
+bool archive_flag_set(const char *directory)
 {
-    return arrival_is_marked(directory) || setxattr(directory, MARK, "1", 1, 0) == 0;
+    return archive_flag_is_set(directory) || setxattr(directory, MARK, "1", 1, 0) == 0;
 }
 
-bool arrival_is_marked(const char *directory)
+bool archive_flag_is_set(const char *directory)
 {
     return has_mark(directory) || errno != ENODATA;
 }

@@ -6,10 +6,10 @@
 #include <stdbool.h>
 
 /* False, with errno set, if the directory could have a mark and has none. */
-bool arrival_mark(const char *directory);
+bool archive_flag_set(const char *directory);
 
 /* Whether the files in and below a directory may have been filed, by its own mark. */
-bool arrival_is_marked(const char *directory);
+bool archive_flag_is_set(const char *directory);
 
 /* The same, by that of a directory above it. */
 bool arrival_is_marked_above(const char *directory);

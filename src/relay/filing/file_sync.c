@@ -21,7 +21,7 @@ typedef struct group {
     int failure; /* an errno */
 } group;
 
-struct syncer {
+struct file_sync {
     size_t few;
     uint64_t number;
     group next, started;
@@ -29,9 +29,9 @@ struct syncer {
     bool running;
 };
 
-syncer *syncer_new(size_t few)
+file_sync *file_sync_new(size_t few)
 {
-    syncer *syncing = must_alloc(1, sizeof *syncing);
+    file_sync *syncing = must_alloc(1, sizeof *syncing);
     syncing->few = few;
     syncing->number = 1;
     return syncing;
@@ -46,14 +46,14 @@ static void dissolve(group *files)
     *files = (group){.failure = files->failure};
 }
 
-void syncer_free(syncer *syncing)
+void file_sync_free(file_sync *syncing)
 {
-    syncer_collect(syncing, true, NULL);
+    file_sync_collect(syncing, true, NULL);
     dissolve(&syncing->next);
     free(syncing);
 }
 
-uint64_t syncer_group(const syncer *syncing)
+uint64_t file_sync_group(const file_sync *syncing)
 {
     return syncing->number;
 }
@@ -66,7 +66,7 @@ static bool covers(const group *files, dev_t device)
     return false;
 }
 
-bool syncer_covers(const syncer *syncing, dev_t device)
+bool file_sync_covers(const file_sync *syncing, dev_t device)
 {
     return covers(&syncing->next, device);
 }
@@ -100,7 +100,7 @@ static void add(group *files, member file)
     files->members[files->count++] = file;
 }
 
-void syncer_add(syncer *syncing, int fd, dev_t device)
+void file_sync_add(file_sync *syncing, int fd, dev_t device)
 {
     group *next = &syncing->next;
     if (covers(next, device))
@@ -113,18 +113,18 @@ void syncer_add(syncer *syncing, int fd, dev_t device)
     add(next, (member){fd, device, whole});
 }
 
-void syncer_add_file_system(syncer *syncing, int fd, dev_t device)
+void file_sync_add_file_system(file_sync *syncing, int fd, dev_t device)
 {
     if (!covers(&syncing->next, device) && syncfs_is_reliable(fd))
         add(&syncing->next, (member){fd, device, true});
 }
 
-void syncer_fail(syncer *syncing, int cause)
+void file_sync_fail(file_sync *syncing, int cause)
 {
     syncing->next.failure = cause;
 }
 
-void syncer_start(syncer *syncing)
+void file_sync_start(file_sync *syncing)
 {
     syncing->started = syncing->next;
     syncing->next = (group){0};
@@ -136,7 +136,7 @@ void syncer_start(syncer *syncing)
         sync_group(&syncing->started);
 }
 
-pq_status syncer_collect(syncer *syncing, bool wait, pq_error *error)
+pq_status file_sync_collect(file_sync *syncing, bool wait, pq_error *error)
 {
     if (syncing->running && (wait ? pthread_join : pthread_tryjoin_np)(syncing->thread, NULL) != 0)
         return PQ_AGAIN;

@@ -155,9 +155,9 @@ static bool is_manifest(const filer *files, const char *path)
 }
 
 /* NULL, with errno set, if the product has to wait. */
-static const group_folder *find_place(filer *files, const pq_info *info, char path[LAYOUT_PATH_MAX])
+static const group_folder *find_place(filer *files, const pq_info *info, char path[FILED_PATH_MAX])
 {
-    const char *fault = layout_path(files->options.layout, info, path);
+    const char *fault = path_template_expand(files->options.layout, info, path);
     if (!fault && is_manifest(files, path))
         fault = "that name is the manifest's";
     const group_folder *folder = NULL;
@@ -168,7 +168,7 @@ static const group_folder *find_place(filer *files, const pq_info *info, char pa
         fault = errno == ENOTDIR ? "a file or link is in its way" : strerror(errno);
     }
     files->now.group_depth = files->now.others_depth = 0;
-    snprintf(path, LAYOUT_PATH_MAX, "%s", group_rejected_path(info->signature).text);
+    snprintf(path, FILED_PATH_MAX, "%s", group_rejected_path(info->signature).text);
     folder = group_folder_for(files->writing, path, mode_for_folder, files);
     if (folder)
         log_warn("filing as %s an id that cannot be a path in %s (%s): %s", path,
@@ -226,7 +226,7 @@ pq_status filer_begin(filer *files, const pq_info *info, pq_error *error)
         return error_set(error, PQ_BUSY, "the group must be committed first");
     if (!files->writing->file_count) /* folders opened for a failed product may be stale by now */
         group_clear(files->writing, files->owner);
-    if (!files->writing->file_count && !arrival_mark(files->options.directory))
+    if (!files->writing->file_count && !archive_flag_set(files->options.directory))
         log_warn(
             "cannot mark %s as an archive, so scour ages its files from their sources' times: %s",
             files->options.directory, strerror(errno));
@@ -239,7 +239,7 @@ pq_status filer_begin(filer *files, const pq_info *info, pq_error *error)
         hasher_start(files->hashing, &(pq_info){.signing = PQ_SIGN_GIVEN}, error) != PQ_OK)
         return PQ_INVALID;
 
-    char path[LAYOUT_PATH_MAX];
+    char path[FILED_PATH_MAX];
     group_file *file = &files->writing->files[files->writing->file_count];
     *file = (group_file){.folder = find_place(files, info, path)};
     memcpy(file->signature, info->signature, sizeof file->signature);
@@ -368,15 +368,15 @@ int filer_fd(const filer *files)
     return files->done_fd;
 }
 
-static filer_tally tally_of(const group *filed)
+static filer_counts counts_of(const group *filed)
 {
-    filer_tally tally = {.products = filed->file_count, .bytes = filed->bytes};
+    filer_counts counts = {.products = filed->file_count, .bytes = filed->bytes};
     for (size_t i = 0; i < filed->file_count; i++)
-        tally.rejected += filed->files[i].state == FILE_REJECTED;
-    return tally;
+        counts.rejected += filed->files[i].state == FILE_REJECTED;
+    return counts;
 }
 
-pq_status filer_collect(filer *files, bool wait, filer_tally *tally, pq_error *error)
+pq_status filer_collect(filer *files, bool wait, filer_counts *counts, pq_error *error)
 {
     if (!files->committed)
         return PQ_END;
@@ -385,10 +385,10 @@ pq_status filer_collect(filer *files, bool wait, filer_tally *tally, pq_error *e
     while (eventfd_read(files->done_fd, &(eventfd_t){0}) != 0)
         poll(&(struct pollfd){files->done_fd, POLLIN, 0}, 1, -1);
     pq_status status = files->outcome;
-    filer_tally filed = status == PQ_OK ? tally_of(files->committed) : (filer_tally){0};
+    filer_counts filed = status == PQ_OK ? counts_of(files->committed) : (filer_counts){0};
     files->rejected += filed.rejected;
-    if (status == PQ_OK && tally)
-        *tally = filed;
+    if (status == PQ_OK && counts)
+        *counts = filed;
     if (status != PQ_OK) {
         if (error)
             *error = files->failure;

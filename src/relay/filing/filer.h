@@ -54,9 +54,9 @@ uint64_t filer_rejected(const filer *files);
 
 /* For a caller with a poll() loop, the steps of those two. */
 
-typedef struct filer_tally {
+typedef struct filer_counts {
     uint64_t products, bytes, rejected;
-} filer_tally;
+} filer_counts;
 
 /* Whether the group being written must be committed before another product is begun. */
 bool filer_is_full(const filer *files);
@@ -71,7 +71,7 @@ int filer_fd(const filer *files);
 /* PQ_OK: the committed group is durable, and *tally (may be NULL) counts it. PQ_AGAIN: not yet, and
  * `wait` is false. PQ_END: none is committed. Any other result: some of that group may be missing,
  * and the group being written has been dropped. */
-pq_status filer_collect(filer *files, bool wait, filer_tally *tally, pq_error *error);
+pq_status filer_collect(filer *files, bool wait, filer_counts *counts, pq_error *error);
 
 /* Removes this owner's temporary files, wherever they are. It reads every folder: call it only
  * when a crash may have left some whose products will not come again, with nothing uncollected. */

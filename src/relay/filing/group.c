@@ -18,7 +18,7 @@
 group_name group_temporary_prefix(uint64_t owner)
 {
     group_name name;
-    snprintf(name.text, sizeof name.text, LAYOUT_TEMPORARY "%08" PRIx32 "-", (uint32_t)owner);
+    snprintf(name.text, sizeof name.text, TEMPORARY_PREFIX "%08" PRIx32 "-", (uint32_t)owner);
     return name;
 }
 
@@ -32,7 +32,7 @@ group_name group_temporary_name(uint64_t owner, uint64_t temporary)
 group_name group_rejected_path(const uint8_t *signature)
 {
     group_name name;
-    hex_encode(stpcpy(name.text, LAYOUT_REJECTED "/"), signature, PQ_SIGNATURE_SIZE);
+    hex_encode(stpcpy(name.text, REJECTED_FOLDER "/"), signature, PQ_SIGNATURE_SIZE);
     return name;
 }
 
@@ -41,14 +41,14 @@ static bool is_text(const char *text, const char *bytes, size_t length)
     return strncmp(text, bytes, length) == 0 && !text[length];
 }
 
-const group_folder *group_folder_for(group *files, const char *path, beneath_maker *may_make,
+const group_folder *group_folder_for(group *files, const char *path, folder_maker *may_make,
                                      void *context)
 {
-    size_t length = beneath_folder_length(path);
+    size_t length = path_folder_length(path);
     for (size_t i = files->folder_count; i-- > 0;)
         if (is_text(files->folders[i].path, path, length))
             return &files->folders[i];
-    int fd = beneath_open(files->directory, path, length, may_make, context);
+    int fd = safe_path_open(files->directory, path, length, may_make, context);
     if (fd < 0)
         return NULL;
     group_folder *folder = &files->folders[files->folder_count++];
@@ -171,8 +171,8 @@ static mode_t always(void *context, const char *path, size_t length)
 
 static bool give_name(group *files, group_file *file, const char *temporary)
 {
-    if (renameat(file->folder->fd, temporary, file->folder->fd, beneath_name(file->path)) == 0) {
-        file->state = strncmp(file->path, LAYOUT_REJECTED "/", sizeof LAYOUT_REJECTED) == 0
+    if (renameat(file->folder->fd, temporary, file->folder->fd, path_name(file->path)) == 0) {
+        file->state = strncmp(file->path, REJECTED_FOLDER "/", sizeof REJECTED_FOLDER) == 0
                           ? FILE_REJECTED
                           : FILE_FILED;
         return true;
@@ -182,8 +182,7 @@ static bool give_name(group *files, group_file *file, const char *temporary)
         return false;
     group_name path = group_rejected_path(file->signature);
     const group_folder *rejects = group_folder_for(files, path.text, always, NULL);
-    if (!rejects ||
-        renameat(file->folder->fd, temporary, rejects->fd, beneath_name(path.text)) != 0)
+    if (!rejects || renameat(file->folder->fd, temporary, rejects->fd, path_name(path.text)) != 0)
         return false;
     log_warn("\"%s\" cannot be a file in %s (%s): filed as %s", file->path, files->directory,
              strerror(cause), path.text);

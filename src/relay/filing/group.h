@@ -51,8 +51,9 @@ group_name group_temporary_name(uint64_t owner, uint64_t temporary);
 /* ".rejected/SIGNATURE" */
 group_name group_rejected_path(const uint8_t *signature);
 
-/* The folder for this file, opened once for the group. NULL, with errno set, as beneath_open(). */
-const group_folder *group_folder_for(group *files, const char *path, beneath_maker *may_make,
+/* The folder for this file, opened once for the group. NULL, with errno set, as safe_path_open().
+ */
+const group_folder *group_folder_for(group *files, const char *path, folder_maker *may_make,
                                      void *context);
 
 /* Whether this errno means that a path can never be made, rather than not now. */

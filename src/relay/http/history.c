@@ -20,7 +20,7 @@ static const char *const column_names[COLUMNS] = {
 struct history {
     uint64_t added;
     int64_t last_look;
-    uint64_t inserted_bytes, row_bytes[BOARD_ROWS + 1];
+    uint64_t inserted_bytes, row_bytes[COUNTERS_ROWS + 1];
     double points[POINTS][COLUMNS]; /* a ring, by `added` */
 };
 
@@ -37,12 +37,12 @@ static double growth(uint64_t *before, uint64_t now)
     return (double)grown;
 }
 
-static void add_link(history *past, const board_entry *link, double point[COLUMNS])
+static void add_link(history *past, const counter_entry *link, double point[COLUMNS])
 {
-    bool inward = link->kind == BOARD_LINK_IN;
+    bool inward = link->kind == ROW_LINK_IN;
     point[inward ? RECEIVED : SENT] += growth(&past->row_bytes[link->number], link->bytes);
     double *lag = &point[inward ? LAG_IN : LAG_OUT];
-    if (link->state != BOARD_DOWN)
+    if (link->state != ROW_DOWN)
         *lag = MAX(*lag, (double)link->lag_us / SECOND);
 }
 
@@ -54,7 +54,7 @@ void history_add(history *past, const snapshot *look)
         [FILL] = queue_fill(&look->stats), [TIME] = (double)look->now / SECOND};
     point[INSERTED] = growth(&past->inserted_bytes, look->stats.inserted_bytes);
     for (size_t i = 0; i < look->entry_count; i++)
-        if (look->entries[i].kind != BOARD_WORKER)
+        if (look->entries[i].kind != ROW_WORKER)
             add_link(past, &look->entries[i], point);
     for (size_t i = 0; i < look->hold_count; i++) {
         point[HELD] = MAX(point[HELD], look->holds[i].share);

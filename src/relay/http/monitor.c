@@ -21,7 +21,7 @@
 struct monitor {
     worker *self;
     pq *queue; /* not the worker's, which would wait for a stuck lock in place of reporting it */
-    pq_bell *bell;
+    pq_events *waiter;
     traffic *traffic;
     history *history;
     opentsdb *pusher;
@@ -33,10 +33,10 @@ pq_status monitor_open(worker *self, monitor **opened, pq_error *error)
 {
     monitor *watching = must_alloc(1, sizeof *watching);
     watching->self = self;
-    watching->traffic = traffic_new(board_started(self->board));
+    watching->traffic = traffic_new(counters_started(self->counters));
     watching->history = history_new();
     const endpoint *collector = &self->line->http.opentsdb;
-    pq_status status = pq_bell_open(self->queue, PQ_BELL_PRODUCTS, &watching->bell, error);
+    pq_status status = pq_events_open(self->queue, PQ_EVENT_PRODUCTS, &watching->waiter, error);
     if (status == PQ_OK && collector->port)
         status = opentsdb_start(collector, self->row, &watching->pusher, error);
     if (status == PQ_OK)
@@ -49,8 +49,8 @@ pq_status monitor_open(worker *self, monitor **opened, pq_error *error)
 void monitor_close(monitor *watching)
 {
     opentsdb_stop(watching->pusher);
-    if (watching->bell)
-        pq_bell_close(watching->bell);
+    if (watching->waiter)
+        pq_events_close(watching->waiter);
     traffic_free(watching->traffic);
     pq_close(watching->queue);
     free(watching->history);
@@ -59,7 +59,7 @@ void monitor_close(monitor *watching)
 
 static snapshot *take(monitor *watching)
 {
-    return snapshot_take(watching->self->config, watching->self->board, &watching->queue);
+    return snapshot_take(watching->self->config, watching->self->counters, &watching->queue);
 }
 
 static json_t *report_with_traffic(monitor *watching, const snapshot *look)
@@ -100,14 +100,14 @@ static void sample(monitor *watching, int64_t now)
 
 static void follow_queue(monitor *watching, int64_t now)
 {
-    struct pollfd bell = {.fd = pq_bell_fd(watching->bell), .events = POLLIN};
-    if (watching->armed && poll(&bell, 1, 0) > 0) {
+    struct pollfd waiter = {.fd = pq_events_fd(watching->waiter), .events = POLLIN};
+    if (watching->armed && poll(&waiter, 1, 0) > 0) {
         watching->armed = false;
         watching->next_batch = now + BATCH;
     }
     if (watching->armed || now < watching->next_batch)
         return;
-    pq_bell_arm(watching->bell);
+    pq_events_arm(watching->waiter);
     watching->armed = !watching->queue || !traffic_read(watching->traffic, watching->queue);
 }
 
@@ -117,7 +117,7 @@ int64_t monitor_work(monitor *watching, int *fd)
     if (now >= watching->next_sample)
         sample(watching, now);
     follow_queue(watching, now);
-    *fd = watching->armed ? pq_bell_fd(watching->bell) : -1;
+    *fd = watching->armed ? pq_events_fd(watching->waiter) : -1;
     int64_t next = watching->next_sample;
     return MAX((watching->armed ? next : MIN(next, watching->next_batch)) - clock_steady(), 0);
 }

@@ -19,7 +19,7 @@ enum { PATIENCE_SECONDS = 3 };
 
 struct opentsdb {
     endpoint collector;
-    board_row *row;
+    counter_row *row;
     pthread_t thread;
     sem_t news;
     _Atomic(char *) waiting;
@@ -88,13 +88,13 @@ static void note_outcome(opentsdb *pusher, const char *cause)
     if (cause) {
         char *message = must_format("cannot push to OpenTSDB at %s:%u: %s; trying on", at->host,
                                     at->port, cause);
-        board_set_error(pusher->row, "%s", message);
+        row_set_error(pusher->row, "%s", message);
         if (!pusher->failing)
             log_warn("%s", message);
         free(message);
         pusher->row->failures++;
     } else if (pusher->failing) {
-        board_clear_error(pusher->row);
+        row_clear_error(pusher->row);
         log_info("pushing to OpenTSDB at %s:%u again", at->host, at->port);
     }
     pusher->failing = cause != NULL;
@@ -113,7 +113,7 @@ static void *push_until_stopped(void *argument)
     return NULL;
 }
 
-pq_status opentsdb_start(const endpoint *collector, board_row *row, opentsdb **started,
+pq_status opentsdb_start(const endpoint *collector, counter_row *row, opentsdb **started,
                          pq_error *error)
 {
     opentsdb *pusher = must_alloc(1, sizeof *pusher);

@@ -8,7 +8,7 @@
 typedef struct opentsdb opentsdb;
 
 /* Faults are logged once each, and shown in `row`. */
-pq_status opentsdb_start(const endpoint *collector, board_row *row, opentsdb **started,
+pq_status opentsdb_start(const endpoint *collector, counter_row *row, opentsdb **started,
                          pq_error *error);
 
 /* Takes `lines`, in place of any that have not gone yet. */

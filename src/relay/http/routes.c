@@ -39,36 +39,36 @@ typedef struct exchange {
     unsigned status;
 } exchange;
 
-static char *status_json(exchange *talk)
+static char *status_json(exchange *conversation)
 {
-    return json_to_text(monitor_report(talk->watching));
+    return json_to_text(monitor_report(conversation->watching));
 }
 
-static char *history_json(exchange *talk)
+static char *history_json(exchange *conversation)
 {
     const char *after =
-        MHD_lookup_connection_value(talk->connection, MHD_GET_ARGUMENT_KIND, "after");
-    return json_to_text(monitor_history(talk->watching, after ? strtod(after, NULL) : 0));
+        MHD_lookup_connection_value(conversation->connection, MHD_GET_ARGUMENT_KIND, "after");
+    return json_to_text(monitor_history(conversation->watching, after ? strtod(after, NULL) : 0));
 }
 
-static char *metrics(exchange *talk)
+static char *metrics(exchange *conversation)
 {
-    json_t *report = monitor_report(talk->watching);
+    json_t *report = monitor_report(conversation->watching);
     char *text = metrics_of(report, METRICS_PROMETHEUS);
     json_decref(report);
     return text;
 }
 
-static char *healthz(exchange *talk)
+static char *healthz(exchange *conversation)
 {
-    json_t *report = monitor_report(talk->watching), *problem;
+    json_t *report = monitor_report(conversation->watching), *problem;
     char *text;
     size_t size, i;
     FILE *out = must_open_text(&text, &size);
     if (field_flag(report, "healthy"))
         fputs("ok\n", out);
     else
-        talk->status = MHD_HTTP_SERVICE_UNAVAILABLE;
+        conversation->status = MHD_HTTP_SERVICE_UNAVAILABLE;
     json_array_foreach(json_object_get(report, "problems"), i,
                        problem) if (!strcmp(field_text(problem, "level"), "fault"))
         fprintf(out, "%s; %s\n", field_text(problem, "message"), field_text(problem, "remedy"));
@@ -77,21 +77,21 @@ static char *healthz(exchange *talk)
     return text;
 }
 
-static char *not_found(exchange *talk)
+static char *not_found(exchange *conversation)
 {
-    talk->status = MHD_HTTP_NOT_FOUND;
+    conversation->status = MHD_HTTP_NOT_FOUND;
     return must_copy("not found; try /, /status.json, /history.json, /metrics or /healthz\n");
 }
 
-static char *not_allowed(exchange *talk)
+static char *not_allowed(exchange *conversation)
 {
-    talk->status = MHD_HTTP_METHOD_NOT_ALLOWED;
+    conversation->status = MHD_HTTP_METHOD_NOT_ALLOWED;
     return must_copy("this server is read-only: use GET or HEAD\n");
 }
 
 typedef struct route {
     const char *path, *type;
-    char *(*make)(exchange *talk); /* or else: */
+    char *(*make)(exchange *conversation); /* or else: */
     const unsigned char *bytes;
     size_t size;
 } route;
@@ -120,12 +120,12 @@ static route route_for(const char *method, const char *path)
     return (route){.type = TEXT, .make = not_found};
 }
 
-static struct MHD_Response *response_from(const route *found, exchange *talk)
+static struct MHD_Response *response_from(const route *found, exchange *conversation)
 {
     if (!found->make)
         return MHD_create_response_from_buffer(found->size, (void *)found->bytes,
                                                MHD_RESPMEM_PERSISTENT);
-    char *text = found->make(talk);
+    char *text = found->make(conversation);
     return MHD_create_response_from_buffer(strlen(text), text, MHD_RESPMEM_MUST_FREE);
 }
 
@@ -149,12 +149,12 @@ enum MHD_Result routes_answer(void *context, struct MHD_Connection *connection, 
         *request = connection;
         return *upload_size ? MHD_NO : MHD_YES;
     }
-    exchange talk = {context, connection, MHD_HTTP_OK};
-    struct MHD_Response *response = response_from(&found, &talk);
+    exchange conversation = {context, connection, MHD_HTTP_OK};
+    struct MHD_Response *response = response_from(&found, &conversation);
     if (!response)
         return MHD_NO;
     enum MHD_Result result = add_headers(response, found.type)
-                                 ? MHD_queue_response(connection, talk.status, response)
+                                 ? MHD_queue_response(connection, conversation.status, response)
                                  : MHD_NO;
     MHD_destroy_response(response);
     return result;

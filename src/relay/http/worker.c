@@ -32,7 +32,7 @@ static pq_status start_server(worker *self, http_server *server, pq_error *error
 {
     const endpoint *where = &self->line->http.address;
     int fd;
-    pq_status status = usw_tcp_listen(where->host, where->port, &fd, error);
+    pq_status status = tcp_listen(where->host, where->port, &fd, error);
     if (status != PQ_OK) {
         error_prefix(error, "%s:%u", self->line->file, self->line->number);
         return status;

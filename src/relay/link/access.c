@@ -11,22 +11,22 @@
 void access_names_close(access_names *names)
 {
     for (unsigned i = 0; i < ACCESS_NAMES; i++)
-        lookup_free(names->entries[i].question);
+        dns_free(names->entries[i].question);
 }
 
 static bool is_answered(const struct access_name *entry)
 {
-    return !entry->question || lookup_result(entry->question);
+    return !entry->question || dns_result(entry->question);
 }
 
 static bool is_stale(const struct access_name *entry, int64_t now)
 {
-    const lookup_answer *answer = lookup_result(entry->question);
+    const dns_answer *answer = dns_result(entry->question);
     return answer && now - entry->asked > (*answer->name ? NAME_KEPT : NO_NAME_KEPT);
 }
 
 /* NULL if every entry is waiting for the resolver. */
-static const struct access_name *ask_name(access_names *names, const usw_address *address,
+static const struct access_name *ask_name(access_names *names, const net_address *address,
                                           int64_t now)
 {
     struct access_name *spare = NULL;
@@ -42,8 +42,8 @@ static const struct access_name *ask_name(access_names *names, const usw_address
             spare = entry;
     }
     if (spare) {
-        lookup_free(spare->question);
-        *spare = (struct access_name){*address, lookup_name(address), now};
+        dns_free(spare->question);
+        *spare = (struct access_name){*address, dns_name(address), now};
     }
     return spare;
 }
@@ -53,19 +53,19 @@ static bool is_access(const config_line *line)
     return line->kind == CONFIG_ALLOW || line->kind == CONFIG_ACCEPT;
 }
 
-static bool key_fits(const config_line *line, const usw_identity *who)
+static bool key_fits(const config_line *line, const peer_identity *who)
 {
     const curve_key *key = &line->access.key;
     return !key->set || (who->has_key && !memcmp(key->bytes, who->key, sizeof who->key));
 }
 
-static bool admits(const config_line *line, const usw_identity *who)
+static bool admits(const config_line *line, const peer_identity *who)
 {
     return key_fits(line, who) &&
            host_rule_matches(line->access.host, who->address.text, *who->name ? who->name : NULL);
 }
 
-static bool name_matters(const config *settings, const usw_identity *who)
+static bool name_matters(const config *settings, const peer_identity *who)
 {
     for (size_t i = 0; i < settings->line_count; i++) {
         const config_line *line = &settings->lines[i];
@@ -76,22 +76,21 @@ static bool name_matters(const config *settings, const usw_identity *who)
     return false;
 }
 
-usw_verdict access_judge(const config *settings, access_names *names, usw_identity *who,
-                         int64_t now)
+admission access_judge(const config *settings, access_names *names, peer_identity *who, int64_t now)
 {
     const struct access_name *entry =
         name_matters(settings, who) ? ask_name(names, &who->address, now) : NULL;
-    const lookup_answer *answer = entry ? lookup_result(entry->question) : NULL;
+    const dns_answer *answer = entry ? dns_result(entry->question) : NULL;
     if (answer)
         memcpy(who->name, answer->name, sizeof who->name);
     else if (entry && now - entry->asked < NAME_WAIT)
-        return USW_UNDECIDED;
+        return PEER_UNDECIDED;
     bool admitted = access_find(settings, CONFIG_ALLOW, who, NULL, NULL) ||
                     access_find(settings, CONFIG_ACCEPT, who, NULL, NULL);
-    return admitted ? USW_ADMIT : USW_TURN_AWAY;
+    return admitted ? PEER_ADMITTED : PEER_REFUSED;
 }
 
-const config_line *access_find(const config *settings, config_kind kind, const usw_identity *who,
+const config_line *access_find(const config *settings, config_kind kind, const peer_identity *who,
                                const feed_set *feeds, const config_line *after)
 {
     const config_line *end = settings->lines + settings->line_count;
@@ -110,7 +109,7 @@ bool access_holds_for(const config_line *allow, const char *name)
     return false;
 }
 
-pq_status access_select_held(const config *settings, const char *name, const usw_identity *who,
+pq_status access_select_held(const config *settings, const char *name, const peer_identity *who,
                              selector **selection, pq_error *error)
 {
     pq_status status = PQ_OK;
@@ -124,7 +123,7 @@ pq_status access_select_held(const config *settings, const char *name, const usw
     return status;
 }
 
-char *access_accepted(const config *settings, const usw_identity *who, const feed_set *feeds)
+char *access_accepted(const config *settings, const peer_identity *who, const feed_set *feeds)
 {
     char *text = NULL;
     for (const config_line *line = NULL;

@@ -174,8 +174,8 @@ pq_status away_holds_step(away_holds *self, pq *queue, bool products, int64_t no
     return PQ_OK;
 }
 
-bool away_holds_watch(const away_holds *self, usw_watch *watch)
+bool away_holds_watch(const away_holds *self, poll_set *polled)
 {
-    usw_watch_until(watch, self->due);
+    poll_set_until(polled, self->due);
     return self->any_empty && self->due > self->looked + LOOK_SOON;
 }

@@ -37,4 +37,4 @@ void away_holds_close(away_holds *self);
 pq_status away_holds_step(away_holds *self, pq *queue, bool products, int64_t now, pq_error *error);
 
 /* Sets the next turn's deadline. True if new products should wake the loop too. */
-bool away_holds_watch(const away_holds *self, usw_watch *watch);
+bool away_holds_watch(const away_holds *self, poll_set *polled);

@@ -2,7 +2,7 @@
 
 #include "base/bytes.h"
 
-pq_status resume_afresh(pq_reader *reader, pq_cursor *cursor, pq_error *error)
+pq_status held_start_afresh(pq_reader *reader, pq_cursor *cursor, pq_error *error)
 {
     pq_position held = pq_cursor_position(cursor);
     return pq_reader_position(reader).seq > held.seq ? pq_reader_seek(reader, &held, error) : PQ_OK;
@@ -42,8 +42,8 @@ static pq_status bring_hold_back(pq_reader *reader, pq_cursor *cursor, bool only
     }
 }
 
-pq_status resume_from_position(pq_reader *reader, pq_cursor *cursor, bool only_held,
-                               pq_error *error)
+pq_status held_start_from_position(pq_reader *reader, pq_cursor *cursor, bool only_held,
+                                   pq_error *error)
 {
     uint64_t claimed = pq_reader_position(reader).seq;
     if (claimed > pq_cursor_live(cursor, NULL).seq)

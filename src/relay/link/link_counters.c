@@ -3,29 +3,29 @@
 #include "base/units.h"
 #include "relay/common/log.h"
 
-void report_start(link_report *report, board_row *row, const char *prefix, bool held)
+void link_counters_start(link_counters *report, counter_row *row, const char *prefix, bool held)
 {
-    *report = (link_report){.row = row, .prefix = prefix};
+    *report = (link_counters){.row = row, .prefix = prefix};
     row->held = held;
     row->streams = 1;
-    board_set_state(row, BOARD_UP);
+    row_set_state(row, ROW_UP);
 }
 
-static void tell_changes(const link_report *report, const usw_figures *now)
+static void tell_changes(const link_counters *report, const usw_figures *now)
 {
     const usw_figures *before = &report->told;
     if (now->gaps != before->gaps && now->lost != before->lost)
-        board_set_error(report->row, "gap: up to %s products were lost; see pqrelay gaps",
-                        show_count(now->lost - before->lost).text);
+        row_set_error(report->row, "gap: up to %s products were lost; see pqrelay gaps",
+                      show_count(now->lost - before->lost).text);
     else if (now->gaps != before->gaps)
-        board_set_error(report->row, "gap: products may have been lost; see pqrelay gaps");
+        row_set_error(report->row, "gap: products may have been lost; see pqrelay gaps");
 
     if (*now->trouble && !*before->trouble) {
         log_warn("%sblocked: %s", report->prefix, now->trouble);
-        board_set_error(report->row, "%s", now->trouble);
+        row_set_error(report->row, "%s", now->trouble);
     } else if (*before->trouble && !*now->trouble) {
         log_info("%sno longer blocked", report->prefix);
-        board_clear_error(report->row);
+        row_clear_error(report->row);
     }
     if (now->standby != before->standby)
         log_info("%s%s", report->prefix,
@@ -33,9 +33,9 @@ static void tell_changes(const link_report *report, const usw_figures *now)
                               : "carrying products again");
 }
 
-void report_update(link_report *report, const usw_figures *figures)
+void link_counters_update(link_counters *report, const usw_figures *figures)
 {
-    board_row *row = report->row;
+    counter_row *row = report->row;
 #define ADD(count)                                                                                 \
     if (figures->count != report->told.count)                                                      \
     row->count += figures->count - report->told.count
@@ -55,19 +55,17 @@ void report_update(link_report *report, const usw_figures *figures)
 #undef SET
 #undef ADD
     tell_changes(report, figures);
-    board_set_state(row, *figures->trouble  ? BOARD_BLOCKED
-                         : figures->standby ? BOARD_STANDBY
-                                            : BOARD_UP);
+    row_set_state(row, *figures->trouble ? ROW_BLOCKED : figures->standby ? ROW_STANDBY : ROW_UP);
     report->told = *figures;
 }
 
-void report_down(link_report *report)
+void link_counters_down(link_counters *report)
 {
     report->row->streams = 0;
-    board_set_state(report->row, BOARD_DOWN);
+    row_set_state(report->row, ROW_DOWN);
 }
 
-pq_status report_ending(const usw_ending *ending, pq_error *error)
+pq_status link_ending_error(const usw_ending *ending, pq_error *error)
 {
     if (ending->cause == USW_REFUSED)
         return error_set(error, PQ_INVALID, "refused: %s", ending->text);

@@ -1,19 +1,19 @@
-/* Keeps a link's row on the board in step with its session, and logs its changes of state. */
+/* Keeps a link's row of counters in step with its session, and logs its changes of state. */
 #pragma once
 
 #include "relay/worker/counters.h"
 #include "usw/session/session.h"
 
-typedef struct link_report {
-    board_row *row;
+typedef struct link_counters {
+    counter_row *row;
     const char *prefix; /* of its log lines; borrowed */
     usw_figures told;
-} link_report;
+} link_counters;
 
-void report_start(link_report *report, board_row *row, const char *prefix, bool held);
-void report_update(link_report *report, const usw_figures *figures);
-void report_down(link_report *report);
+void link_counters_start(link_counters *report, counter_row *row, const char *prefix, bool held);
+void link_counters_update(link_counters *report, const usw_figures *figures);
+void link_counters_down(link_counters *report);
 
 /* Why a session ended, as this end's operator should read it. The status is PQ_INVALID for a
  * refusal, PQ_SYSTEM for a failure at this end, and otherwise PQ_NOT_FOUND. */
-pq_status report_ending(const usw_ending *ending, pq_error *error);
+pq_status link_ending_error(const usw_ending *ending, pq_error *error);

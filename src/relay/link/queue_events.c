@@ -2,44 +2,45 @@
 
 #include "pq/sync.h"
 
-pq_status news_open(queue_news *news, pq *queue, pq_error *error)
+pq_status queue_events_open(queue_events *events, pq *queue, pq_error *error)
 {
-    *news = (queue_news){.queue = queue, .products = true, .room = true};
-    pq_status status = pq_sync_fd(queue, &news->sync_fd, error);
+    *events = (queue_events){.queue = queue, .products = true, .room = true};
+    pq_status status = pq_sync_fd(queue, &events->sync_fd, error);
     if (status == PQ_OK)
-        status = pq_bell_open(queue, PQ_BELL_PRODUCTS, &news->bells[PQ_BELL_PRODUCTS], error);
+        status =
+            pq_events_open(queue, PQ_EVENT_PRODUCTS, &events->waiters[PQ_EVENT_PRODUCTS], error);
     if (status == PQ_OK)
-        status = pq_bell_open(queue, PQ_BELL_ROOM, &news->bells[PQ_BELL_ROOM], error);
+        status = pq_events_open(queue, PQ_EVENT_ROOM, &events->waiters[PQ_EVENT_ROOM], error);
     return status;
 }
 
-void news_close(queue_news *news)
+void queue_events_close(queue_events *events)
 {
-    for (int kind = PQ_BELL_PRODUCTS; kind <= PQ_BELL_ROOM; kind++)
-        if (news->bells[kind])
-            pq_bell_close(news->bells[kind]);
+    for (int kind = PQ_EVENT_PRODUCTS; kind <= PQ_EVENT_ROOM; kind++)
+        if (events->waiters[kind])
+            pq_events_close(events->waiters[kind]);
 }
 
-/* A bell that has rung stays so until it is heard, and only then is it armed again. */
-pq_status news_gather(queue_news *news, pq_error *error)
+/* An event stays signalled until it is read, and only then is it armed again. */
+pq_status queue_events_gather(queue_events *events, pq_error *error)
 {
-    if (news->products)
-        pq_bell_arm(news->bells[PQ_BELL_PRODUCTS]);
-    if (news->room)
-        pq_bell_arm(news->bells[PQ_BELL_ROOM]);
-    if (!news->sync_ended)
+    if (events->products)
+        pq_events_arm(events->waiters[PQ_EVENT_PRODUCTS]);
+    if (events->room)
+        pq_events_arm(events->waiters[PQ_EVENT_ROOM]);
+    if (!events->sync_ended)
         return PQ_OK;
-    news->sync_ended = false;
-    news->synced = true;
-    pq_status status = pq_sync_finish(news->queue, error);
+    events->sync_ended = false;
+    events->synced = true;
+    pq_status status = pq_sync_finish(events->queue, error);
     return status == PQ_AGAIN ? PQ_OK : status;
 }
 
-void news_watch(queue_news *news, bool products, bool room, usw_watch *watch)
+void queue_events_poll_on(queue_events *events, bool products, bool room, poll_set *polled)
 {
-    usw_watch_fd(watch, news->sync_fd, &news->sync_ended);
+    poll_set_add(polled, events->sync_fd, &events->sync_ended);
     if (products)
-        usw_watch_fd(watch, pq_bell_fd(news->bells[PQ_BELL_PRODUCTS]), &news->products);
+        poll_set_add(polled, pq_events_fd(events->waiters[PQ_EVENT_PRODUCTS]), &events->products);
     if (room)
-        usw_watch_fd(watch, pq_bell_fd(news->bells[PQ_BELL_ROOM]), &news->room);
+        poll_set_add(polled, pq_events_fd(events->waiters[PQ_EVENT_ROOM]), &events->room);
 }

@@ -12,7 +12,7 @@
 #define SYNC_EVERY (500 * MILLISECOND)
 #define HELD_SYNC_EVERY (2 * MILLISECOND)
 
-static pq_status check_accepted(const inlet *self, const pq_info *info, pq_error *error)
+static pq_status check_accepted(const queue_sink *self, const pq_info *info, pq_error *error)
 {
     if (!self->accepted || grant_admits(self->accepted, info))
         return PQ_OK;
@@ -23,7 +23,7 @@ static pq_status check_accepted(const inlet *self, const pq_info *info, pq_error
 static pq_status take(usw_sink *sink, usw_product *products, size_t count, size_t *done,
                       pq_error *error)
 {
-    inlet *self = (inlet *)sink;
+    queue_sink *self = (queue_sink *)sink;
     pq_arrival arrivals[USW_BATCH];
     for (size_t i = 0; i < count; i++) {
         if (check_accepted(self, &products[i].info, error) != PQ_OK)
@@ -43,12 +43,12 @@ static pq_status take(usw_sink *sink, usw_product *products, size_t count, size_
 
 static void abort_draft(usw_sink *sink)
 {
-    inlet *self = (inlet *)sink;
+    queue_sink *self = (queue_sink *)sink;
     pq_abort(self->draft);
     self->draft = NULL;
 }
 
-static pq_status resume(inlet *self, const pq_info *info, uint64_t offset, pq_error *error)
+static pq_status resume(queue_sink *self, const pq_info *info, uint64_t offset, pq_error *error)
 {
     if (self->cursor && pq_draft_resume(self->cursor, &self->draft, error) == PQ_OK &&
         pq_draft_filled(self->draft) == offset &&
@@ -60,7 +60,7 @@ static pq_status resume(inlet *self, const pq_info *info, uint64_t offset, pq_er
 
 static pq_status begin(usw_sink *sink, const usw_product *product, uint64_t offset, pq_error *error)
 {
-    inlet *self = (inlet *)sink;
+    queue_sink *self = (queue_sink *)sink;
     if (check_accepted(self, &product->info, error) != PQ_OK)
         return PQ_INVALID;
     if (offset)
@@ -74,7 +74,7 @@ static pq_status begin(usw_sink *sink, const usw_product *product, uint64_t offs
 
 static pq_status write_piece(usw_sink *sink, const void *bytes, size_t size, pq_error *error)
 {
-    pq_status status = pq_write(((inlet *)sink)->draft, bytes, size, error);
+    pq_status status = pq_write(((queue_sink *)sink)->draft, bytes, size, error);
     if (status != PQ_OK)
         abort_draft(sink);
     return status;
@@ -82,7 +82,7 @@ static pq_status write_piece(usw_sink *sink, const void *bytes, size_t size, pq_
 
 static pq_status commit(usw_sink *sink, pq_error *error)
 {
-    inlet *self = (inlet *)sink;
+    queue_sink *self = (queue_sink *)sink;
     pq_draft *draft = self->draft;
     self->draft = NULL;
     return pq_commit(draft, NULL, error);
@@ -95,7 +95,7 @@ static pq_status notice(usw_sink *sink, usw_product *products, size_t count, siz
     bool known[USW_BATCH];
     for (size_t i = 0; i < count; i++)
         memcpy(signatures[i], products[i].info.signature, PQ_SIGNATURE_SIZE);
-    pq_status status = pq_knows(((inlet *)sink)->queue, signatures, count, known, error);
+    pq_status status = pq_knows(((queue_sink *)sink)->queue, signatures, count, known, error);
     while (status == PQ_OK && *done < count && known[*done])
         ++*done;
     return status;
@@ -103,12 +103,12 @@ static pq_status notice(usw_sink *sink, usw_product *products, size_t count, siz
 
 static bool is_arriving(usw_sink *sink, const uint8_t *signature, int64_t since)
 {
-    return pq_is_arriving(((inlet *)sink)->queue, signature, since);
+    return pq_is_arriving(((queue_sink *)sink)->queue, signature, since);
 }
 
 static pq_status take_gap(usw_sink *sink, const pq_gap *gap, pq_error *error)
 {
-    inlet *self = (inlet *)sink;
+    queue_sink *self = (queue_sink *)sink;
     pq_status status = pq_arrive_gap(self->queue, gap, self->who, error);
     if (status != PQ_OK)
         return status;
@@ -129,7 +129,7 @@ static pq_status advance(usw_sink *sink, const pq_position *position, bool caugh
                          pq_error *error)
 {
     (void)caught_up;
-    inlet *self = (inlet *)sink;
+    queue_sink *self = (queue_sink *)sink;
     if (same_place(position, &self->position))
         return PQ_OK;
     self->position = *position;
@@ -139,7 +139,7 @@ static pq_status advance(usw_sink *sink, const pq_position *position, bool caugh
 static pq_status durable(usw_sink *sink, int64_t now, pq_position *position, int64_t *due,
                          pq_error *error)
 {
-    inlet *self = (inlet *)sink;
+    queue_sink *self = (queue_sink *)sink;
     if (self->ticket > pq_synced(self->queue))
         return pq_sync_start(self->queue, NULL, error);
     if (self->ticket)
@@ -157,7 +157,7 @@ static pq_status durable(usw_sink *sink, int64_t now, pq_position *position, int
     return pq_sync_start(self->queue, &self->ticket, error);
 }
 
-void inlet_open(inlet *self, usw_message *greeting)
+void queue_sink_open(queue_sink *self, usw_message *greeting)
 {
     self->sink = (usw_sink){.take = take,
                             .begin = begin,
@@ -178,7 +178,7 @@ void inlet_open(inlet *self, usw_message *greeting)
     }
 }
 
-void inlet_close(inlet *self)
+void queue_sink_close(queue_sink *self)
 {
     if (self->draft && self->cursor)
         pq_draft_park(self->draft);

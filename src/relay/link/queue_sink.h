@@ -6,7 +6,7 @@
 #include "usw/session/session.h"
 
 /* Zero it, set the first group (all borrowed), and open it. It lasts for one session. */
-typedef struct inlet {
+typedef struct queue_sink {
     usw_sink sink;
 
     pq *queue;
@@ -21,10 +21,10 @@ typedef struct inlet {
     pq_position position, syncing, durable;
     uint64_t ticket; /* of the sync that makes `syncing` durable; 0 if none is awaited */
     int64_t sync_started;
-} inlet;
+} queue_sink;
 
 /* Fills in the receiver's part of a HELLO or WELCOME: position, partial product, limits. */
-void inlet_open(inlet *self, usw_message *greeting);
+void queue_sink_open(queue_sink *self, usw_message *greeting);
 
 /* A product under way stays with the cursor. */
-void inlet_close(inlet *self);
+void queue_sink_close(queue_sink *self);

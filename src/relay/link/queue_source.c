@@ -18,9 +18,9 @@
 #define LOAN_GRACE (50 * MILLISECOND)
 #define REFUSALS_TOLD_EVERY MINUTE
 
-struct outlet {
+struct queue_source {
     usw_source source;
-    outlet_setup setup;
+    queue_source_setup setup;
     pq_reader *reader;
     pq_product product;
     usw_found in_hand;   /* USW_FOUND_NOTHING if there is nothing */
@@ -38,7 +38,7 @@ struct outlet {
     pq_error fault; /* of a call that cannot fail, for the next peek */
 };
 
-static void log_gap(outlet *self, const pq_gap *gap)
+static void log_gap(queue_source *self, const pq_gap *gap)
 {
     if (!self->setup.who)
         return;
@@ -46,14 +46,14 @@ static void log_gap(outlet *self, const pq_gap *gap)
     pq_gap_log(self->setup.queue, gap, self->setup.who, NULL);
 }
 
-static void note_lost(outlet *self, uint64_t seq)
+static void note_lost(queue_source *self, uint64_t seq)
 {
     if (self->setup.cursor)
         pq_cursor_lost(self->setup.cursor, seq);
 }
 
 /* Takes up a loss that happened here. Only this selection met it, so the gap names its feeds. */
-static usw_found hold_own_gap(outlet *self, const char *where)
+static usw_found hold_own_gap(queue_source *self, const char *where)
 {
     pq_gap *gap = &self->source.gap;
     const char *feeds = self->setup.feeds;
@@ -67,7 +67,7 @@ static usw_found hold_own_gap(outlet *self, const char *where)
     return USW_FOUND_GAP;
 }
 
-static void tell_refusals(outlet *self)
+static void tell_refusals(queue_source *self)
 {
     pq_gap *gap = &self->refused;
     if (!gap->count)
@@ -84,7 +84,7 @@ static void tell_refusals(outlet *self)
     self->refusals_told = clock_steady();
 }
 
-static usw_found pass_refused(outlet *self)
+static usw_found pass_refused(queue_source *self)
 {
     pq_gap *gap = &self->refused;
     if (!gap->count) { /* one entry in the gap log, however it grows */
@@ -98,7 +98,8 @@ static usw_found pass_refused(outlet *self)
     return USW_FOUND_NOT_YET;
 }
 
-_Static_assert((int)RECORD_BINDING == USW_RECORD_LEAD && (int)RECORD_ALIGN == USW_RECORD_ALIGN,
+_Static_assert((int)PQ_RECORD_BINDING == USW_RECORD_LEAD &&
+                   (int)PQ_RECORD_ALIGN == USW_RECORD_ALIGN,
                "the queue's records are the wire's");
 
 /* NULL if its padding still holds bytes of some older product, which are not this peer's. */
@@ -112,7 +113,7 @@ static const void *record_of(const pq_product *product)
     return record;
 }
 
-static usw_found take_product(outlet *self)
+static usw_found take_product(queue_source *self)
 {
     const pq_product *read = &self->product;
     if (read->seq > self->last_seq || (self->setup.until && read->inserted > self->setup.until))
@@ -130,7 +131,7 @@ static usw_found take_product(outlet *self)
     return USW_FOUND_PRODUCT;
 }
 
-static usw_found read_next(outlet *self, pq_error *error)
+static usw_found read_next(queue_source *self, pq_error *error)
 {
     switch (pq_read(self->reader, &self->product, &self->source.gap, error)) {
     case PQ_OK:
@@ -148,7 +149,7 @@ static usw_found read_next(outlet *self, pq_error *error)
     }
 }
 
-static bool is_untold(const outlet *self, const pq_gap_entry *entry)
+static bool is_untold(const queue_source *self, const pq_gap_entry *entry)
 {
     return entry->gap.reason == PQ_GAP_RELEASED && !*entry->gap.where &&
            entry->gap.to >= self->told_before &&
@@ -156,7 +157,7 @@ static bool is_untold(const outlet *self, const pq_gap_entry *entry)
 }
 
 /* The gap log also has what the hold lost while its receiver was away. */
-static pq_status finish_change(outlet *self, pq_error *error)
+static pq_status finish_change(queue_source *self, pq_error *error)
 {
     pq_status status = narrowing_step(self->change, error);
     if (status != PQ_OK)
@@ -170,7 +171,7 @@ static pq_status finish_change(outlet *self, pq_error *error)
     return pq_gap_list(self->setup.queue, self->untold, &self->untold_count, error);
 }
 
-static usw_found find_next(outlet *self, pq_error *error)
+static usw_found find_next(queue_source *self, pq_error *error)
 {
     if (pq_reader_finds_replacement(self->reader))
         return read_next(self, error);
@@ -192,7 +193,7 @@ static usw_found find_next(outlet *self, pq_error *error)
 
 static usw_found peek(usw_source *source, pq_error *error)
 {
-    outlet *self = (outlet *)source;
+    queue_source *self = (queue_source *)source;
     if (self->fault.status != PQ_OK) {
         *error = self->fault;
         return USW_FOUND_FAULT;
@@ -208,10 +209,10 @@ static usw_found peek(usw_source *source, pq_error *error)
 
 static void pass(usw_source *source)
 {
-    ((outlet *)source)->in_hand = USW_FOUND_NOTHING;
+    ((queue_source *)source)->in_hand = USW_FOUND_NOTHING;
 }
 
-static bool is_replacement(const outlet *self)
+static bool is_replacement(const queue_source *self)
 {
     return self->in_hand == USW_FOUND_GAP && self->source.gap.reason == PQ_GAP_REPLACED &&
            !self->source.gap.hops && position_is_set(&self->foreign);
@@ -219,7 +220,7 @@ static bool is_replacement(const outlet *self)
 
 static pq_position position(usw_source *source)
 {
-    outlet *self = (outlet *)source;
+    queue_source *self = (queue_source *)source;
     /* The receiver keeps its old position until it has been told of the gap. */
     if (is_replacement(self))
         return self->foreign;
@@ -231,14 +232,14 @@ static pq_position position(usw_source *source)
     return self->sent;
 }
 
-static bool is_ours(const outlet *self, const pq_position *position)
+static bool is_ours(const queue_source *self, const pq_position *position)
 {
     return !memcmp(position->queue_id, pq_id(self->setup.queue), QUEUE_ID_SIZE);
 }
 
 static pq_status acknowledge(usw_source *source, const pq_position *position, pq_error *error)
 {
-    outlet *self = (outlet *)source;
+    queue_source *self = (queue_source *)source;
     pq_cursor *cursor = self->setup.cursor;
     if (!cursor || !is_ours(self, position) || position->seq > self->sent.seq ||
         position->seq <= pq_cursor_position(cursor).seq ||
@@ -253,20 +254,20 @@ static pq_status acknowledge(usw_source *source, const pq_position *position, pq
 
 static bool may_lend(usw_source *source)
 {
-    const outlet *self = (outlet *)source;
+    const queue_source *self = (queue_source *)source;
     return !self->in_the_way_since && pq_reader_may_keep(self->reader);
 }
 
 static void keep(usw_source *source, uint64_t seq)
 {
-    outlet *self = (outlet *)source;
+    queue_source *self = (queue_source *)source;
     self->lending = seq;
     pq_reader_keep(self->reader, seq);
 }
 
 static pq_status seek(usw_source *source, const pq_position *position, pq_error *error)
 {
-    outlet *self = (outlet *)source;
+    queue_source *self = (queue_source *)source;
     pq_position to = *position;
     self->in_hand = USW_FOUND_NOTHING;
     self->sent = to;
@@ -274,7 +275,7 @@ static pq_status seek(usw_source *source, const pq_position *position, pq_error 
 }
 
 /* The product in hand is read again later, or met as a gap. */
-static void put_back(outlet *self)
+static void put_back(queue_source *self)
 {
     pq_position before = pq_reader_position_before(self->reader);
     pq_error error;
@@ -282,14 +283,14 @@ static void put_back(outlet *self)
         self->fault = error;
 }
 
-static bool is_held(const outlet *self)
+static bool is_held(const queue_source *self)
 {
     return self->setup.cursor && pq_cursor_holds(self->setup.cursor, self->product.seq);
 }
 
 static bool forfeit(usw_source *source, pq_gap_reason reason)
 {
-    outlet *self = (outlet *)source;
+    queue_source *self = (queue_source *)source;
     if (reason == PQ_GAP_DAMAGED) {
         pq_reader_verify(self->reader, &self->product, NULL);
         put_back(self);
@@ -308,7 +309,7 @@ static bool forfeit(usw_source *source, pq_gap_reason reason)
 
 static usw_lag lag(usw_source *source, const pq_position *after)
 {
-    outlet *self = (outlet *)source;
+    queue_source *self = (queue_source *)source;
     if (clock_steady() - self->refusals_told >= REFUSALS_TOLD_EVERY)
         tell_refusals(self);
     pq_lag behind = {0};
@@ -317,9 +318,9 @@ static usw_lag lag(usw_source *source, const pq_position *after)
                      behind.oldest ? MAX(clock_wall() - behind.oldest, 0) : 0};
 }
 
-static pq_status start_at_hold(outlet *self, bool afresh, pq_error *error)
+static pq_status start_at_hold(queue_source *self, bool afresh, pq_error *error)
 {
-    const outlet_setup *setup = &self->setup;
+    const queue_source_setup *setup = &self->setup;
     pq_position sent = pq_reader_position(self->reader);
     bool known = !afresh && sent.seq <= pq_cursor_live(setup->cursor, NULL).seq;
     pq_status status = narrowing_open(setup->queue, setup->cursor, setup->held,
@@ -327,13 +328,13 @@ static pq_status start_at_hold(outlet *self, bool afresh, pq_error *error)
     if (status != PQ_OK || pq_reader_finds_replacement(self->reader))
         return status;
     if (afresh)
-        return resume_afresh(self->reader, setup->cursor, error);
-    return resume_from_position(self->reader, setup->cursor, setup->held == setup->selection,
-                                error);
+        return held_start_afresh(self->reader, setup->cursor, error);
+    return held_start_from_position(self->reader, setup->cursor, setup->held == setup->selection,
+                                    error);
 }
 
 /* Squares the cursor with where the receiver starts. */
-static pq_status take_up_cursor(outlet *self, bool afresh, pq_error *error)
+static pq_status take_up_cursor(queue_source *self, bool afresh, pq_error *error)
 {
     pq_cursor *cursor = self->setup.cursor;
     pq_status status = PQ_OK;
@@ -347,9 +348,9 @@ static pq_status take_up_cursor(outlet *self, bool afresh, pq_error *error)
     return status;
 }
 
-static pq_status start(outlet *self, const pq_position *from, int64_t since, pq_error *error)
+static pq_status start(queue_source *self, const pq_position *from, int64_t since, pq_error *error)
 {
-    const outlet_setup *setup = &self->setup;
+    const queue_source_setup *setup = &self->setup;
     pq_stats stats;
     pq_status status = pq_stat(setup->queue, &stats, error);
     if (status != PQ_OK)
@@ -383,10 +384,10 @@ static pq_status start(outlet *self, const pq_position *from, int64_t since, pq_
     return first == USW_FOUND_FAULT ? error->status : PQ_OK;
 }
 
-pq_status outlet_open(const outlet_setup *setup, const pq_position *from, int64_t since,
-                      outlet **made, pq_error *error)
+pq_status queue_source_open(const queue_source_setup *setup, const pq_position *from, int64_t since,
+                            queue_source **made, pq_error *error)
 {
-    outlet *self = *made = must_alloc(1, sizeof *self);
+    queue_source *self = *made = must_alloc(1, sizeof *self);
     self->source = (usw_source){.peek = peek,
                                 .pass = pass,
                                 .position = position,
@@ -402,13 +403,13 @@ pq_status outlet_open(const outlet_setup *setup, const pq_position *from, int64_
     self->refusals_told = clock_steady() - REFUSALS_TOLD_EVERY;
     pq_status status = start(self, from, since, error);
     if (status != PQ_OK) {
-        outlet_close(self);
+        queue_source_close(self);
         *made = NULL;
     }
     return status;
 }
 
-void outlet_close(outlet *self)
+void queue_source_close(queue_source *self)
 {
     if (!self)
         return;
@@ -419,19 +420,19 @@ void outlet_close(outlet *self)
     free(self);
 }
 
-usw_source *outlet_source(outlet *self)
+usw_source *queue_source_interface(queue_source *self)
 {
     return &self->source;
 }
 
-void outlet_leave_cursor(outlet *self)
+void queue_source_leave_cursor(queue_source *self)
 {
     self->setup.cursor = NULL;
     narrowing_close(self->change);
     self->change = NULL;
 }
 
-bool outlet_make_way(outlet *self, usw_session *session, int64_t now)
+bool queue_source_make_way(queue_source *self, usw_session *session, int64_t now)
 {
     if (!pq_reader_in_the_way(self->reader)) {
         self->in_the_way_since = 0;

@@ -5,8 +5,8 @@
 #include "relay/link/grant.h"
 #include "usw/session/session.h"
 
-/* All of it is borrowed, and must outlive the outlet. */
-typedef struct outlet_setup {
+/* All of it is borrowed, and must outlive the source. */
+typedef struct queue_source_setup {
     pq *queue;
     const selector *selection;
     const char *feeds;            /* those of the selection, as written; may be NULL */
@@ -19,22 +19,22 @@ typedef struct outlet_setup {
     int64_t until;                /* an insertion time at which to end; 0: none */
     bool finite;                  /* end with what is there now */
     bool rewind;                  /* start at `since`, if that is before the receiver's position */
-} outlet_setup;
+} queue_source_setup;
 
-typedef struct outlet outlet;
+typedef struct queue_source queue_source;
 
 /* Starts `from` the receiver's position; if it has none, at the first product inserted `since`. */
-pq_status outlet_open(const outlet_setup *setup, const pq_position *from, int64_t since,
-                      outlet **made, pq_error *error);
+pq_status queue_source_open(const queue_source_setup *setup, const pq_position *from, int64_t since,
+                            queue_source **made, pq_error *error);
 
-/* Nothing may be on loan. Accepts NULL. */
-void outlet_close(outlet *self);
+/* Nothing may be lent. Accepts NULL. */
+void queue_source_close(queue_source *self);
 
-usw_source *outlet_source(outlet *self);
+usw_source *queue_source_interface(queue_source *self);
 
 /* For a session that has ended: the cursor may now be closed. */
-void outlet_leave_cursor(outlet *self);
+void queue_source_leave_cursor(queue_source *self);
 
 /* Call it at each turn of the loop: it lets go of what an insert is waiting for. It ends a session
  * whose receiver is too slow to give that back, and is then false: cut the connections. */
-bool outlet_make_way(outlet *self, usw_session *session, int64_t now);
+bool queue_source_make_way(queue_source *self, usw_session *session, int64_t now);

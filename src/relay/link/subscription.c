@@ -19,8 +19,8 @@ const config_line *subscriber_holding_line(const subscriber *peer, const config_
 }
 
 /* The first line, and those of the hold that admit `who` (NULL: all of them). */
-static pq_status select_lines(const subscriber *peer, const usw_identity *who, selector **selection,
-                              pq_error *error)
+static pq_status select_lines(const subscriber *peer, const peer_identity *who,
+                              selector **selection, pq_error *error)
 {
     const config_line *first = subscriber_first_line(peer);
     const config_line *holding = subscriber_holding_line(peer, NULL);

@@ -7,7 +7,7 @@
 /* All of it is borrowed. */
 typedef struct subscriber {
     const config *settings;
-    const usw_identity *who;
+    const peer_identity *who;
     const feed_set *feeds; /* that it asks for; NULL: any */
     const char *name;      /* NULL: it claims no hold */
 } subscriber;

@@ -15,7 +15,7 @@
 enum { TRIALS_MAX = 4 };
 
 typedef struct timer {
-    const link_peer *caller;
+    const client_target *caller;
     int64_t deadline;
 } timer;
 
@@ -27,11 +27,11 @@ static bool is_over(void *context)
 }
 
 /* The relay ends a trial, but need not be trusted to. */
-static pq_status try_path(const link_peer *peer, int64_t time, link_probe_result *trial,
+static pq_status try_path(const client_target *peer, int64_t time, link_probe_result *trial,
                           pq_error *error)
 {
     timer limit = {peer, clock_steady() + time + OVERTIME};
-    link_peer timed = *peer;
+    client_target timed = *peer;
     timed.stopped = is_over;
     timed.context = &limit;
     pq_status status = link_probe(&timed, time, trial, error);
@@ -44,7 +44,7 @@ static pq_status try_path(const link_peer *peer, int64_t time, link_probe_result
 
 static pq_status measure(const probe_plan *plan, json_t *result, pq_error *error)
 {
-    link_peer peer = plan->peer;
+    client_target peer = plan->peer;
     peer.timeout = peer.timeout ? peer.timeout : SILENCE;
     const unsigned streams[TRIALS_MAX] = {1, peer.streams ? peer.streams : 4, 16};
     size_t count = peer.streams ? TRIALS_MAX - 1 : TRIALS_MAX;

@@ -11,9 +11,9 @@
 #define PROBE_TIME_MAX (60 * SECOND)
 
 typedef struct probe_plan {
-    link_peer peer; /* its streams: the number for "many", or 0 to try 4 and 16 */
-    int64_t time;   /* of all the trials together */
-    void (*starting)(const link_peer *trial); /* may be NULL */
+    client_target peer; /* its streams: the number for "many", or 0 to try 4 and 16 */
+    int64_t time;       /* of all the trials together */
+    void (*starting)(const client_target *trial); /* may be NULL */
 } probe_plan;
 
 /* *result is what `probe --json` prints, a new reference, whatever the outcome. */

@@ -33,7 +33,7 @@ static figures figures_of(const link_probe_result *trial)
 {
     figures sum = {.rate = trial->steady_rate, .cpu = MAX(trial->sender_cpu, trial->receiver_cpu)};
     double busy = 0, streams = MAX(trial->streams, 1);
-    for (const usw_path *path = trial->paths; path < trial->paths + trial->streams; path++) {
+    for (const tcp_figures *path = trial->paths; path < trial->paths + trial->streams; path++) {
         double again = (double)path->segments_retransmitted;
         sum.segments += (double)path->segments_sent;
         busy += (double)path->busy_us;

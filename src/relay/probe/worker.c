@@ -32,15 +32,15 @@ static void publish(worker *self, json_t *result)
     const char *verdict = field_text(result, "verdict");
     if (field_flag(result, "ok")) {
         log_info("%s", verdict);
-        board_clear_error(self->row);
+        row_clear_error(self->row);
     } else {
         log_warn("%s", verdict);
-        board_set_error(self->row, "%s", verdict);
+        row_set_error(self->row, "%s", verdict);
         self->row->failures++;
     }
     char *text = json_to_text(json_incref(result));
-    if (!board_set_note(self->board, self->row, text))
-        board_set_error(self->row, "only %d PROBE lines can show their results", BOARD_NOTES);
+    if (!counters_set_note(self->counters, self->row, text))
+        row_set_error(self->row, "only %d PROBE lines can show their results", COUNTERS_NOTES);
     free(text);
 }
 

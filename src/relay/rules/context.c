@@ -22,90 +22,91 @@ static size_t spare_descriptors(unsigned children_most)
     return limit.rlim_cur > taken ? limit.rlim_cur - taken : 0;
 }
 
-pq_status stage_open(const config_rules *settings, rules_host *host, stage **made, pq_error *error)
+pq_status context_open(const config_rules *settings, runner_env *env, action_context **made,
+                       pq_error *error)
 {
     size_t spare = spare_descriptors(settings->children);
     size_t singly = MIN(spare / 8, SYNC_SINGLY_MAX); /* for each of two groups */
-    stage *scene = must_alloc(1, sizeof *scene);
-    scene->host = host;
-    scene->directory_name = must_copy(settings->directory);
-    scene->directory = -1;
-    scene->timeout = settings->timeout;
-    scene->retry = settings->retry;
-    scene->ldm_words = settings->ldm_words;
-    scene->syncing = syncer_new(singly);
-    scene->files = outputs_new(MIN(spare - 2 * singly + 1, OPEN_FILES_MAX), scene->syncing);
-    scene->family = children_new(settings->children, host);
-    pq_status status = children_fd(scene->family) < 0
+    action_context *shared = must_alloc(1, sizeof *shared);
+    shared->env = env;
+    shared->directory_name = must_copy(settings->directory);
+    shared->directory = -1;
+    shared->timeout = settings->timeout;
+    shared->retry = settings->retry;
+    shared->ldm_words = settings->ldm_words;
+    shared->syncing = file_sync_new(singly);
+    shared->files = outputs_new(MIN(spare - 2 * singly + 1, OPEN_FILES_MAX), shared->syncing);
+    shared->running = children_new(settings->children, env);
+    pq_status status = children_fd(shared->running) < 0
                            ? error_system(error, "cannot watch for the end of commands")
-                           : stage_enter(scene, error);
+                           : context_enter(shared, error);
     if (status == PQ_OK)
-        *made = scene;
+        *made = shared;
     else
-        stage_close(scene);
+        context_close(shared);
     return status;
 }
 
-void stage_close(stage *scene)
+void context_close(action_context *shared)
 {
-    outputs_free(scene->files);
-    children_free(scene->family);
-    syncer_free(scene->syncing);
-    plan_free(&scene->planned);
-    if (scene->directory >= 0)
-        close(scene->directory);
-    free(scene->directory_name);
-    free(scene);
+    outputs_free(shared->files);
+    children_free(shared->running);
+    file_sync_free(shared->syncing);
+    plan_free(&shared->planned);
+    if (shared->directory >= 0)
+        close(shared->directory);
+    free(shared->directory_name);
+    free(shared);
 }
 
-pq_status stage_enter(stage *scene, pq_error *error)
+pq_status context_enter(action_context *shared, pq_error *error)
 {
-    int fd = open(scene->directory_name, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int fd = open(shared->directory_name, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0)
         return error_set(error, PQ_NOT_FOUND,
                          "cannot enter the data directory %s: %s; create or mount it",
-                         scene->directory_name, strerror(errno));
-    if (scene->directory >= 0)
-        close(scene->directory);
-    scene->directory = fd;
+                         shared->directory_name, strerror(errno));
+    if (shared->directory >= 0)
+        close(shared->directory);
+    shared->directory = fd;
     return PQ_OK;
 }
 
-void stage_sleep(stage *scene, int fd, short events, int64_t time)
+void context_sleep(action_context *shared, int fd, short events, int64_t time)
 {
     struct pollfd watched[] = {
         {.fd = fd, .events = events},
-        {.fd = children_fd(scene->family), .events = POLLIN},
-        {.fd = scene->host->stop_by ? -1 : scene->host->signal_fd, .events = POLLIN},
+        {.fd = children_fd(shared->running), .events = POLLIN},
+        {.fd = shared->env->stop_by ? -1 : shared->env->signal_fd, .events = POLLIN},
     };
     poll(watched, COUNT_OF(watched), (int)((time + MILLISECOND - 1) / MILLISECOND));
-    children_tend(scene->family);
-    host_listen(scene->host);
+    children_tend(shared->running);
+    runner_listen(shared->env);
 }
 
-bool stage_must_stop(const stage *scene)
+bool context_must_stop(const action_context *shared)
 {
-    return scene->host->stop_by && clock_steady() >= scene->host->stop_by;
+    return shared->env->stop_by && clock_steady() >= shared->env->stop_by;
 }
 
-bool stage_wait(stage *scene, int fd, int64_t deadline)
+bool context_wait(action_context *shared, int fd, int64_t deadline)
 {
     int64_t left = deadline - clock_steady();
-    if (left <= 0 || stage_must_stop(scene))
+    if (left <= 0 || context_must_stop(shared))
         return false;
-    if (scene->waiting)
-        scene->waiting(scene->context);
-    stage_sleep(scene, fd, POLLOUT, MIN(left, WAIT_STEP));
+    if (shared->waiting)
+        shared->waiting(shared->context);
+    context_sleep(shared, fd, POLLOUT, MIN(left, WAIT_STEP));
     return true;
 }
 
-bool stage_write(stage *scene, const int *fd, uint64_t *written)
+bool context_write(action_context *shared, const int *fd, uint64_t *written)
 {
-    struct iovec pieces[RECORD_PIECES];
+    struct iovec pieces[FRAMING_PIECES];
     int64_t deadline = 0; /* set while nothing is being taken */
     *written = 0;
-    record_rewind(&scene->bytes);
-    for (int count = 0; count || (count = record_next(&scene->bytes, pieces));) {
+    framing_rewind(&shared->bytes);
+    for (int count = 0; count || (count = framing_next(&shared->bytes, pieces));) {
         ssize_t size = writev(*fd, pieces, count);
         if (size >= 0) {
             *written += (size_t)size;
@@ -115,8 +116,8 @@ bool stage_write(stage *scene, const int *fd, uint64_t *written)
         }
         if (errno != EAGAIN && errno != EINTR)
             return false;
-        deadline = deadline ? deadline : clock_steady() + scene->timeout;
-        bool in_time = stage_wait(scene, *fd, deadline);
+        deadline = deadline ? deadline : clock_steady() + shared->timeout;
+        bool in_time = context_wait(shared, *fd, deadline);
         if (!in_time || *fd < 0) {
             errno = in_time ? EPIPE : ETIMEDOUT;
             return false;

@@ -73,32 +73,32 @@ token read_token(const char **at)
 }
 
 /* Leaves room for a NUL after `more` bytes. */
-static void reserve(marked_text *text, size_t more)
+static void reserve(flagged_text *text, size_t more)
 {
     if (text->size + more < text->capacity)
         return;
     text->capacity = 2 * (text->size + more) + 256;
     text->bytes = must_resize(text->bytes, text->capacity, 1);
-    text->marks = must_resize(text->marks, text->capacity, 1);
+    text->flags = must_resize(text->flags, text->capacity, 1);
 }
 
-static void put(marked_text *text, const char *bytes, size_t size, uint8_t mark)
+static void put(flagged_text *text, const char *bytes, size_t size, uint8_t flag)
 {
     reserve(text, size);
     memcpy(text->bytes + text->size, bytes, size);
-    memset(text->marks + text->size, mark, size);
+    memset(text->flags + text->size, flag, size);
     text->size += size;
     text->bytes[text->size] = '\0';
-    text->marks[text->size] = 0;
+    text->flags[text->size] = 0;
 }
 
-static void restart(marked_text *text)
+static void restart(flagged_text *text)
 {
     text->size = 0;
     put(text, "", 0, 0);
 }
 
-static void put_time(marked_text *text, const token *conversion, moment *created)
+static void put_time(flagged_text *text, const token *conversion, moment *created)
 {
     char format[CONVERSION_MAX + 1] = "", value[256];
     memcpy(format, conversion->text, conversion->size);
@@ -108,16 +108,16 @@ static void put_time(marked_text *text, const token *conversion, moment *created
     put(text, value, size, 0);
 }
 
-static void put_group(marked_text *text, size_t number, const char *id, const captures *taken)
+static void put_group(flagged_text *text, size_t number, const char *id, const captures *taken)
 {
     if (number >= taken->count)
         return;
     regmatch_t group = taken->groups[number];
     if (group.rm_so >= 0 && group.rm_eo > group.rm_so)
-        put(text, id + group.rm_so, (size_t)(group.rm_eo - group.rm_so), MARK_CAPTURED);
+        put(text, id + group.rm_so, (size_t)(group.rm_eo - group.rm_so), BYTE_CAPTURED);
 }
 
-static void substitute(marked_text *text, const char *arguments, const char *id,
+static void substitute(flagged_text *text, const char *arguments, const char *id,
                        const captures *taken, moment *created)
 {
     restart(text);
@@ -135,23 +135,23 @@ static void substitute(marked_text *text, const char *arguments, const char *id,
         else
             put(text, next.text, next.size, 0);
         if (after_capture && text->size > start) {
-            text->marks[start] = MARK_AFTER_CAPTURE;
+            text->flags[start] = BYTE_AFTER_CAPTURE;
             after_capture = false;
         }
     }
 }
 
-static bool is_own(const marked_text *text, size_t at, size_t size)
+static bool is_own(const flagged_text *text, size_t at, size_t size)
 {
-    return !memchr(text->marks + at, MARK_CAPTURED, size);
+    return !memchr(text->flags + at, BYTE_CAPTURED, size);
 }
 
 /* Writes the value of the form that starts with the "(" at `at`, and returns the form's length;
  * 0 if there is none. Only a form's two digits may come from the id. */
 static size_t put_form(words *out, size_t at, const pq_info *info, moment *created)
 {
-    const marked_text *from = &out->stages[0];
-    marked_text *to = &out->stages[1];
+    const flagged_text *from = &out->stages[0];
+    flagged_text *to = &out->stages[1];
     const char *form = from->bytes + at;
     char value[DATE_FIELD_MAX];
     if (strncmp(form, "(seq)", 5) == 0 && is_own(from, at, 5)) {
@@ -182,23 +182,23 @@ static size_t put_form(words *out, size_t at, const pq_info *info, moment *creat
 
 static void resolve_forms(words *out, const pq_info *info, moment *created)
 {
-    const marked_text *from = &out->stages[0];
-    marked_text *to = &out->stages[1];
+    const flagged_text *from = &out->stages[0];
+    flagged_text *to = &out->stages[1];
     restart(to);
     for (size_t at = 0; at < from->size;) {
         size_t size = from->bytes[at] == '(' ? put_form(out, at, info, created) : 0;
         if (!size) {
             size = 1 + strcspn(from->bytes + at + 1, "(");
             put(to, from->bytes + at, size, 0);
-            memcpy(to->marks + to->size - size, from->marks + at, size);
+            memcpy(to->flags + to->size - size, from->flags + at, size);
         }
         at += size;
     }
 }
 
-static void split(words *out, const marked_text *from, bool split_captures)
+static void split(words *out, const flagged_text *from, bool split_captures)
 {
-    marked_text *to = &out->stages[2];
+    flagged_text *to = &out->stages[2];
     to->size = out->count = 0;
     reserve(to, from->size);
     if (out->capacity < from->size / 2 + 2) {
@@ -208,17 +208,17 @@ static void split(words *out, const marked_text *from, bool split_captures)
     bool quoted = false;
     for (size_t at = 0, start = 0; at <= from->size; at++) {
         char c = from->bytes[at];
-        bool own = from->marks[at] != MARK_CAPTURED;
+        bool own = from->flags[at] != BYTE_CAPTURED;
         bool quote = c == '"' && own;
         bool blank = (c == ' ' || c == '\t') && !quoted && (own || split_captures);
         quoted ^= quote;
         if (c && !quote && !blank) {
             to->bytes[to->size] = c;
-            to->marks[to->size++] = from->marks[at];
+            to->flags[to->size++] = from->flags[at];
         } else if (to->size > start) {
             out->list[out->count++] = to->bytes + start;
             to->bytes[to->size] = '\0';
-            to->marks[to->size++] = 0;
+            to->flags[to->size++] = 0;
             start = to->size;
         }
     }
@@ -235,16 +235,16 @@ void words_expand(words *out, const char *arguments, const pq_info *info, const 
     split(out, &out->stages[1], taken->split);
 }
 
-const uint8_t *words_marks(const words *out, const char *word)
+const uint8_t *words_flags(const words *out, const char *word)
 {
-    return out->stages[2].marks + (word - out->stages[2].bytes);
+    return out->stages[2].flags + (word - out->stages[2].bytes);
 }
 
 void words_free(words *out)
 {
     for (size_t i = 0; i < COUNT_OF(out->stages); i++) {
         free(out->stages[i].bytes);
-        free(out->stages[i].marks);
+        free(out->stages[i].flags);
     }
     free(out->list);
 }

@@ -20,15 +20,15 @@ typedef struct token {
 token read_token(const char **at);
 
 enum {
-    MARK_CAPTURED = 1,      /* from the id */
-    MARK_AFTER_CAPTURE = 2, /* the rule's own, right after a capture, which may have been empty */
+    BYTE_CAPTURED = 1,      /* from the id */
+    BYTE_AFTER_CAPTURE = 2, /* the rule's own, right after a capture, which may have been empty */
 };
 
-typedef struct marked_text {
+typedef struct flagged_text {
     char *bytes;
-    uint8_t *marks;
+    uint8_t *flags;
     size_t size, capacity;
-} marked_text;
+} flagged_text;
 
 /* Start from zeros, and use it again and again. */
 typedef struct words {
@@ -37,7 +37,7 @@ typedef struct words {
     bool open_quote;       /* a double quote was never closed */
     const char *complaint; /* about a day-of-month form; or NULL */
     size_t capacity;
-    marked_text stages[3];
+    flagged_text stages[3];
 } words;
 
 typedef struct captures {
@@ -50,4 +50,4 @@ void words_expand(words *out, const char *arguments, const pq_info *info, const 
 void words_free(words *out);
 
 /* The marks of a word's bytes, or of any tail of a word. The closing NUL has none set. */
-const uint8_t *words_marks(const words *out, const char *word);
+const uint8_t *words_flags(const words *out, const char *word);

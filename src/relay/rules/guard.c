@@ -8,21 +8,21 @@
 
 bool guard_has_capture(const words *expanded, const char *word)
 {
-    return memchr(words_marks(expanded, word), MARK_CAPTURED, strlen(word));
+    return memchr(words_flags(expanded, word), BYTE_CAPTURED, strlen(word));
 }
 
 /* Whether the id has a hand in a ".." component. Within a command's argument a path may begin or
  * end anywhere (--out=PATH, a script), so there the edges of a capture bound a component too. */
 static bool climbs(const words *expanded, const char *word, bool embedded)
 {
-    const uint8_t *marks = words_marks(expanded, word);
+    const uint8_t *flags = words_flags(expanded, word);
     for (const char *dots = word; (dots = strstr(dots, "..")); dots++) {
-        const uint8_t *mark = marks + (dots - word);
+        const uint8_t *flag = flags + (dots - word);
         bool first = dots == word;
         bool opens = first || dots[-1] == '/' ||
-                     (embedded && mark[-1] != MARK_CAPTURED && mark[0] == MARK_CAPTURED);
-        bool closes = !dots[2] || dots[2] == '/' || (embedded && mark[2] == MARK_AFTER_CAPTURE);
-        if (opens && closes && ((!first && mark[-1]) || mark[0] || mark[1] || mark[2]))
+                     (embedded && flag[-1] != BYTE_CAPTURED && flag[0] == BYTE_CAPTURED);
+        bool closes = !dots[2] || dots[2] == '/' || (embedded && flag[2] == BYTE_AFTER_CAPTURE);
+        if (opens && closes && ((!first && flag[-1]) || flag[0] || flag[1] || flag[2]))
             return true;
     }
     return false;
@@ -32,7 +32,7 @@ const char *guard_path(const words *expanded, const char **path)
 {
     if (climbs(expanded, *path, false))
         return CLIMBS;
-    if (words_marks(expanded, *path)[0])
+    if (words_flags(expanded, *path)[0])
         *path += strspn(*path, "/");
     return **path ? NULL : "the path is empty";
 }
@@ -98,13 +98,13 @@ const char *guard_find_script(const words *expanded, char *const *command)
 /* A blank is syntax too, unless the script has it in single quotes or splitting was asked for. */
 static bool has_shell_syntax(const words *expanded, const char *script, bool ldm_words)
 {
-    const uint8_t *marks = words_marks(expanded, script);
-    if (marks[0] == MARK_CAPTURED || script[0] == '-' || script[0] == '+')
+    const uint8_t *flags = words_flags(expanded, script);
+    if (flags[0] == BYTE_CAPTURED || script[0] == '-' || script[0] == '+')
         return true;
     bool quoted = false;
     for (size_t i = 0; script[i]; i++) {
         uint8_t c = (uint8_t)script[i];
-        if (marks[i] != MARK_CAPTURED)
+        if (flags[i] != BYTE_CAPTURED)
             quoted ^= c == '\'' && (quoted || i == 0 || script[i - 1] != '\\');
         else if (c == ' ' ? !quoted && !ldm_words
                           : !isalnum(c) && c < 0x80 && !strchr("_.,:+@%/=-", c))
@@ -115,7 +115,7 @@ static bool has_shell_syntax(const words *expanded, const char *script, bool ldm
 
 const char *guard_command(const words *expanded, char *const *command, bool ldm_words)
 {
-    if (words_marks(expanded, command[0])[0])
+    if (words_flags(expanded, command[0])[0])
         return "the id would choose the program: start the command with a folder or a name";
     for (char *const *word = command; *word; word++)
         if (climbs(expanded, *word, true))

@@ -41,7 +41,7 @@ static void read_options(plan *made, rule_action action)
     const words *expanded = &made->expanded;
     for (; made->option_count + 1 < expanded->count; made->option_count++) {
         const char *word = expanded->list[made->option_count];
-        if (word[0] != '-' || words_marks(expanded, word)[0] == MARK_CAPTURED)
+        if (word[0] != '-' || words_flags(expanded, word)[0] == BYTE_CAPTURED)
             return;
         bool own = !guard_has_capture(expanded, word);
         if (action == ACTION_EXEC) {
@@ -59,8 +59,8 @@ static void read_options(plan *made, rule_action action)
 static bool names_folder(const words *expanded)
 {
     const char *path = expanded->list[expanded->count - 1];
-    const uint8_t *marks = words_marks(expanded, path);
-    for (size_t i = 0; path[i] && marks[i] != MARK_CAPTURED; i++)
+    const uint8_t *flags = words_flags(expanded, path);
+    for (size_t i = 0; path[i] && flags[i] != BYTE_CAPTURED; i++)
         if (path[i] == '/')
             return true;
     return false;

@@ -4,36 +4,36 @@
 
 #include "pq/cursor.h"
 
-enum { TRAIL_OFFSET_BITS = 44 };
+enum { PROGRESS_OFFSET_BITS = 44 };
 
-#define TRAIL_NO_OFFSET ((UINT64_C(1) << TRAIL_OFFSET_BITS) - 1)
+#define PROGRESS_NO_OFFSET ((UINT64_C(1) << PROGRESS_OFFSET_BITS) - 1)
 
-typedef struct trail {
+typedef struct rule_progress {
     pq_cursor *cursor;    /* NULL: nothing outlives the process */
     pq_position position; /* all up to here is done */
     uint64_t action;      /* tags the rule in hand for the next product, in 20 bits; 0: none */
     uint64_t offset;      /* the size of that rule's file before it appended */
-} trail;
+} rule_progress;
 
-static inline void trail_load(trail *steps)
+static inline void rule_progress_load(rule_progress *steps)
 {
     uint64_t note;
     steps->position = pq_cursor_live(steps->cursor, &note);
-    steps->action = note >> TRAIL_OFFSET_BITS;
-    steps->offset = note & TRAIL_NO_OFFSET;
+    steps->action = note >> PROGRESS_OFFSET_BITS;
+    steps->offset = note & PROGRESS_NO_OFFSET;
 }
 
-static inline void trail_mark(trail *steps, uint64_t action, uint64_t offset)
+static inline void rule_progress_note(rule_progress *steps, uint64_t action, uint64_t offset)
 {
     steps->action = action;
-    steps->offset = offset < TRAIL_NO_OFFSET ? offset : TRAIL_NO_OFFSET;
+    steps->offset = offset < PROGRESS_NO_OFFSET ? offset : PROGRESS_NO_OFFSET;
     if (steps->cursor)
         pq_cursor_step(steps->cursor, &steps->position,
-                       action << TRAIL_OFFSET_BITS | steps->offset);
+                       action << PROGRESS_OFFSET_BITS | steps->offset);
 }
 
-static inline void trail_advance(trail *steps, pq_position position)
+static inline void rule_progress_advance(rule_progress *steps, pq_position position)
 {
     steps->position = position;
-    trail_mark(steps, 0, TRAIL_NO_OFFSET);
+    rule_progress_note(steps, 0, PROGRESS_NO_OFFSET);
 }

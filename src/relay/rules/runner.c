@@ -16,14 +16,14 @@
 
 typedef struct runner {
     const rules_job *job;
-    rules_host *host;
+    runner_env *env;
     char *file;
     rule_table *table;
-    stage *scene;
-    actor acting;
+    action_context *shared;
+    dispatcher dispatching;
     pq_reader *reader;
-    pq_bell *bell;
-    bool armed;                /* the bell, just before this look at the queue */
+    pq_events *waiter;
+    bool armed;                /* the waiter, just before this look at the queue */
     pq_position safe, syncing; /* on disk; and on its way there, if `sync_running` */
     bool sync_running, blocked, ended;
     uint64_t lost_through; /* not yet told to the cursor; or 0 */
@@ -37,8 +37,8 @@ static void show_backlog(runner *run)
     if (now < run->next_backlog)
         return;
     run->next_backlog = now + BACKLOG_EVERY;
-    if (pq_lag_after(run->job->queue, run->scene->steps.position.seq, &lag, NULL) == PQ_OK)
-        run->host->row->backlog = lag.products;
+    if (pq_lag_after(run->job->queue, run->shared->steps.position.seq, &lag, NULL) == PQ_OK)
+        run->env->row->backlog = lag.products;
 }
 
 static void while_waiting(void *context)
@@ -50,7 +50,7 @@ static void while_waiting(void *context)
 
 static pq_status move_cursor(runner *run, const pq_position *position, pq_error *error)
 {
-    trail *steps = &run->scene->steps;
+    rule_progress *steps = &run->shared->steps;
     run->safe = *position;
     if (!steps->cursor)
         return PQ_OK;
@@ -63,19 +63,20 @@ static pq_status move_cursor(runner *run, const pq_position *position, pq_error 
 static pq_status collect_sync(runner *run, bool wait, pq_error *error)
 {
     pq_status status =
-        run->sync_running ? syncer_collect(run->scene->syncing, wait, error) : PQ_AGAIN;
+        run->sync_running ? file_sync_collect(run->shared->syncing, wait, error) : PQ_AGAIN;
     if (status == PQ_AGAIN)
         return PQ_OK;
     run->sync_running = false;
     if (status == PQ_OK)
         return move_cursor(run, &run->syncing, error);
-    trail_advance(&run->scene->steps, run->safe); /* what came after it may be lost: do it again */
+    rule_progress_advance(&run->shared->steps,
+                          run->safe); /* what came after it may be lost: do it again */
     return status;
 }
 
 static bool is_all_safe(const runner *run)
 {
-    return !run->sync_running && run->safe.seq == run->scene->steps.position.seq;
+    return !run->sync_running && run->safe.seq == run->shared->steps.position.seq;
 }
 
 /* Moves the cursor past what has been synced, and starts syncing what has been done since. */
@@ -84,9 +85,9 @@ static pq_status checkpoint(runner *run, bool wait, pq_error *error)
     pq_status status = collect_sync(run, wait, error);
     if (status != PQ_OK || run->sync_running || is_all_safe(run))
         return status;
-    run->syncing = run->scene->steps.position;
+    run->syncing = run->shared->steps.position;
     run->sync_running = true;
-    syncer_start(run->scene->syncing);
+    file_sync_start(run->shared->syncing);
     return collect_sync(run, wait, error);
 }
 
@@ -97,14 +98,14 @@ static pq_status go_to_time(runner *run, int64_t since, pq_error *error)
         status = pq_reader_seek_time(run->reader, since, error);
     if (status != PQ_OK)
         return status;
-    trail_advance(&run->scene->steps, pq_reader_position(run->reader));
-    return move_cursor(run, &run->scene->steps.position, error);
+    rule_progress_advance(&run->shared->steps, pq_reader_position(run->reader));
+    return move_cursor(run, &run->shared->steps.position, error);
 }
 
 /* Rules that have yet to reach that time stay where they are. */
 static pq_status rewind_to(runner *run, int64_t since, pq_error *error)
 {
-    trail *steps = &run->scene->steps;
+    rule_progress *steps = &run->shared->steps;
     log_info("going back, to run the rules again");
     pq_status status = pq_reader_seek_time(run->reader, since, error);
     if (status == PQ_OK)
@@ -118,19 +119,19 @@ static pq_status rewind_to(runner *run, int64_t since, pq_error *error)
 
 static void reload(runner *run)
 {
-    run->host->reload = false;
+    run->env->reload = false;
     rule_table *table = table_load(run->file, NULL, NULL, &(findings){0});
     if (!table) {
         log_error("%s has errors, so the old rules stay in force", run->file);
-        board_set_error(run->host->row,
-                        "%s has errors, so the old rules stay in force; see \"pqrelay check\"",
-                        run->file);
+        row_set_error(run->env->row,
+                      "%s has errors, so the old rules stay in force; see \"pqrelay check\"",
+                      run->file);
         return;
     }
     table_free(run->table);
     run->table = table;
     if (!run->blocked)
-        board_clear_error(run->host->row);
+        row_clear_error(run->env->row);
     log_info("reloaded %s: %zu rules", run->file, table_size(table));
 }
 
@@ -138,26 +139,26 @@ static void reload(runner *run)
 static pq_status tick(runner *run, pq_error *error)
 {
     run->next_tick = clock_steady() + TICK;
-    host_listen(run->host);
-    children_tend(run->scene->family);
-    outputs_close_idle(run->scene->files);
+    runner_listen(run->env);
+    children_tend(run->shared->running);
+    outputs_close_idle(run->shared->files);
     show_backlog(run);
     return checkpoint(run, false, error);
 }
 
 static void set_blocked(runner *run, bool blocked)
 {
-    const char *cause = run->scene->trouble.message;
+    const char *cause = run->shared->trouble.message;
     if (blocked)
-        board_set_error(run->host->row, "%s; the rules wait, and go on once that is mended", cause);
+        row_set_error(run->env->row, "%s; the rules wait, and go on once that is mended", cause);
     if (blocked == run->blocked)
         return;
     run->blocked = blocked;
-    board_set_state(run->host->row, blocked ? BOARD_BLOCKED : BOARD_UP);
+    row_set_state(run->env->row, blocked ? ROW_BLOCKED : ROW_UP);
     if (blocked) {
         log_error("%s; the rules wait, and go on once that is mended", cause);
     } else {
-        board_clear_error(run->host->row);
+        row_clear_error(run->env->row);
         log_info("the rules go on");
     }
 }
@@ -166,35 +167,35 @@ static void set_blocked(runner *run, bool blocked)
 static pq_status wait_out_fault(runner *run, pq_error *error)
 {
     set_blocked(run, true);
-    pq_status status = pq_reader_seek(run->reader, &run->scene->steps.position, error);
+    pq_status status = pq_reader_seek(run->reader, &run->shared->steps.position, error);
     pq_reader_rest(run->reader);
-    int64_t deadline = clock_steady() + run->acting.pause;
+    int64_t deadline = clock_steady() + run->dispatching.pause;
     for (int64_t left;
-         !run->host->stop_by && !run->host->reload && (left = deadline - clock_steady()) > 0;)
-        stage_sleep(run->scene, -1, 0, left);
-    stage_enter(run->scene, NULL);
+         !run->env->stop_by && !run->env->reload && (left = deadline - clock_steady()) > 0;)
+        context_sleep(run->shared, -1, 0, left);
+    context_enter(run->shared, NULL);
     return status;
 }
 
 static pq_status take_product(runner *run, const pq_product *product, pq_error *error)
 {
     const rules_job *job = run->job;
-    trail *steps = &run->scene->steps;
+    rule_progress *steps = &run->shared->steps;
     run->ended = job->until && product->inserted > job->until;
     if (run->ended)
         return PQ_OK;
     steps->position = pq_reader_position_before(run->reader);
     bool wanted = !job->created_since || product->info.created >= job->created_since;
-    outcome result = wanted ? actor_take(&run->acting, run->table, product) : OUTCOME_DONE;
+    outcome result = wanted ? dispatch_take(&run->dispatching, run->table, product) : OUTCOME_DONE;
     if (result == OUTCOME_BLOCKED)
         return wait_out_fault(run, error);
     if (result == OUTCOME_STOPPED)
         return PQ_OK;
     if (result == OUTCOME_FAILED)
         run->lost_through = product->seq;
-    trail_advance(steps, pq_reader_position(run->reader));
-    run->host->row->products++;
-    run->host->row->bytes += product->info.size;
+    rule_progress_advance(steps, pq_reader_position(run->reader));
+    run->env->row->products++;
+    run->env->row->bytes += product->info.size;
     set_blocked(run, false);
     return PQ_OK;
 }
@@ -202,18 +203,18 @@ static pq_status take_product(runner *run, const pq_product *product, pq_error *
 static void rest(runner *run)
 {
     set_blocked(run, false);
-    run->host->row->backlog = 0;
+    run->env->row->backlog = 0;
     run->ended = run->job->once || (run->job->until && clock_wall() > run->job->until);
     if (run->ended)
         return;
-    bool busy = children_tend(run->scene->family) || !is_all_safe(run);
+    bool busy = children_tend(run->shared->running) || !is_all_safe(run);
     int64_t time = busy ? TICK : run->job->until ? SECOND : IDLE_SLEEP;
-    stage_sleep(run->scene, pq_bell_fd(run->bell), POLLIN, time);
+    context_sleep(run->shared, pq_events_fd(run->waiter), POLLIN, time);
 }
 
 static pq_status step(runner *run, pq_error *error)
 {
-    trail *steps = &run->scene->steps;
+    rule_progress *steps = &run->shared->steps;
     bool armed = run->armed;
     run->armed = false;
     int64_t since;
@@ -227,14 +228,14 @@ static pq_status step(runner *run, pq_error *error)
     if (status != PQ_GAP && status != PQ_AGAIN && status != PQ_END)
         return status;
     if (status == PQ_GAP) {
-        run->host->report_gap(run->host->context, &gap);
+        run->env->report_gap(run->env->context, &gap);
         run->lost_through = pq_reader_position(run->reader).seq;
     }
-    trail_advance(steps, pq_reader_position(run->reader));
+    rule_progress_advance(steps, pq_reader_position(run->reader));
     if (status == PQ_END && armed) {
         rest(run);
     } else if (status == PQ_END) {
-        pq_bell_arm(run->bell);
+        pq_events_arm(run->waiter);
         run->armed = true;
     }
     return PQ_OK;
@@ -244,13 +245,13 @@ static pq_status step(runner *run, pq_error *error)
  * and of the one in hand. The rules tell which they are. */
 static pq_status sync_leftovers(runner *run, pq_error *error)
 {
-    uint64_t done = run->scene->steps.position.seq;
+    uint64_t done = run->shared->steps.position.seq;
     pq_status status = pq_reader_seek(run->reader, &run->safe, error);
     while (status == PQ_OK && pq_reader_position(run->reader).seq <= done) {
         pq_product product;
         status = pq_read(run->reader, &product, NULL, error);
         if (status == PQ_OK)
-            actor_sync(&run->acting, run->table, &product);
+            dispatch_sync(&run->dispatching, run->table, &product);
         else if (status == PQ_GAP || status == PQ_AGAIN)
             status = PQ_OK;
     }
@@ -260,13 +261,13 @@ static pq_status sync_leftovers(runner *run, pq_error *error)
 static pq_status take_position(runner *run, pq_error *error)
 {
     const rules_job *job = run->job;
-    trail *steps = &run->scene->steps;
+    rule_progress *steps = &run->shared->steps;
     if (job->cursor) {
         pq_status status =
             pq_cursor_open(job->queue, PQ_CURSOR_FILING, job->cursor, &steps->cursor, error);
         if (status != PQ_OK)
             return status;
-        trail_load(steps);
+        rule_progress_load(steps);
         run->safe = pq_cursor_position(steps->cursor);
         if ((!is_all_safe(run) || steps->action) && (status = sync_leftovers(run, error)) != PQ_OK)
             return status;
@@ -280,10 +281,10 @@ static pq_status work(runner *run, pq_error *error)
     pq_status status = take_position(run, error);
     if (status != PQ_OK)
         return status;
-    board_set_state(run->host->row, BOARD_UP);
-    actor_begin(&run->acting, run->table);
-    while (status == PQ_OK && !run->ended && !run->host->stop_by) {
-        if (run->host->reload)
+    row_set_state(run->env->row, ROW_UP);
+    dispatch_begin(&run->dispatching, run->table);
+    while (status == PQ_OK && !run->ended && !run->env->stop_by) {
+        if (run->env->reload)
             reload(run);
         status = step(run, error);
         if (status == PQ_OK && clock_steady() >= run->next_tick)
@@ -296,34 +297,34 @@ static pq_status work(runner *run, pq_error *error)
         status = pq_sync(run->job->queue, error);
     if (status != PQ_OK)
         return status;
-    uint64_t failed = run->host->failed_actions;
-    act_finish(run->scene);
-    bool new_gaps = run->job->cursor && run->host->failed_actions != failed;
+    uint64_t failed = run->env->failed_actions;
+    act_finish(run->shared);
+    bool new_gaps = run->job->cursor && run->env->failed_actions != failed;
     return new_gaps ? pq_sync(run->job->queue, error) : PQ_OK;
 }
 
-pq_status rules_run(const rules_job *job, rule_table *table, rules_host *host, pq_error *error)
+pq_status rules_run(const rules_job *job, rule_table *table, runner_env *env, pq_error *error)
 {
-    runner run = {.job = job, .host = host, .table = table, .file = must_copy(job->settings.file)};
-    pq_status status = stage_open(&job->settings, host, &run.scene, error);
+    runner run = {.job = job, .env = env, .table = table, .file = must_copy(job->settings.file)};
+    pq_status status = context_open(&job->settings, env, &run.shared, error);
     if (status == PQ_OK)
         status = pq_reader_new(job->queue, job->selection, PQ_READ_YIELDING, &run.reader, error);
     if (status == PQ_OK)
-        status = pq_bell_open(job->queue, PQ_BELL_PRODUCTS, &run.bell, error);
+        status = pq_events_open(job->queue, PQ_EVENT_PRODUCTS, &run.waiter, error);
     if (status == PQ_OK) {
-        run.scene->unattended = !job->once;
-        run.scene->waiting = while_waiting;
-        run.scene->context = &run;
-        run.acting.scene = run.scene;
+        run.shared->unattended = !job->once;
+        run.shared->waiting = while_waiting;
+        run.shared->context = &run;
+        run.dispatching.shared = run.shared;
         status = work(&run, error);
-        pq_bell_close(run.bell);
+        pq_events_close(run.waiter);
     }
     pq_reader_close(run.reader);
-    if (run.scene && run.scene->steps.cursor)
-        pq_cursor_close(run.scene->steps.cursor);
-    if (run.scene)
-        stage_close(run.scene);
-    actor_free(&run.acting);
+    if (run.shared && run.shared->steps.cursor)
+        pq_cursor_close(run.shared->steps.cursor);
+    if (run.shared)
+        context_close(run.shared);
+    dispatch_free(&run.dispatching);
     table_free(run.table);
     free(run.file);
     return status;

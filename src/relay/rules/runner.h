@@ -1,5 +1,5 @@
 /* Runs a rule file over a queue. The cursor moves once what the rules wrote is on disk; between
- * moves, the trail says how far they have come. */
+ * moves, the progress says how far they have come. */
 #pragma once
 
 #include "relay/rules/match/table.h"
@@ -21,6 +21,6 @@ typedef struct rules_job {
     bool once;                 /* the end of the queue ends the run */
 } rules_job;
 
-/* Runs until the job ends or the host stops it. It takes over `table`, which was read from the
+/* Runs until the job ends or the process stops it. It takes over `table`, which was read from the
  * job's file. PQ_NOT_FOUND: the data directory cannot be entered. */
-pq_status rules_run(const rules_job *job, rule_table *table, rules_host *host, pq_error *error);
+pq_status rules_run(const rules_job *job, rule_table *table, runner_env *env, pq_error *error);

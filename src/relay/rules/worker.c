@@ -2,7 +2,7 @@
 
 #include "relay/rules/runner.h"
 
-static worker_news check(void *context)
+static worker_request check(void *context)
 {
     return worker_check(context);
 }
@@ -19,11 +19,11 @@ pq_status rules_worker(worker *self, pq_error *error)
     pq_status status = selector_add(&selection, line->feeds, line->pattern, NULL, 0, error);
     if (status != PQ_OK)
         return status;
-    rules_host host = {.row = self->row,
-                       .signal_fd = self->signal_fd,
-                       .check = check,
-                       .report_gap = report_gap,
-                       .context = self};
+    runner_env env = {.row = self->row,
+                      .signal_fd = self->signal_fd,
+                      .check = check,
+                      .report_gap = report_gap,
+                      .context = self};
     rules_job job = {.settings = line->rules,
                      .queue = self->queue,
                      .selection = selection,
@@ -31,7 +31,7 @@ pq_status rules_worker(worker *self, pq_error *error)
                      .since = FROM_CURSOR};
     rule_table *table = table_load(line->rules.file, NULL, NULL, &(findings){0});
     if (table)
-        status = rules_run(&job, table, &host, error);
+        status = rules_run(&job, table, &env, error);
     else
         status = error_set(error, PQ_INVALID, "%s has errors; \"pqrelay check\" lists them",
                            line->rules.file);

@@ -20,7 +20,7 @@
 
 typedef struct sweep {
     const scour_job *job;
-    scour_tally *tally;
+    scour_counts *counts;
     findings found;
     struct stat *excluded;
     size_t excluded_count;
@@ -99,9 +99,9 @@ static bool delete_found(sweep *state, const FTSENT *found)
             fail(state, "delete", found->fts_path, errno);
         return false;
     }
-    state->tally->folders += folder;
-    state->tally->files += !folder;
-    state->tally->bytes += folder ? 0 : (uint64_t)found->fts_statp->st_size;
+    state->counts->folders += folder;
+    state->counts->files += !folder;
+    state->counts->bytes += folder ? 0 : (uint64_t)found->fts_statp->st_size;
     if (state->job->deleted)
         state->job->deleted(found->fts_path);
     return true;
@@ -112,7 +112,7 @@ static void note_mark(FTSENT *folder)
 {
     bool above = folder->fts_level ? folder->fts_parent->fts_pointer != NULL
                                    : arrival_is_marked_above(folder->fts_accpath);
-    folder->fts_pointer = above || arrival_is_marked(folder->fts_accpath) ? folder : NULL;
+    folder->fts_pointer = above || archive_flag_is_set(folder->fts_accpath) ? folder : NULL;
 }
 
 static time_t aged_from(const FTSENT *file)
@@ -190,10 +190,10 @@ static void sweep_entry(sweep *state, const scour_entry *entry)
         walk(state, entry);
 }
 
-pq_status scour_run(const scour_job *job, scour_tally *tally)
+pq_status scour_run(const scour_job *job, scour_counts *counts)
 {
-    sweep state = {.job = job, .tally = tally, .now = clock_wall()};
-    *tally = (scour_tally){0};
+    sweep state = {.job = job, .counts = counts, .now = clock_wall()};
+    *counts = (scour_counts){0};
     size_t count;
     scour_entry *entries = scour_entries_read(job->file, job->base, &count, &state.found);
     if (job->exclude_file)

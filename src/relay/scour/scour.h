@@ -16,10 +16,10 @@ typedef struct scour_job {
     void (*deleted)(const char *path);
 } scour_job;
 
-typedef struct scour_tally {
+typedef struct scour_counts {
     uint64_t files, bytes, folders;
-} scour_tally;
+} scour_counts;
 
 /* Faults go to stderr and the log. PQ_INVALID: one of the two files has errors, and nothing was
  * deleted. PQ_SYSTEM: something was refused, or could not be read or deleted; the rest was. */
-pq_status scour_run(const scour_job *job, scour_tally *tally);
+pq_status scour_run(const scour_job *job, scour_counts *counts);

@@ -20,7 +20,7 @@
 #define RECENT_GAP HOUR
 #define FAR_BEHIND (5 * MINUTE)
 
-static void check_queue(verdicts *found)
+static void check_queue(problems *found)
 {
     const snapshot *look = found->look;
     if (look->queue_replaced)
@@ -40,7 +40,7 @@ static void check_queue(verdicts *found)
                "the disk failed to sync %s, so nothing more is acknowledged", look->config->queue);
 }
 
-static bool is_watcher(const snapshot *look, const board_entry *worker)
+static bool is_watcher(const snapshot *look, const counter_entry *worker)
 {
     for (size_t i = 0; i < look->config->line_count; i++) {
         const config_line *line = &look->config->lines[i];
@@ -59,9 +59,9 @@ static bool a_hold_blocks(const snapshot *look)
 }
 
 /* A watcher that waits for a hold is doing its job: any fault is the hold's. */
-static bool waits_for_hold(const snapshot *look, const board_entry *worker)
+static bool waits_for_hold(const snapshot *look, const counter_entry *worker)
 {
-    return worker->state == BOARD_BLOCKED && a_hold_blocks(look) && is_watcher(look, worker);
+    return worker->state == ROW_BLOCKED && a_hold_blocks(look) && is_watcher(look, worker);
 }
 
 static bool is_stopped(int pid)
@@ -78,7 +78,7 @@ static bool is_stopped(int pid)
 }
 
 /* A stopped process leaves its rows as they were, so only the kernel can tell. */
-static void check_process(verdicts *found, const char *name, int pid)
+static void check_process(problems *found, const char *name, int pid)
 {
     if (is_stopped(pid))
         report(found, FAULT, "process_stopped", name,
@@ -86,7 +86,7 @@ static void check_process(verdicts *found, const char *name, int pid)
                name);
 }
 
-static void check_worker(verdicts *found, const board_entry *worker)
+static void check_worker(problems *found, const counter_entry *worker)
 {
     if (worker->alive)
         check_process(found, worker->name, worker->pid);
@@ -97,7 +97,7 @@ static void check_worker(verdicts *found, const board_entry *worker)
                "%s has %s file%s under .rejected, whose ids could not be paths", name,
                show_count(worker->rejected).text, worker->rejected == 1 ? "" : "s");
     check_watched_files(found, worker);
-    const board_entry *link = snapshot_link_of(found->look, worker);
+    const counter_entry *link = snapshot_link_of(found->look, worker);
     bool told = link && !strcmp(link->last_error, worker->last_error);
     bool recent = worker->last_error[0] && found->look->now - worker->error_time < RECENT_ERROR;
     if (worker->failing)
@@ -108,7 +108,7 @@ static void check_worker(verdicts *found, const board_entry *worker)
                cause_of(worker->last_error).text);
     else if (waits_for_hold(found->look, worker))
         return;
-    else if (worker->state == BOARD_BLOCKED && !told)
+    else if (worker->state == ROW_BLOCKED && !told)
         report(found, FAULT, "worker_blocked", name,
                remedy_of(worker->last_error, "mend that, and it goes on by itself"),
                "%s has been blocked for %s: %s", name, since(found, worker->state_since).text,
@@ -123,28 +123,28 @@ static void check_worker(verdicts *found, const board_entry *worker)
                since(found, worker->error_time).text, cause_of(worker->last_error).text);
 }
 
-static char *title_of(const snapshot *look, const board_entry *link)
+static char *title_of(const snapshot *look, const counter_entry *link)
 {
     if (link->configured)
         return must_copy(snapshot_owner(look, link));
-    return must_format("%s %s (%s)", link->kind == BOARD_LINK_IN ? "sender" : "subscriber",
+    return must_format("%s %s (%s)", link->kind == ROW_LINK_IN ? "sender" : "subscriber",
                        link->name, link->peer);
 }
 
-static void check_link(verdicts *found, const board_entry *link)
+static void check_link(problems *found, const counter_entry *link)
 {
     char *title = title_of(found->look, link);
     shown span = since(found, link->state_since);
-    if (link->state == BOARD_BLOCKED)
+    if (link->state == ROW_BLOCKED)
         report(found, FAULT, "link_blocked", title,
                remedy_of(link->last_error, "mend that, and it goes on by itself"),
                "%s has been blocked for %s: %s", title, span.text, cause_of(link->last_error).text);
-    else if (link->state == BOARD_DOWN && link->configured)
+    else if (link->state == ROW_DOWN && link->configured)
         report(found, FAULT, "link_down", title,
                remedy_of(link->last_error,
                          "check that the relay there is running and admits this host"),
                "%s has been down for %s: %s", title, span.text, cause_of(link->last_error).text);
-    else if (link->state == BOARD_UP && link->lag_us > (uint64_t)FAR_BEHIND)
+    else if (link->state == ROW_UP && link->lag_us > (uint64_t)FAR_BEHIND)
         report(found, WARNING, "link_behind", title,
                must_copy("if it is not catching up, measure the path with pqrelay probe"),
                "%s is %s behind (%s in %s products)", title,
@@ -154,9 +154,9 @@ static void check_link(verdicts *found, const board_entry *link)
 }
 
 /* A link has no row until its worker has got that far. */
-static void check_line(verdicts *found, const config_line *line)
+static void check_line(problems *found, const config_line *line)
 {
-    const board_entry *worker = snapshot_worker(found->look, line->label);
+    const counter_entry *worker = snapshot_worker(found->look, line->label);
     if (worker && !worker->failing && !snapshot_link_of(found->look, worker))
         report(found, FAULT, "link_down", line->label, must_copy("if this lasts, see the log"),
                "%s is down: it has not started yet", line->label);
@@ -179,7 +179,7 @@ static const char *gap_remedy(const pq_gap *gap)
     }
 }
 
-static void check_gaps(verdicts *found)
+static void check_gaps(problems *found)
 {
     const snapshot *look = found->look;
     size_t count = 0;
@@ -195,19 +195,19 @@ static void check_gaps(verdicts *found)
 
 json_t *diagnose(const snapshot *look)
 {
-    verdicts found = {look, json_array(), json_array()};
+    problems found = {look, json_array(), json_array()};
     /* Trouble spreads upstream: a blocked worker stops its hold, which stops the links. */
     check_queue(&found);
-    check_process(&found, "the supervisor", board_supervisor(look->board));
+    check_process(&found, "the supervisor", counters_supervisor(look->counters));
     for (size_t i = 0; i < look->entry_count; i++)
-        if (look->entries[i].kind == BOARD_WORKER)
+        if (look->entries[i].kind == ROW_WORKER)
             check_worker(&found, &look->entries[i]);
     for (size_t i = 0; i < look->hold_count; i++)
         check_hold(&found, &look->holds[i]);
     for (size_t i = 0; i < look->filer_count; i++)
         check_progress(&found, &look->filers[i]);
     for (size_t i = 0; i < look->entry_count; i++)
-        if (look->entries[i].kind != BOARD_WORKER)
+        if (look->entries[i].kind != ROW_WORKER)
             check_link(&found, &look->entries[i]);
     for (size_t i = 0; i < look->config->line_count; i++) {
         const config_line *line = &look->config->lines[i];

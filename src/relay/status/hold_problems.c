@@ -59,17 +59,17 @@ static char *hold_outlook(const hold_view *hold)
                        hold->gives_way ? ", and hold-max then drops its oldest products" : "");
 }
 
-bool check_progress(verdicts *found, const hold_view *hold)
+bool check_progress(problems *found, const hold_view *hold)
 {
     const snapshot *look = found->look;
     const pq_cursor_state *cursor = &hold->cursor;
-    const board_entry *reader = hold->reader;
+    const counter_entry *reader = hold->reader;
     bool expected = hold->connected || (hold->worker && cursor->kind == PQ_CURSOR_FILING);
-    bool explained = reader && (reader->state == BOARD_BLOCKED || reader->failing);
+    bool explained = reader && (reader->state == ROW_BLOCKED || reader->failing);
     if (!cursor->lag.products || hold->advancing || !expected || explained)
         return false;
-    int64_t idle = MIN(hold->age, look->now - MAX(cursor->moved, board_started(look->board)));
-    if (reader && reader->state != BOARD_DOWN)
+    int64_t idle = MIN(hold->age, look->now - MAX(cursor->moved, counters_started(look->counters)));
+    if (reader && reader->state != ROW_DOWN)
         idle = MIN(idle, look->now - reader->state_since);
     uint64_t largest = MIN(cursor->lag.bytes, look->stats.limits.max_product);
     if (idle < STALLED + (int64_t)(largest / SLOW_BYTES_PER_SECOND) * SECOND)
@@ -83,7 +83,7 @@ bool check_progress(verdicts *found, const hold_view *hold)
     return true;
 }
 
-void check_hold(verdicts *found, const hold_view *hold)
+void check_hold(problems *found, const hold_view *hold)
 {
     const snapshot *look = found->look;
     bool blocking = hold->cursor.blocking;

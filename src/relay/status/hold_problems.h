@@ -3,7 +3,7 @@
 
 #include "relay/status/problems.h"
 
-void check_hold(verdicts *found, const hold_view *hold);
+void check_hold(problems *found, const hold_view *hold);
 
 /* Reports a reader that has work, and has long done none without saying why. True if it did. */
-bool check_progress(verdicts *found, const hold_view *hold);
+bool check_progress(problems *found, const hold_view *hold);

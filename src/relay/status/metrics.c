@@ -25,7 +25,7 @@ typedef struct metric {
     const char *choices; /* for CHOICE, with a blank after each */
 } metric;
 
-#define FROM_BOARD(field, type, text) {.key = #field, .kind = (type), .help = (text)},
+#define FROM_COUNTERS(field, type, text) {.key = #field, .kind = (type), .help = (text)},
 #define METRIC(field, type, text, ...)                                                             \
     {                                                                                              \
         .key = field, .kind = type, .help = text, __VA_ARGS__                                      \
@@ -62,7 +62,7 @@ static const metric link_metrics[] = {
     METRIC("held", GAUGE, "Whether the sender holds for the receiver"),
     METRIC("lag_seconds", GAUGE, "Age of the oldest product that the link has yet to pass"),
     METRIC("rtt_ms", MILLISECONDS, "Round-trip time", .name = "rtt_seconds"),
-    BOARD_SHARED_COUNTS(FROM_BOARD) BOARD_LINK_COUNTS(FROM_BOARD){0},
+    ROW_SHARED_COUNTS(FROM_COUNTERS) ROW_LINK_COUNTS(FROM_COUNTERS){0},
 };
 
 static const metric hold_metrics[] = {
@@ -80,7 +80,7 @@ static const metric hold_metrics[] = {
 static const metric worker_metrics[] = {
     METRIC("state", CHOICE, "1 for the worker's state", STATES),
     METRIC("failing", GAUGE, "Whether the worker keeps dying"),
-    BOARD_SHARED_COUNTS(FROM_BOARD) BOARD_WORKER_COUNTS(FROM_BOARD){0},
+    ROW_SHARED_COUNTS(FROM_COUNTERS) ROW_WORKER_COUNTS(FROM_COUNTERS){0},
 };
 
 static const metric feed_metrics[] = {

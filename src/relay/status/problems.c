@@ -9,7 +9,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
-void report(verdicts *found, level how, const char *code, const char *subject, char *remedy,
+void report(problems *found, level how, const char *code, const char *subject, char *remedy,
             const char *format, ...)
 {
     char message[2048];
@@ -24,7 +24,7 @@ void report(verdicts *found, level how, const char *code, const char *subject, c
     free(remedy);
 }
 
-shown since(const verdicts *found, int64_t time)
+shown since(const problems *found, int64_t time)
 {
     return show_duration(MAX(found->look->now - time, SECOND) / SECOND * SECOND);
 }

@@ -6,22 +6,22 @@
 
 #include <jansson.h>
 
-typedef struct verdicts {
+typedef struct problems {
     const snapshot *look;
     json_t *faults, *warnings;
-} verdicts;
+} problems;
 
 /* Whatever keeps a file from its archive until a person acts is a fault. */
 typedef enum level { WARNING, FAULT } level;
 
 /* Takes `remedy`. */
-void report(verdicts *found, level how, const char *code, const char *subject, char *remedy,
+void report(problems *found, level how, const char *code, const char *subject, char *remedy,
             const char *format, ...) PRINTF_LIKE(6, 7);
 
-shown since(const verdicts *found, int64_t time);
+shown since(const problems *found, int64_t time);
 
 typedef struct cause {
-    char text[BOARD_ERROR_SIZE];
+    char text[ROW_ERROR_SIZE];
 } cause;
 
 /* An error reads "cause", or "cause; remedy". */

@@ -29,25 +29,25 @@ static json_t *json_of_share(double share)
     return json_real(round(share * 1e6) / 1e6);
 }
 
-static json_t *json_of_entry(const board_entry *entry)
+static json_t *json_of_entry(const counter_entry *entry)
 {
     static const char *const states[] = {"down", "up", "standby", "blocked"};
     json_t *object = json_pack("{so ss so}", "name", json_of_text(entry->name), "state",
                                states[entry->state], "since", json_of_time(entry->state_since));
     put(object, "bytes_per_second", json_of_rate(entry->bytes_per_second));
     put(object, "products_per_second", json_of_rate(entry->products_per_second));
-    BOARD_SHARED_COUNTS(PUT_COUNT)
+    ROW_SHARED_COUNTS(PUT_COUNT)
     bool error = entry->last_error[0];
     put(object, "last_error", error ? json_of_text(entry->last_error) : json_null());
     put(object, "last_error_time", json_of_time(error ? entry->error_time : 0));
     return object;
 }
 
-static json_t *json_of_link(const snapshot *look, const board_entry *entry)
+static json_t *json_of_link(const snapshot *look, const counter_entry *entry)
 {
     json_t *object = json_of_entry(entry);
-    BOARD_LINK_COUNTS(PUT_COUNT)
-    put(object, "direction", json_string(entry->kind == BOARD_LINK_IN ? "in" : "out"));
+    ROW_LINK_COUNTS(PUT_COUNT)
+    put(object, "direction", json_string(entry->kind == ROW_LINK_IN ? "in" : "out"));
     put(object, "peer", json_of_text(entry->peer));
     put(object, "worker", json_of_text(snapshot_owner(look, entry)));
     put(object, "configured", json_boolean(entry->configured));
@@ -57,10 +57,10 @@ static json_t *json_of_link(const snapshot *look, const board_entry *entry)
     return object;
 }
 
-static json_t *json_of_worker(const board_entry *entry)
+static json_t *json_of_worker(const counter_entry *entry)
 {
     json_t *object = json_of_entry(entry);
-    BOARD_WORKER_COUNTS(PUT_COUNT)
+    ROW_WORKER_COUNTS(PUT_COUNT)
     put(object, "pid", json_integer(entry->alive ? entry->pid : 0));
     put(object, "waiting_for", *entry->awaited ? json_of_text(entry->awaited) : json_null());
     put(object, "failing", json_boolean(entry->failing));
@@ -85,7 +85,7 @@ static json_t *json_of_hold(const hold_view *hold)
     return object;
 }
 
-static json_t *json_of_probe(const snapshot *look, const board_entry *worker, const char *note)
+static json_t *json_of_probe(const snapshot *look, const counter_entry *worker, const char *note)
 {
     json_t *object = json_loads(note, 0, NULL);
     int64_t time;
@@ -149,24 +149,24 @@ static void add_rows(json_t *report, const snapshot *look)
     json_t *links = new_list(report, "links"), *workers = new_list(report, "workers");
     json_t *probes = new_list(report, "probes");
     for (size_t i = 0; i < look->entry_count; i++) {
-        const board_entry *entry = &look->entries[i];
-        char note[BOARD_NOTE_SIZE];
-        if (entry->kind == BOARD_WORKER)
+        const counter_entry *entry = &look->entries[i];
+        char note[COUNTERS_NOTE_SIZE];
+        if (entry->kind == ROW_WORKER)
             json_array_append_new(workers, json_of_worker(entry));
-        else if (entry->configured || entry->state != BOARD_DOWN ||
+        else if (entry->configured || entry->state != ROW_DOWN ||
                  look->now - entry->state_since < FORGOTTEN)
             json_array_append_new(links, json_of_link(look, entry));
-        if (board_read_note(look->board, entry, note))
+        if (counters_read_note(look->counters, entry, note))
             json_array_append_new(probes, json_of_probe(look, entry, note));
     }
 }
 
 json_t *report_of(const snapshot *look)
 {
-    int64_t started = board_started(look->board);
+    int64_t started = counters_started(look->counters);
     json_t *report = json_pack("{si so ss sb si so so so}", "format", REPORT_FORMAT, "name",
                                json_of_text(look->config->name), "version", PACKAGE_VERSION,
-                               "running", true, "pid", board_supervisor(look->board), "time",
+                               "running", true, "pid", counters_supervisor(look->counters), "time",
                                json_of_time(look->now), "started", json_of_time(started),
                                "uptime_seconds", json_of_seconds(MAX(look->now - started, 0)));
     add_verdict(report, look);

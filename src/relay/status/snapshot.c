@@ -58,26 +58,26 @@ static pq_status measure_rate(snapshot *look, pq *queue, pq_error *error)
     return PQ_OK;
 }
 
-const board_entry *snapshot_worker(const snapshot *look, const char *label)
+const counter_entry *snapshot_worker(const snapshot *look, const char *label)
 {
-    for (const board_entry *entry = look->entries; entry < look->entries + look->entry_count;
+    for (const counter_entry *entry = look->entries; entry < look->entries + look->entry_count;
          entry++)
-        if (entry->kind == BOARD_WORKER && !strncmp(entry->name, label, sizeof entry->name - 1))
+        if (entry->kind == ROW_WORKER && !strncmp(entry->name, label, sizeof entry->name - 1))
             return entry;
     return NULL;
 }
 
-const board_entry *snapshot_link_of(const snapshot *look, const board_entry *worker)
+const counter_entry *snapshot_link_of(const snapshot *look, const counter_entry *worker)
 {
     for (size_t i = 0; worker && i < look->entry_count; i++) {
-        const board_entry *entry = &look->entries[i];
-        if (entry->kind != BOARD_WORKER && entry->configured && entry->owner == worker->number)
+        const counter_entry *entry = &look->entries[i];
+        if (entry->kind != ROW_WORKER && entry->configured && entry->owner == worker->number)
             return entry;
     }
     return NULL;
 }
 
-const char *snapshot_owner(const snapshot *look, const board_entry *link)
+const char *snapshot_owner(const snapshot *look, const counter_entry *link)
 {
     for (size_t i = 0; i < look->entry_count; i++)
         if (look->entries[i].number == link->owner)
@@ -86,14 +86,14 @@ const char *snapshot_owner(const snapshot *look, const board_entry *link)
 }
 
 /* Of the rows with a subscriber's name, the one that is up, or else was last. */
-static const board_entry *subscriber(const snapshot *look, const char *name)
+static const counter_entry *subscriber(const snapshot *look, const char *name)
 {
-    const board_entry *best = NULL;
+    const counter_entry *best = NULL;
     for (size_t i = 0; i < look->entry_count; i++) {
-        const board_entry *entry = &look->entries[i];
-        if (entry->kind != BOARD_LINK_OUT || entry->configured || strcmp(entry->name, name) != 0)
+        const counter_entry *entry = &look->entries[i];
+        if (entry->kind != ROW_LINK_OUT || entry->configured || strcmp(entry->name, name) != 0)
             continue;
-        if (entry->held && entry->state != BOARD_DOWN)
+        if (entry->held && entry->state != ROW_DOWN)
             return entry;
         if (!best || entry->state_since > best->state_since)
             best = entry;
@@ -160,8 +160,8 @@ static void view_hold(const snapshot *look, hold_view *hold)
 {
     const pq_cursor_state *cursor = &hold->cursor;
     find_reader(look, hold);
-    const board_entry *reader = hold->reader;
-    bool left = reader && reader->state == BOARD_DOWN;
+    const counter_entry *reader = hold->reader;
+    bool left = reader && reader->state == ROW_DOWN;
     bool busy = reader && reader->wire_bytes_per_second > BUSY_BYTES_PER_SECOND;
     hold->connected = cursor->open && !(left && reader->configured);
     hold->advancing = hold->connected && (busy || look->now - cursor->moved < STALL);
@@ -177,10 +177,10 @@ static void view_hold(const snapshot *look, hold_view *hold)
 /* A link that is down stops reporting, but its hold still knows how far behind it is. */
 static void carry_lag(snapshot *look, const hold_view *hold)
 {
-    const board_entry *reader = hold->reader;
-    if (!reader || reader->kind != BOARD_LINK_OUT || reader->state != BOARD_DOWN)
+    const counter_entry *reader = hold->reader;
+    if (!reader || reader->kind != ROW_LINK_OUT || reader->state != ROW_DOWN)
         return;
-    board_entry *link = &look->entries[reader - look->entries];
+    counter_entry *link = &look->entries[reader - look->entries];
     link->lag_products = hold->cursor.lag.products;
     link->lag_bytes = hold->cursor.lag.bytes;
     link->lag_us = (uint64_t)hold->age;
@@ -223,16 +223,16 @@ static pq_status read_queue(snapshot *look, pq **queue, pq_error *error)
     return status;
 }
 
-snapshot *snapshot_take(const config *settings, const board *table, pq **queue)
+snapshot *snapshot_take(const config *settings, const counters *table, pq **queue)
 {
     snapshot *look = must_alloc(1, sizeof *look);
     look->config = settings;
-    look->board = table;
+    look->counters = table;
     look->now = clock_wall();
-    look->entries = board_read(table, &look->entry_count);
+    look->entries = counters_read(table, &look->entry_count);
     int claimant = queue_claimant(settings->queue); /* the claim comes before any worker */
     look->queue_replaced =
-        look->entry_count && claimant >= 0 && claimant != board_supervisor(table);
+        look->entry_count && claimant >= 0 && claimant != counters_supervisor(table);
     look->queue_error.status = read_queue(look, queue, &look->queue_error);
     return look;
 }

@@ -1,4 +1,4 @@
-/* One look at a running relay: its queue, the board's rows and its holds. `status`, the page, the
+/* One look at a running relay: its queue, the counters and its holds. `status`, the page, the
  * metrics and /healthz all start from this. */
 #pragma once
 
@@ -9,9 +9,9 @@
 
 typedef struct hold_view {
     pq_cursor_state cursor;
-    const board_entry *reader; /* the link or worker that moves it; NULL if there is none yet */
-    const char *worker;        /* the label of its SEND, STORE or RULES line; or NULL */
-    bool orphan;               /* no line of the config asks for it */
+    const counter_entry *reader; /* the link or worker that moves it; NULL if there is none yet */
+    const char *worker;          /* the label of its SEND, STORE or RULES line; or NULL */
+    bool orphan;                 /* no line of the config asks for it */
     bool connected, advancing;
     bool gives_way;     /* once the queue is full, hold-max will have it lose, not block */
     double share;       /* of the queue's bytes or slots, whichever is more */
@@ -22,9 +22,9 @@ typedef struct hold_view {
 
 typedef struct snapshot {
     const config *config;
-    const board *board;
+    const counters *counters;
     int64_t now;
-    board_entry *entries;
+    counter_entry *entries;
     size_t entry_count;
     bool queue_replaced; /* the workers have a file that is no longer under the queue's name */
 
@@ -42,12 +42,12 @@ typedef struct snapshot {
 
 /* Borrows `settings` and `table`. If *queue is NULL it is opened, so that a stuck lock fails a call
  * where other handles would wait; the caller closes it in the end. */
-snapshot *snapshot_take(const config *settings, const board *table, pq **queue);
+snapshot *snapshot_take(const config *settings, const counters *table, pq **queue);
 void snapshot_free(snapshot *look);
 
 /* A worker's row by the label of its line, and the link that it runs; or NULL. */
-const board_entry *snapshot_worker(const snapshot *look, const char *label);
-const board_entry *snapshot_link_of(const snapshot *look, const board_entry *worker);
+const counter_entry *snapshot_worker(const snapshot *look, const char *label);
+const counter_entry *snapshot_link_of(const snapshot *look, const counter_entry *worker);
 
 /* The label of a link's worker. */
-const char *snapshot_owner(const snapshot *look, const board_entry *link);
+const char *snapshot_owner(const snapshot *look, const counter_entry *link);

@@ -5,7 +5,7 @@
 /* A watcher's calls take milliseconds, unless a disk or a file server has stopped answering. */
 #define HUNG MINUTE
 
-void check_watched_files(verdicts *found, const board_entry *worker)
+void check_watched_files(problems *found, const counter_entry *worker)
 {
     const char *name = worker->name;
     if (!worker->alive)

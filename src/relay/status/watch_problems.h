@@ -3,4 +3,4 @@
 
 #include "relay/status/problems.h"
 
-void check_watched_files(verdicts *found, const board_entry *worker);
+void check_watched_files(problems *found, const counter_entry *worker);

@@ -29,7 +29,7 @@ typedef struct store {
     selector *selection;
     pq_cursor *cursor;
     pq_reader *reader;
-    pq_bell *bell;
+    pq_events *waiter;
     char *owner;
     filer *files;
     pq_position written;   /* the end of the group being written */
@@ -59,7 +59,7 @@ static void count_rejected(store *job)
 {
     if (clock_steady() < job->next_recount)
         return;
-    char *path = must_format("%s/" LAYOUT_REJECTED, job->self->line->store.directory);
+    char *path = must_format("%s/" REJECTED_FOLDER, job->self->line->store.directory);
     DIR *folder = opendir(path);
     free(path);
     uint64_t count = 0;
@@ -77,32 +77,32 @@ static void note_working(store *job)
         return;
     log_info("filing goes on");
     job->pause = 0;
-    board_clear_error(job->self->row);
-    board_set_state(job->self->row, BOARD_UP);
+    row_clear_error(job->self->row);
+    row_set_state(job->self->row, ROW_UP);
 }
 
-static void note_filed(store *job, const filer_tally *tally)
+static void note_filed(store *job, const filer_counts *counts)
 {
-    board_row *row = job->self->row;
-    row->products += tally->products;
-    row->bytes += tally->bytes;
-    row->failures += tally->rejected;
-    row->rejected += tally->rejected;
-    if (tally->products)
+    counter_row *row = job->self->row;
+    row->products += counts->products;
+    row->bytes += counts->bytes;
+    row->failures += counts->rejected;
+    row->rejected += counts->rejected;
+    if (counts->products)
         note_working(job);
 }
 
 /* Takes back the committed group if it is done, and then commits the one being written. */
 static pq_status advance(store *job, bool wait, pq_error *error)
 {
-    filer_tally tally;
-    pq_status status = filer_collect(job->files, wait, &tally, error);
+    filer_counts counts;
+    pq_status status = filer_collect(job->files, wait, &counts, error);
     if (status == PQ_AGAIN)
         return PQ_OK;
     if (status != PQ_OK && status != PQ_END)
         return filing(job, status);
     if (status == PQ_OK) {
-        note_filed(job, &tally);
+        note_filed(job, &counts);
         if ((status = pq_cursor_move(job->cursor, &job->committed, error)) != PQ_OK)
             return status;
         note_backlog(job);
@@ -199,7 +199,7 @@ static pq_status rest(store *job, pq_error *error)
     pq_status status = advance(job, false, error);
     if (pq_cursor_position(job->cursor).seq == job->written.seq)
         note_working(job); /* what could not be filed may have left the queue */
-    struct pollfd events[] = {{pq_bell_fd(job->bell), POLLIN, 0},
+    struct pollfd events[] = {{pq_events_fd(job->waiter), POLLIN, 0},
                               {filer_fd(job->files), POLLIN, 0},
                               {job->self->signal_fd, POLLIN, 0}};
     if (status == PQ_OK)
@@ -211,7 +211,7 @@ static pq_status step(store *job, pq_error *error)
 {
     int64_t since;
     count_rejected(job);
-    pq_bell_arm(job->bell);
+    pq_events_arm(job->waiter);
     if (pq_cursor_take_rewind(job->cursor, &since))
         return rewind_to(job, since, error);
     pq_product product;
@@ -235,7 +235,7 @@ static pq_status step(store *job, pq_error *error)
 
 static pq_status wait_out(store *job, pq_error *error)
 {
-    board_row *row = job->self->row;
+    counter_row *row = job->self->row;
     if (!job->pause || error->system_errno != job->cause) {
         log_warn("%s; waiting until that is put right, with nothing skipped", error->message);
         row->failures++;
@@ -243,8 +243,8 @@ static pq_status wait_out(store *job, pq_error *error)
     job->cause = error->system_errno;
     job->failed = false;
     job->pause = MIN(MAX(2 * job->pause, RETRY_LEAST), RETRY_MOST);
-    board_set_error(row, "%s; filing goes on once that is put right", error->message);
-    board_set_state(row, BOARD_BLOCKED);
+    row_set_error(row, "%s; filing goes on once that is put right", error->message);
+    row_set_state(row, ROW_BLOCKED);
     pq_reader_rest(job->reader);
     note_backlog(job);
     poll(&(struct pollfd){job->self->signal_fd, POLLIN, 0}, 1, (int)(job->pause / MILLISECOND));
@@ -285,7 +285,7 @@ static pq_status set_up(store *job, pq_error *error)
         status = pq_reader_new(queue, job->selection, PQ_READ_UNVERIFIED | PQ_READ_YIELDING,
                                &job->reader, error);
     if (status == PQ_OK)
-        status = pq_bell_open(queue, PQ_BELL_PRODUCTS, &job->bell, error);
+        status = pq_events_open(queue, PQ_EVENT_PRODUCTS, &job->waiter, error);
     if (status == PQ_OK)
         status = return_to_cursor(job, error);
     return status == PQ_OK ? open_filer(job, error) : status;
@@ -304,7 +304,7 @@ pq_status store_run(worker *self, pq_error *error)
         status = flush(&job, error);
     filer_close(job.files);
     free(job.owner);
-    pq_bell_close(job.bell);
+    pq_events_close(job.waiter);
     pq_reader_close(job.reader);
     pq_cursor_close(job.cursor);
     selector_free(job.selection);

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 /* It may be a disk that is not mounted yet, so this is no error. */
-static void vet_folder(const config_line *line, const char *path, findings *found)
+static void check_folder(const config_line *line, const char *path, findings *found)
 {
     struct stat status;
     int cause = stat(path, &status) != 0 ? errno : S_ISDIR(status.st_mode) ? 0 : ENOTDIR;
@@ -21,7 +21,7 @@ static void vet_folder(const config_line *line, const char *path, findings *foun
                       strerror(cause));
 }
 
-static void vet_rules(const config_line *line, findings *found)
+static void check_rules(const config_line *line, findings *found)
 {
     if (access(line->rules.file, R_OK) != 0)
         found_error(found, line->file, line->number, "cannot read the rule file %s: %s",
@@ -38,7 +38,7 @@ static bool can_run(const char *folder, const char *program)
     return can;
 }
 
-static void vet_command(const config_line *line, findings *found)
+static void check_command(const config_line *line, findings *found)
 {
     const char *program = line->exec.words[0], *search = getenv("PATH");
     bool has_folder = strchr(program, '/'),
@@ -52,7 +52,7 @@ static void vet_command(const config_line *line, findings *found)
                       has_folder ? "" : " in PATH");
 }
 
-static void vet_key(const config *settings, findings *found)
+static void check_key(const config *settings, findings *found)
 {
     curve_key key;
     pq_error error;
@@ -76,25 +76,25 @@ static void vet_line_key(const config_line *line, findings *found)
         found_error(found, line->file, line->number, "%s", error.message);
 }
 
-config *vet_config(const char *path, findings *found)
+config *check_config(const char *path, findings *found)
 {
     unsigned errors = found->errors;
     config *settings = config_read(path, found);
     if (found->errors == errors && !settings->line_count && !settings->queue_given)
         found_warning(found, path, 0, "there is no line here that gives a relay anything to do");
-    vet_key(settings, found);
+    check_key(settings, found);
     findings_begin(found);
     for (size_t i = 0; i < settings->line_count; i++) {
         const config_line *line = &settings->lines[i];
         vet_line_key(line, found);
         if (line->kind == CONFIG_WATCH)
-            vet_folder(line, line->watch.directory, found);
+            check_folder(line, line->watch.directory, found);
         else if (line->kind == CONFIG_STORE)
-            vet_folder(line, line->store.directory, found);
+            check_folder(line, line->store.directory, found);
         else if (line->kind == CONFIG_RULES)
-            vet_rules(line, found);
+            check_rules(line, found);
         else if (line->kind == CONFIG_EXEC)
-            vet_command(line, found);
+            check_command(line, found);
     }
     findings_end(found);
     if (found->errors == errors)

@@ -5,4 +5,4 @@
 #include "relay/config/config.h"
 
 /* NULL if there were errors. */
-config *vet_config(const char *path, findings *found);
+config *check_config(const char *path, findings *found);

@@ -21,11 +21,11 @@ static pq_status run_filing(worker *self, pq_error *error)
 static const worker_kind kinds[] = {
     {CONFIG_LISTEN, "serve", .run = serve_run, .start = START_REQUIRED},
     {CONFIG_REQUEST, "request", .run = request_run},
-    {CONFIG_SEND, "send", .run = push_run},
+    {CONFIG_SEND, "send", .run = send_run},
     {CONFIG_WATCH, "watch", .run = watch_run, .start = START_AWAITED, .no_wait = true},
     {CONFIG_STORE, "store", .run = run_filing},
     {CONFIG_RULES, "rules", .run = run_filing},
-    {CONFIG_EXEC, "exec", .run = keeper_run, .no_queue = true},
+    {CONFIG_EXEC, "exec", .run = exec_run, .no_queue = true},
     {CONFIG_HTTP, "http", .run = http_run, .start = START_REQUIRED},
     {CONFIG_PROBE, "probe", .run = probe_run, .no_queue = true},
 };

@@ -42,7 +42,7 @@ static void close_to_others_or_warn(const char *path, int flags)
 /* Ledgers whose lines are gone still name files. */
 static void close_ledgers_to_others(const char *queue)
 {
-    const char *name = beneath_name(queue);
+    const char *name = path_name(queue);
     char *folder = must_format("%.*s", (int)(name - queue), queue);
     char *start = must_format("%s.ledger-", name);
     DIR *entries = opendir(folder);

@@ -19,9 +19,9 @@
 typedef struct supervisor {
     config *settings;
     int claim; /* on the queue */
-    board *table;
+    counters *table;
     pq_status restored;
-    crew *workers;
+    worker_set *workers;
     sigset_t signals;
     bool ready, stopping;
 } supervisor;
@@ -57,14 +57,14 @@ static pq_status accept_reload(supervisor *relay, const config *fresh, pq_error 
 
 static void reload(supervisor *relay)
 {
-    config *fresh = vet_config(relay->settings->path, &(findings){0});
+    config *fresh = check_config(relay->settings->path, &(findings){0});
     pq_error error;
     if (accept_reload(relay, fresh, &error) != PQ_OK) {
         log_error("reload refused, and the old configuration stays: %s", error.message);
         config_free(fresh);
         return;
     }
-    crew_assign(relay->workers, fresh);
+    workers_assign(relay->workers, fresh);
     config_free(relay->settings);
     relay->settings = fresh;
     log_info("reloaded %s", fresh->path);
@@ -74,7 +74,7 @@ static void stop(supervisor *relay)
 {
     relay->stopping = true;
     systemd_notify("STOPPING=1");
-    crew_assign(relay->workers, NULL);
+    workers_assign(relay->workers, NULL);
 }
 
 static void await_signal(supervisor *relay, int64_t until)
@@ -86,7 +86,7 @@ static void await_signal(supervisor *relay, int64_t until)
     if (relay->stopping)
         return;
     if (number == PROCESS_READY_SIGNAL)
-        crew_note_ready(relay->workers, sent.si_pid);
+        workers_note_ready(relay->workers, sent.si_pid);
     else if (number == SIGHUP)
         reload(relay);
     else if (number == SIGTERM || number == SIGINT)
@@ -96,33 +96,33 @@ static void await_signal(supervisor *relay, int64_t until)
 /* Returns how soon it is due again. */
 static int64_t tend_board(supervisor *relay)
 {
-    board_sample(relay->table);
+    counters_sample(relay->table);
     pq_error error;
-    pq_status status = board_restore(relay->table, &error);
+    pq_status status = counters_restore(relay->table, &error);
     if (status != relay->restored && status != PQ_END)
         log_warn("%s",
                  status == PQ_OK
                      ? "the board beside the queue was deleted or replaced, and has been made again"
                      : error.message);
     relay->restored = status;
-    return status == PQ_OK ? COPY_BOARD_EVERY : BOARD_SAMPLE_EVERY;
+    return status == PQ_OK ? COPY_BOARD_EVERY : COUNTERS_SAMPLE_EVERY;
 }
 
 static pq_status keep_running(supervisor *relay, pq_error *error)
 {
     pq_status status = PQ_OK;
-    crew_assign(relay->workers, relay->settings);
+    workers_assign(relay->workers, relay->settings);
     for (;;) {
-        int64_t next = crew_tend(relay->workers);
-        crew_state state = crew_state_of(relay->workers);
-        if (state == CREW_GONE)
+        int64_t next = workers_step(relay->workers);
+        workers_state state = workers_state_of(relay->workers);
+        if (state == WORKERS_GONE)
             return status;
-        if (!relay->ready && !relay->stopping && state == CREW_FAILED) {
+        if (!relay->ready && !relay->stopping && state == WORKERS_FAILED) {
             status = error_set(error, PQ_SYSTEM, "cannot listen, so the relay does not start");
             stop(relay);
             continue;
         }
-        if (!relay->ready && !relay->stopping && state == CREW_READY) {
+        if (!relay->ready && !relay->stopping && state == WORKERS_READY) {
             relay->ready = true;
             log_info("ready");
             systemd_notify("READY=1");
@@ -148,14 +148,15 @@ static void set_up_process(supervisor *relay)
         log_warn("cannot raise the limit on open files: %s", strerror(errno));
 }
 
-/* A second relay must change nothing. While there is no queue yet, the board's lock keeps it out.
+/* A second relay must change nothing. While there is no queue yet, the counters's lock keeps it
+ * out.
  */
 static pq_status take_queue(supervisor *relay, pq_error *error)
 {
     const char *path = relay->settings->queue;
     pq_status status = queue_claim(path, &relay->claim, error);
     if (status == PQ_OK || status == PQ_NOT_FOUND)
-        status = board_create(path, &relay->table, error);
+        status = counters_create(path, &relay->table, error);
     if (status == PQ_OK)
         status = prepare(relay, relay->settings, error);
     if (status == PQ_OK && relay->claim < 0)
@@ -171,14 +172,14 @@ pq_status supervise(config *settings, pq_error *error)
     log_info("pqrelay " PACKAGE_VERSION " is starting as %s, pid %d", settings->name, getpid());
     pq_status status = take_queue(&relay, error);
     if (status == PQ_OK)
-        status = crew_new(relay.table, relay.claim, &relay.workers, error);
+        status = workers_new(relay.table, relay.claim, &relay.workers, error);
     if (status == PQ_OK)
         status = keep_running(&relay, error);
     if (status == PQ_OK)
         log_info("stopped");
     log_flush();
-    crew_free(relay.workers);
-    board_close(relay.table);
+    workers_free(relay.workers);
+    counters_close(relay.table);
     if (relay.claim >= 0)
         close(relay.claim);
     config_free(relay.settings);

@@ -23,34 +23,34 @@ typedef struct member {
     const config_line *line;
     uint64_t identity;
     char *label; /* with the row, given at the first start */
-    board_row *row;
+    counter_row *row;
     pid_t pid;
     bool leaving, awaited, failed_to_start;
     int64_t started, pause;
     int64_t due; /* of its next start; or, if it is leaving, of SIGKILL */
 } member;
 
-struct crew {
+struct worker_set {
     member *members;
     size_t count;
     const config *settings;
-    board *table;
+    counters *table;
     int claim;
     _Atomic uint64_t *accepted;
 };
 
-pq_status crew_new(board *table, int claim, crew **made, pq_error *error)
+pq_status workers_new(counters *table, int claim, worker_set **made, pq_error *error)
 {
     void *shared =
         mmap(NULL, sizeof(uint64_t), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (shared == MAP_FAILED)
         return error_system(error, "cannot map shared memory");
     *made = must_alloc(1, sizeof **made);
-    **made = (crew){.table = table, .claim = claim, .accepted = shared};
+    **made = (worker_set){.table = table, .claim = claim, .accepted = shared};
     return PQ_OK;
 }
 
-void crew_free(crew *workers)
+void workers_free(worker_set *workers)
 {
     if (!workers)
         return;
@@ -79,7 +79,7 @@ static uint64_t identity_of(const config *settings, const config_line *line)
 }
 
 /* Keeps the worker that this line has already, or adds one. */
-static void enlist(crew *workers, const worker_kind *kind, const config_line *line)
+static void enlist(worker_set *workers, const worker_kind *kind, const config_line *line)
 {
     uint64_t identity = identity_of(workers->settings, line);
     for (size_t i = 0; i < workers->count; i++) {
@@ -95,7 +95,7 @@ static void enlist(crew *workers, const worker_kind *kind, const config_line *li
         (member){.kind = kind, .line = line, .identity = identity, .awaited = kind->start};
 }
 
-void crew_assign(crew *workers, const config *settings)
+void workers_assign(worker_set *workers, const config *settings)
 {
     for (size_t i = 0; i < workers->count; i++)
         workers->members[i].line = NULL;
@@ -124,27 +124,27 @@ void crew_assign(crew *workers, const config *settings)
     }
 }
 
-static bool label_is_taken(const crew *workers, const char *label)
+static bool label_is_taken(const worker_set *workers, const char *label)
 {
     for (size_t i = 0; i < workers->count; i++) {
         const char *taken = workers->members[i].label;
-        if (taken && strncmp(taken, label, BOARD_NAME_SIZE - 1) == 0)
+        if (taken && strncmp(taken, label, ROW_NAME_SIZE - 1) == 0)
             return true;
     }
     return false;
 }
 
 /* A worker keeps its label across reloads, which may give that label to another line. */
-static void give_row(crew *workers, member *one)
+static void give_row(worker_set *workers, member *one)
 {
     const char *wanted = one->kind->directive == CONFIG_LISTEN ? "serve" : one->line->label;
     char *label = must_copy(wanted);
     for (unsigned number = 2; label_is_taken(workers, label); number++) {
         free(label);
-        label = must_format("%.*s #%u", BOARD_NAME_SIZE - 16, wanted, number);
+        label = must_format("%.*s #%u", ROW_NAME_SIZE - 16, wanted, number);
     }
     one->label = label;
-    one->row = board_claim(workers->table, BOARD_WORKER, label, NULL, true);
+    one->row = counters_claim(workers->table, ROW_WORKER, label, NULL, true);
 }
 
 static void back_off(member *one, int64_t most)
@@ -156,7 +156,7 @@ static void back_off(member *one, int64_t most)
     one->pid = 0;
 }
 
-static void start(crew *workers, member *one)
+static void start(worker_set *workers, member *one)
 {
     if (one->row)
         one->row->restarts++;
@@ -172,16 +172,16 @@ static void start(crew *workers, member *one)
     }
     int cause = errno;
     log_error("cannot start %s: %s", one->label, strerror(cause));
-    board_set_error(one->row, "cannot start a process: %s", strerror(cause));
-    board_set_state(one->row, BOARD_BLOCKED);
+    row_set_error(one->row, "cannot start a process: %s", strerror(cause));
+    row_set_state(one->row, ROW_BLOCKED);
     back_off(one, PAUSE_MOST);
 }
 
-static void note_death(crew *workers, member *one, int status)
+static void note_death(worker_set *workers, member *one, int status)
 {
     if (one->kind->directive == CONFIG_EXEC)
         kill(-one->pid, SIGKILL);
-    board_worker_died(workers->table, one->pid);
+    counters_worker_died(workers->table, one->pid);
     bool killed = status == 0 || (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
     if (one->leaving) {
         one->pid = 0;
@@ -191,12 +191,12 @@ static void note_death(crew *workers, member *one, int status)
     one->failed_to_start |= one->awaited && !killed && one->kind->start == START_REQUIRED;
     one->awaited &= killed;
     if (WIFSIGNALED(status))
-        board_set_error(one->row, "it %s", process_outcome(status).text);
+        row_set_error(one->row, "it %s", process_outcome(status).text);
     log_warn("%s %s; next try in %s", one->label, process_outcome(status).text,
              show_duration(one->pause).text);
 }
 
-static member *with_pid(const crew *workers, pid_t pid)
+static member *with_pid(const worker_set *workers, pid_t pid)
 {
     for (size_t i = 0; i < workers->count; i++)
         if (workers->members[i].pid == pid)
@@ -205,7 +205,7 @@ static member *with_pid(const crew *workers, pid_t pid)
 }
 
 /* Returns whether it is still there. */
-static bool see_off(crew *workers, member *one, int64_t now)
+static bool see_off(worker_set *workers, member *one, int64_t now)
 {
     if (one->pid && one->due <= now) {
         log_warn("%s has not stopped in %s: killing it", one->label,
@@ -216,12 +216,12 @@ static bool see_off(crew *workers, member *one, int64_t now)
     if (one->pid)
         return true;
     if (one->row)
-        board_worker_retired(workers->table, one->row);
+        counters_worker_retired(workers->table, one->row);
     free(one->label);
     return false;
 }
 
-int64_t crew_tend(crew *workers)
+int64_t workers_step(worker_set *workers)
 {
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
@@ -253,24 +253,24 @@ int64_t crew_tend(crew *workers)
     return next;
 }
 
-void crew_note_ready(crew *workers, pid_t pid)
+void workers_note_ready(worker_set *workers, pid_t pid)
 {
     member *one = with_pid(workers, pid);
     if (one)
         one->awaited = false;
 }
 
-crew_state crew_state_of(const crew *workers)
+workers_state workers_state_of(const worker_set *workers)
 {
     if (!workers->settings && !workers->count)
-        return CREW_GONE;
-    crew_state state = CREW_READY;
+        return WORKERS_GONE;
+    workers_state state = WORKERS_READY;
     for (size_t i = 0; i < workers->count; i++) {
         const member *one = &workers->members[i];
         if (one->failed_to_start)
-            return CREW_FAILED;
+            return WORKERS_FAILED;
         if (one->awaited)
-            state = CREW_STARTING;
+            state = WORKERS_STARTING;
     }
     return state;
 }

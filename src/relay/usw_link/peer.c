@@ -21,62 +21,63 @@ enum { PROBES_MAX = 4, ACCEPT_CURSORS_MAX = PQ_CURSORS / 2 };
 
 /* One HELLO being answered. */
 typedef struct greeting {
-    house *home;
-    guest *one;
+    serve_state *server_state;
+    served_peer *one;
     const usw_message *hello;
     usw_message welcome;
     int64_t now;
     pq_error error;
 } greeting;
 
-static subscriber subscriber_of(const house *home, const guest *one)
+static subscriber subscriber_of(const serve_state *server_state, const served_peer *one)
 {
     bool subscribes = one->purpose == USW_SUBSCRIBE;
-    return (subscriber){home->self->config, &one->visit->who, subscribes ? &one->feed_set : NULL,
+    return (subscriber){server_state->self->config, &one->call->who,
+                        subscribes ? &one->feed_set : NULL,
                         subscribes && !one->one_off ? one->name : NULL};
 }
 
-static const config_line *allow_line(const house *home, const guest *one)
+static const config_line *allow_line(const serve_state *server_state, const served_peer *one)
 {
-    subscriber peer = subscriber_of(home, one);
+    subscriber peer = subscriber_of(server_state, one);
     return subscriber_first_line(&peer);
 }
 
-static usw_pacer *rate_of(const house *home, const config_line *allow)
+static usw_pacer *rate_of(const serve_state *server_state, const config_line *allow)
 {
-    return &home->rates[allow - home->self->config->lines];
+    return &server_state->rates[allow - server_state->self->config->lines];
 }
 
 /* NULL: it is granted nothing. */
-static char *terms_of(const house *home, const guest *one)
+static char *terms_of(const serve_state *server_state, const served_peer *one)
 {
     if (one->purpose == USW_PING)
         return must_copy("");
-    if (!guest_is_sent_to(one))
-        return access_accepted(home->self->config, &one->visit->who,
+    if (!peer_is_sent_to(one))
+        return access_accepted(server_state->self->config, &one->call->who,
                                one->purpose == USW_PUSH ? &one->feed_set : NULL);
-    subscriber peer = subscriber_of(home, one);
+    subscriber peer = subscriber_of(server_state, one);
     return subscriber_first_line(&peer) ? subscriber_terms(&peer) : NULL;
 }
 
-static bool is_same_link(const guest *a, const guest *b)
+static bool is_same_link(const served_peer *a, const served_peer *b)
 {
     return !a->one_off && !b->one_off && a->purpose == b->purpose && !strcmp(a->name, b->name) &&
            load64(a->instance.bytes) && !memcmp(&a->instance, &b->instance, sizeof a->instance) &&
-           usw_same_key(&a->visit->who, &b->visit->who);
+           identity_same_key(&a->call->who, &b->call->who);
 }
 
-static bool wants_same_cursor(const guest *a, const guest *b)
+static bool wants_same_cursor(const served_peer *a, const served_peer *b)
 {
     return a->purpose == b->purpose && a->cursor_name && b->cursor_name &&
            !strcmp(a->cursor_name, b->cursor_name);
 }
 
 /* The hold passes what only this link selects, so while it is refused, evictions are its loss. */
-static void log_loss_to_rival(const greeting *self, const guest *rival)
+static void log_loss_to_rival(const greeting *self, const served_peer *rival)
 {
-    const guest *one = self->one;
-    pq *queue = self->home->self->queue;
+    const served_peer *one = self->one;
+    pq *queue = self->server_state->self->queue;
     pq_stats stats;
     if (!strcmp(selector_text(one->products.selection), selector_text(rival->products.selection)) ||
         pq_stat(queue, &stats, NULL) != PQ_OK || !stats.evicted ||
@@ -93,34 +94,35 @@ static void log_loss_to_rival(const greeting *self, const guest *rival)
 /* A link's new session replaces its old one, but never another link's that is alive. */
 static pq_status displace(greeting *self)
 {
-    guest *one = self->one;
-    for (guest *other = self->home->guests; other; other = other->next) {
+    served_peer *one = self->one;
+    for (served_peer *other = self->server_state->peers; other; other = other->next) {
         if (other->ended)
             continue;
         bool rival = wants_same_cursor(one, other), same = is_same_link(one, other);
-        usw_ending *ending = &other->visit->session->ending;
-        if (rival && usw_visit_is_lost(other->visit))
+        usw_ending *ending = &other->call->session->ending;
+        if (rival && usw_call_is_lost(other->call))
             usw_end(ending, USW_BROKEN, "the connection was lost");
         else if (same &&
-                 (rival || !strcmp(one->visit->who.address.text, other->visit->who.address.text)))
+                 (rival || !strcmp(one->call->who.address.text, other->call->who.address.text)))
             usw_end(ending, USW_SUPERSEDED, "a newer session of the same link took its place");
         else if (rival) {
             log_loss_to_rival(self, other);
             return error_set(&self->error, PQ_INVALID,
                              "the name \"%s\" is in use by another link, from %s; give this one "
                              "its own with name=",
-                             one->name, other->visit->who.address.text);
+                             one->name, other->call->who.address.text);
         }
         if (ending->cause)
-            usw_server_dismiss(self->home->server, other->visit, self->now);
+            usw_server_dismiss(self->server_state->server, other->call, self->now);
     }
     return PQ_OK;
 }
 
 static usw_session *new_sender(greeting *self, usw_source *source)
 {
-    usw_sender_setup setup = {self->hello, &self->welcome, source, &self->home->budget,
-                              rate_of(self->home, allow_line(self->home, self->one))};
+    usw_sender_setup setup = {
+        self->hello, &self->welcome, source, &self->server_state->budget,
+        rate_of(self->server_state, allow_line(self->server_state, self->one))};
     return usw_sender_new(&setup, self->now);
 }
 
@@ -130,7 +132,7 @@ static usw_session *new_receiver(greeting *self, usw_sink *sink)
 }
 
 /* An instance's halves stand for the queue and the link, so an edited line changes only one. */
-static void note_holder(const house *home, const guest *one)
+static void note_holder(const serve_state *server_state, const served_peer *one)
 {
     usw_token before = one->instance;
     pq_cursor_swap_holder(one->cursor, before.bytes);
@@ -139,18 +141,18 @@ static void note_holder(const house *home, const guest *one)
         return;
     char *text = must_format("another queue has taken the hold for %s, from %s; unless its queue "
                              "was replaced, two relays share that name: give each its own NAME",
-                             one->name, one->visit->who.address.text);
+                             one->name, one->call->who.address.text);
     log_warn("%s", text);
-    board_set_error(home->self->row, "%s", text);
+    row_set_error(server_state->self->row, "%s", text);
     free(text);
 }
 
 static pq_status open_subscription(greeting *self, usw_session **session)
 {
-    guest *one = self->one;
+    served_peer *one = self->one;
     const usw_message *hello = self->hello;
-    pq *queue = self->home->self->queue;
-    subscriber peer = subscriber_of(self->home, one);
+    pq *queue = self->server_state->self->queue;
+    subscriber peer = subscriber_of(self->server_state, one);
     const config_line *allow = subscriber_first_line(&peer);
     bool held = subscriber_holding_line(&peer, NULL);
     if (!held && (hello->options & USW_NEED_HOLD))
@@ -168,29 +170,29 @@ static pq_status open_subscription(greeting *self, usw_session **session)
     if (status != PQ_OK)
         return status;
 
-    outlet_setup setup = {.queue = queue,
-                          .selection = one->products.selection,
-                          .feeds = one->feeds,
-                          .allowed = one->products.allowed,
-                          .cursor = one->cursor,
-                          .held = one->products.held,
-                          .relay = one->relay,
-                          .receiver = one->name,
-                          .who = one->one_off ? NULL : one->who,
-                          .until = one->one_off ? hello->until : 0,
-                          .finite = one->one_off && (hello->options & USW_FINITE),
-                          .rewind = hello->options & USW_REWIND};
+    queue_source_setup setup = {.queue = queue,
+                                .selection = one->products.selection,
+                                .feeds = one->feeds,
+                                .allowed = one->products.allowed,
+                                .cursor = one->cursor,
+                                .held = one->products.held,
+                                .relay = one->relay,
+                                .receiver = one->name,
+                                .who = one->one_off ? NULL : one->who,
+                                .until = one->one_off ? hello->until : 0,
+                                .finite = one->one_off && (hello->options & USW_FINITE),
+                                .rewind = hello->options & USW_REWIND};
     int64_t since = hello->ago ? MAX(clock_wall() - hello->ago, 0) : hello->since;
-    status = outlet_open(&setup, &hello->position, since, &one->outlet, &self->error);
+    status = queue_source_open(&setup, &hello->position, since, &one->from_queue, &self->error);
     if (status != PQ_OK)
         return status;
     self->welcome.options = held ? USW_HELD : 0;
     if (held)
-        note_holder(self->home, one);
+        note_holder(self->server_state, one);
     if (!subscriber_holding_line(&peer, allow))
         self->welcome.feeds = allow->feeds;
     self->welcome.rate = allow->access.rate;
-    *session = new_sender(self, outlet_source(one->outlet));
+    *session = new_sender(self, queue_source_interface(one->from_queue));
     return PQ_OK;
 }
 
@@ -218,8 +220,8 @@ static void limit_accept_cursors(pq *queue)
 
 static pq_status open_accept_cursor(greeting *self)
 {
-    guest *one = self->one;
-    pq *queue = self->home->self->queue;
+    served_peer *one = self->one;
+    pq *queue = self->server_state->self->queue;
     const char *wanted = self->hello->pattern ? self->hello->pattern : "";
     uint64_t hash =
         checksum_seeded(one->feeds, strlen(one->feeds), checksum_of(wanted, strlen(wanted)));
@@ -240,7 +242,7 @@ static pq_status open_accept_cursor(greeting *self)
 
 static pq_status open_push(greeting *self, usw_session **session)
 {
-    guest *one = self->one;
+    served_peer *one = self->one;
     if (strlen(one->terms) >= USW_GRANT_MAX)
         return error_set(&self->error, PQ_INVALID, "the ACCEPT lines that apply are too long");
     pq_status status = grant_parse(one->terms, 0, &one->accepted, &self->error);
@@ -248,155 +250,160 @@ static pq_status open_push(greeting *self, usw_session **session)
         status = open_accept_cursor(self);
     if (status != PQ_OK)
         return status;
-    one->inlet = (inlet){.queue = self->home->self->queue,
-                         .cursor = one->cursor,
-                         .accepted = &one->accepted,
-                         .who = one->who,
-                         .advice = "give its SEND line a hold, or enlarge its queue",
-                         .held = self->hello->options & USW_HELD};
-    inlet_open(&one->inlet, &self->welcome);
+    one->into_queue = (queue_sink){.queue = self->server_state->self->queue,
+                                   .cursor = one->cursor,
+                                   .accepted = &one->accepted,
+                                   .who = one->who,
+                                   .advice = "give its SEND line a hold, or enlarge its queue",
+                                   .held = self->hello->options & USW_HELD};
+    queue_sink_open(&one->into_queue, &self->welcome);
     self->welcome.grant = one->terms;
-    *session = new_receiver(self, &one->inlet.sink);
+    *session = new_receiver(self, &one->into_queue.sink);
     return PQ_OK;
 }
 
 static pq_status open_probe(greeting *self, usw_session **session)
 {
     unsigned probes = 0;
-    for (const guest *other = self->home->guests; other; other = other->next)
+    for (const served_peer *other = self->server_state->peers; other; other = other->next)
         probes +=
             !other->ended && (other->purpose == USW_PROBE_DOWN || other->purpose == USW_PROBE_UP);
     if (probes >= PROBES_MAX)
         return error_set(&self->error, PQ_INVALID, "%d probes are running; try later", PROBES_MAX);
     if (self->one->purpose == USW_PROBE_UP) {
         self->welcome.credit = USW_CREDIT_FIRST;
-        *session = new_receiver(self, usw_drain());
+        *session = new_receiver(self, usw_probe_sink());
         return PQ_OK;
     }
     int64_t duration = MIN(self->hello->until, LINK_PROBE_SECONDS_MAX * SECOND);
-    usw_filler_open(&self->one->filler, self->now + duration);
-    self->welcome.rate = allow_line(self->home, self->one)->access.rate;
-    *session = new_sender(self, &self->one->filler.source);
+    usw_probe_source_open(&self->one->probe_data, self->now + duration);
+    self->welcome.rate = allow_line(self->server_state, self->one)->access.rate;
+    *session = new_sender(self, &self->one->probe_data.source);
     return PQ_OK;
 }
 
 static pq_status open_session(greeting *self, usw_session **session)
 {
-    guest *one = self->one;
+    served_peer *one = self->one;
     if (self->hello->purpose < USW_SUBSCRIBE || self->hello->purpose > USW_PROBE_UP)
         return error_set(&self->error, PQ_INVALID, "this relay does not know that kind of session");
     pq_status status = feed_set_parse(one->feeds, &one->feed_set, &self->error);
     if (status != PQ_OK)
         return status;
-    if (!(one->terms = terms_of(self->home, one)))
+    if (!(one->terms = terms_of(self->server_state, one)))
         return error_set(&self->error, PQ_INVALID, "no %s line grants %.200s to %s",
-                         guest_is_sent_to(one) ? "ALLOW" : "ACCEPT", one->feeds,
-                         one->visit->who.address.text);
+                         peer_is_sent_to(one) ? "ALLOW" : "ACCEPT", one->feeds,
+                         one->call->who.address.text);
     if (one->purpose == USW_SUBSCRIBE)
         return open_subscription(self, session);
     if (one->purpose == USW_PUSH)
         return open_push(self, session);
     if (one->purpose != USW_PING)
         return open_probe(self, session);
-    *session = new_receiver(self, usw_drain());
+    *session = new_receiver(self, usw_probe_sink());
     return PQ_OK;
 }
 
-static bool row_is_taken(const house *home, const board_row *row)
+static bool row_is_taken(const serve_state *server_state, const counter_row *row)
 {
-    const guest *other = home->guests;
+    const served_peer *other = server_state->peers;
     while (other && (other->ended || other->report.row != row))
         other = other->next;
     return other;
 }
 
-static void announce(house *home, guest *one, bool held)
+static void announce(serve_state *server_state, served_peer *one, bool held)
 {
-    const char *address = one->visit->who.address.text;
-    board_kind kind = guest_is_sent_to(one) ? BOARD_LINK_OUT : BOARD_LINK_IN;
-    board_row *row = board_claim(home->self->board, kind, one->name, address, false);
-    for (unsigned twin = 2; row_is_taken(home, row) && twin <= USW_SESSIONS_A_HOST; twin++) {
+    const char *address = one->call->who.address.text;
+    row_kind kind = peer_is_sent_to(one) ? ROW_LINK_OUT : ROW_LINK_IN;
+    counter_row *row =
+        counters_claim(server_state->self->counters, kind, one->name, address, false);
+    for (unsigned twin = 2; row_is_taken(server_state, row) && twin <= USW_SESSIONS_A_HOST;
+         twin++) {
         char *peer = must_format("%s (%u)", address, twin);
-        row = board_claim(home->self->board, kind, one->name, peer, false);
+        row = counters_claim(server_state->self->counters, kind, one->name, peer, false);
         free(peer);
     }
-    report_start(&one->report, row, one->prefix, held);
-    board_clear_error(row);
-    log_info("%sconnected, %s %s%s", one->prefix, guest_is_sent_to(one) ? "asking for" : "sending",
+    link_counters_start(&one->report, row, one->prefix, held);
+    row_clear_error(row);
+    log_info("%sconnected, %s %s%s", one->prefix, peer_is_sent_to(one) ? "asking for" : "sending",
              one->feeds, held ? ", held" : "");
 }
 
-static guest *new_guest(const house *home, usw_visit *visit, const usw_message *hello, int64_t now)
+static served_peer *new_peer(const serve_state *server_state, usw_call *call,
+                             const usw_message *hello, int64_t now)
 {
-    guest *one = must_alloc(1, sizeof *one);
-    one->visit = visit;
+    served_peer *one = must_alloc(1, sizeof *one);
+    one->call = call;
     one->purpose = (usw_purpose)hello->purpose;
     one->one_off = hello->options & (USW_ONE_OFF | USW_DESCRIBE);
     one->instance = hello->instance;
     text_copy(one->name, sizeof one->name,
-              hello->name && *hello->name ? hello->name : visit->who.address.text);
-    one->who = must_format("%s %s", guest_is_sent_to(one) ? "subscriber" : "sender", one->name);
-    one->prefix = must_format("%s at %s: ", one->who, visit->who.address.text);
-    one->relay = must_copy(home->self->config->name);
+              hello->name && *hello->name ? hello->name : call->who.address.text);
+    one->who = must_format("%s %s", peer_is_sent_to(one) ? "subscriber" : "sender", one->name);
+    one->prefix = must_format("%s at %s: ", one->who, call->who.address.text);
+    one->relay = must_copy(server_state->self->config->name);
     one->feeds = must_copy(hello->feeds ? hello->feeds : "ANY");
     one->started = now;
     one->cpu_started = usw_process_time();
     return one;
 }
 
-void guest_greet(house *home, usw_visit *visit, const usw_message *hello, usw_ending *refusal,
-                 int64_t now)
+void peer_admit(serve_state *server_state, usw_call *call, const usw_message *hello,
+                usw_ending *refusal, int64_t now)
 {
-    guest *one = new_guest(home, visit, hello, now);
-    greeting self = {home, one, hello, usw_visit_answer(visit, hello), now, {0}};
+    served_peer *one = new_peer(server_state, call, hello, now);
+    greeting self = {server_state, one, hello, usw_call_answer(call, hello), now, {0}};
     self.welcome.name = one->relay;
     usw_session *session = NULL;
     pq_status status = open_session(&self, &session);
     if (status != PQ_OK) {
         usw_end(refusal, status == PQ_INVALID ? USW_REFUSED : USW_FAILED, "%s", self.error.message);
-        guest_leave(one);
-        guest_free(one);
+        peer_leave(one);
+        peer_free(one);
         return;
     }
-    visit->guest = one;
-    usw_visit_welcome(visit, &self.welcome, session);
+    call->owner = one;
+    usw_call_welcome(call, &self.welcome, session);
     if (one->purpose <= USW_PUSH && !(hello->options & USW_DESCRIBE))
-        announce(home, one, !one->one_off && ((hello->options | self.welcome.options) & USW_HELD));
-    one->next = home->guests;
-    home->guests = one;
+        announce(server_state, one,
+                 !one->one_off && ((hello->options | self.welcome.options) & USW_HELD));
+    one->next = server_state->peers;
+    server_state->peers = one;
 }
 
-void guest_review(house *home, guest *one)
+void peer_review(serve_state *server_state, served_peer *one)
 {
-    usw_session *session = one->visit->session;
-    char *terms = terms_of(home, one);
+    usw_session *session = one->call->session;
+    char *terms = terms_of(server_state, one);
     if (!terms)
         usw_end(&session->ending, USW_REFUSED, "access was withdrawn");
     else if (strcmp(terms, one->terms) != 0)
         usw_end(&session->ending, USW_CLOSED, "what this link is granted has changed");
-    if (guest_is_sent_to(one))
-        usw_sender_share_rate(session, terms ? rate_of(home, allow_line(home, one)) : NULL);
+    if (peer_is_sent_to(one))
+        usw_sender_share_rate(session,
+                              terms ? rate_of(server_state, allow_line(server_state, one)) : NULL);
     free(terms);
 }
 
-void guest_leave(guest *one)
+void peer_leave(served_peer *one)
 {
     one->ended = true;
-    inlet_close(&one->inlet);
-    if (one->outlet)
-        outlet_leave_cursor(one->outlet);
+    queue_sink_close(&one->into_queue);
+    if (one->from_queue)
+        queue_source_leave_cursor(one->from_queue);
     if (one->cursor)
         pq_cursor_close(one->cursor);
     one->cursor = NULL;
     if (one->report.row)
-        report_down(&one->report);
+        link_counters_down(&one->report);
     if (one->report.row && one->one_off && !one->report.row->failures)
-        board_drop(one->report.row);
+        counters_drop(one->report.row);
 }
 
-void guest_free(guest *one)
+void peer_free(served_peer *one)
 {
-    outlet_close(one->outlet);
+    queue_source_close(one->from_queue);
     subscription_close(&one->products);
     grant_close(&one->accepted);
     free(one->cursor_name);

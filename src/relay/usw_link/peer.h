@@ -1,4 +1,4 @@
-/* The serving worker's guests: what each session is granted, and what it carries. */
+/* The serving worker's peers: what each session is granted, and what it carries. */
 #pragma once
 
 #include "relay/link/link_counters.h"
@@ -10,9 +10,9 @@
 #include "usw/session/probe_data.h"
 #include "usw/zmq/server.h"
 
-typedef struct guest {
-    struct guest *next;
-    usw_visit *visit;
+typedef struct served_peer {
+    struct served_peer *next;
+    usw_call *call;
     usw_purpose purpose;
     bool one_off, ended;
     usw_token instance;
@@ -24,36 +24,36 @@ typedef struct guest {
     pq_cursor *cursor;
     char *cursor_name;
     subscription products;
-    outlet *outlet;
+    queue_source *from_queue;
     grant accepted;
-    inlet inlet;
-    usw_filler filler;
+    queue_sink into_queue;
+    usw_probe_source probe_data;
 
-    link_report report; /* no row for a probe, a ping or notices */
+    link_counters report; /* no row for a probe, a ping or notices */
     int64_t started, cpu_started;
-} guest;
+} served_peer;
 
 /* The serving worker's state. */
-typedef struct house {
+typedef struct serve_state {
     worker *self;
     usw_server *server;
-    guest *guests;
+    served_peer *peers;
     usw_budget budget;
     usw_pacer *rates; /* by line of the config */
-} house;
+} serve_state;
 
-static inline bool guest_is_sent_to(const guest *one)
+static inline bool peer_is_sent_to(const served_peer *one)
 {
     return one->purpose == USW_SUBSCRIBE || one->purpose == USW_PROBE_DOWN;
 }
 
-/* Welcomes the visit as a new guest, or sets *refusal. */
-void guest_greet(house *home, usw_visit *visit, const usw_message *hello, usw_ending *refusal,
-                 int64_t now);
+/* Welcomes the call as a new peer, or sets *refusal. */
+void peer_admit(serve_state *server_state, usw_call *call, const usw_message *hello,
+                usw_ending *refusal, int64_t now);
 
 /* After a reload: ends the session unless its terms are as they were. */
-void guest_review(house *home, guest *one);
+void peer_review(serve_state *server_state, served_peer *one);
 
 /* Its session has ended: gives up its cursor and its row. */
-void guest_leave(guest *one);
-void guest_free(guest *one);
+void peer_leave(served_peer *one);
+void peer_free(served_peer *one);

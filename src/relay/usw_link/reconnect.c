@@ -8,28 +8,28 @@
 
 static bool is_stopped(void *context)
 {
-    standing *link = context;
-    worker_news news = worker_check(link->self);
-    link->reloaded |= news == WORKER_RELOAD;
-    if (link->while_down && link->cursor && !link->dial.session && news != WORKER_STOP)
+    reconnecting_link *link = context;
+    worker_request events = worker_check(link->self);
+    link->reloaded |= events == WORKER_RELOAD;
+    if (link->while_down && link->cursor && !link->dial.session && events != WORKER_STOP)
         link->while_down(link);
-    return news == WORKER_STOP;
+    return events == WORKER_STOP;
 }
 
-static void describe_peer(standing *link)
+static void describe_peer(reconnecting_link *link)
 {
     const config_link *line = &link->self->line->link;
     text_copy(link->name, sizeof link->name, line->name);
-    link->peer = (link_peer){.where = line->peer,
-                             .key = line->key,
-                             .secret = link->self->config->secret,
-                             .name = link->name,
-                             .streams = line->streams,
-                             .compress = line->compress,
-                             .rate = line->rate,
-                             .timeout = line->timeout,
-                             .stopped = is_stopped,
-                             .context = link};
+    link->peer = (client_target){.where = line->peer,
+                                 .key = line->key,
+                                 .secret = link->self->config->secret,
+                                 .name = link->name,
+                                 .streams = line->streams,
+                                 .compress = line->compress,
+                                 .rate = line->rate,
+                                 .timeout = line->timeout,
+                                 .stopped = is_stopped,
+                                 .context = link};
 }
 
 /* The same across restarts, so that a new session supersedes its own old one and no other. The
@@ -45,11 +45,11 @@ static usw_token instance_of(const worker *self)
     return instance;
 }
 
-static void note_failure(standing *link, const pq_error *failure)
+static void note_failure(reconnecting_link *link, const pq_error *failure)
 {
-    board_row *row = link->report.row;
+    counter_row *row = link->report.row;
     row->failures++;
-    board_set_error(row, "%s", failure->message);
+    row_set_error(row, "%s", failure->message);
     if (strcmp(failure->message, link->last_failure.message) != 0)
         log_warn("down: %s", failure->message);
     link->last_failure = *failure;
@@ -63,25 +63,25 @@ static bool is_outage(pq_status status)
     return status == PQ_NOT_FOUND || status == PQ_INVALID;
 }
 
-pq_status standing_run(standing *link, worker *self, board_kind kind, standing_session *run,
-                       pq_error *error)
+pq_status reconnect_run(reconnecting_link *link, worker *self, row_kind kind,
+                        reconnect_session *run, pq_error *error)
 {
-    *link = (standing){.self = self,
-                       .instance = instance_of(self),
-                       .reloaded = true,
-                       .while_down = link->while_down};
+    *link = (reconnecting_link){.self = self,
+                                .instance = instance_of(self),
+                                .reloaded = true,
+                                .while_down = link->while_down};
     describe_peer(link);
     link->dial = dial_start(&link->peer, link->while_down ? -1 : self->signal_fd);
-    link->report.row =
-        board_claim(self->board, kind, link->name, endpoint_show(&link->peer.where).text, true);
-    pq_status status = news_open(&link->news, self->queue, error);
+    link->report.row = counters_claim(self->counters, kind, link->name,
+                                      endpoint_show(&link->peer.where).text, true);
+    pq_status status = queue_events_open(&link->events, self->queue, error);
     if (status == PQ_OK)
         status = pq_cursor_open(self->queue, config_cursor_kind(self->line), self->line->cursor,
                                 &link->cursor, error);
     while (status == PQ_OK) {
         describe_peer(link);
         status = run(link, error);
-        report_down(&link->report);
+        link_counters_down(&link->report);
         if (is_outage(status)) {
             note_failure(link, error);
             status = dial_back_off(&link->dial, error);
@@ -89,11 +89,11 @@ pq_status standing_run(standing *link, worker *self, board_kind kind, standing_s
     }
     pq_cursor_close(link->cursor);
     link->cursor = NULL;
-    news_close(&link->news);
+    queue_events_close(&link->events);
     return status == PQ_INTERRUPTED || is_stopped(link) ? PQ_OK : status;
 }
 
-usw_message standing_hello(standing *link, usw_purpose purpose)
+usw_message reconnect_hello(reconnecting_link *link, usw_purpose purpose)
 {
     usw_message hello = dial_hello(&link->dial, purpose);
     hello.instance = link->instance;
@@ -102,7 +102,7 @@ usw_message standing_hello(standing *link, usw_purpose purpose)
     return hello;
 }
 
-pq_status standing_call(standing *link, usw_message *hello, pq_error *error)
+pq_status reconnect_call(reconnecting_link *link, usw_message *hello, pq_error *error)
 {
     pq_status status = dial_call(&link->dial, hello, error);
     const char *name = status == PQ_OK ? link->dial.welcome->name : NULL;
@@ -111,21 +111,21 @@ pq_status standing_call(standing *link, usw_message *hello, pq_error *error)
     return status;
 }
 
-void standing_attach(standing *link, usw_session *session, bool held)
+void reconnect_attach(reconnecting_link *link, usw_session *session, bool held)
 {
     dial_attach(&link->dial, session);
-    report_start(&link->report, link->report.row, "", held);
-    board_clear_error(link->report.row);
+    link_counters_start(&link->report, link->report.row, "", held);
+    row_clear_error(link->report.row);
     link->last_failure.message[0] = '\0';
     log_info("connected to %s, %s", link->peer_name, held ? "held" : "not held");
 }
 
-pq_status standing_step(standing *link, pq_error *error)
+pq_status reconnect_step(reconnecting_link *link, pq_error *error)
 {
-    pq_status status = news_gather(&link->news, error);
-    link->news.products = link->news.room = link->news.synced = false;
+    pq_status status = queue_events_gather(&link->events, error);
+    link->events.products = link->events.room = link->events.synced = false;
     if (status == PQ_OK)
         status = dial_step(&link->dial, error);
-    report_update(&link->report, &link->dial.session->figures);
+    link_counters_update(&link->report, &link->dial.session->figures);
     return status;
 }

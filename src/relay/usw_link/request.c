@@ -14,7 +14,7 @@
 #define REWIND_POLL SECOND
 
 typedef struct request {
-    standing link;
+    reconnecting_link link;
     bool rewind_wanted; /* until the upstream has gone back */
     int64_t rewind_since;
     bool repeating; /* products come again, so neither history nor standby may keep them out */
@@ -31,7 +31,7 @@ static bool take_rewind(request *self)
 /* `position` is the session's, and is not set before its first parcel. */
 static void follow_rewind(request *self, const pq_position *position)
 {
-    standing *link = &self->link;
+    reconnecting_link *link = &self->link;
     if (self->rewind_wanted && position_is_set(position)) {
         self->rewind_wanted = false;
         pq_cursor_went_back(link->cursor);
@@ -68,7 +68,7 @@ static void set_policy(const request *self)
                                                   .rivals = rivals});
 }
 
-static void warn_of_narrowing(const standing *link)
+static void warn_of_narrowing(const reconnecting_link *link)
 {
     const char *granted = link->dial.welcome->feeds;
     feed_set feeds;
@@ -77,53 +77,54 @@ static void warn_of_narrowing(const standing *link)
         log_info("of the feeds requested, its ALLOW line grants only %s", granted);
 }
 
-static pq_status receive(request *self, const inlet *into, pq_error *error)
+static pq_status receive(request *self, const queue_sink *into, pq_error *error)
 {
-    standing *link = &self->link;
+    reconnecting_link *link = &self->link;
     link->reloaded = true;
     for (;;) {
         if (link->reloaded)
             set_policy(self);
         link->reloaded = false;
-        pq_status status = standing_step(link, error);
+        pq_status status = reconnect_step(link, error);
         follow_rewind(self, &into->position);
         if (status != PQ_OK || take_rewind(self))
             return status;
-        usw_watch watch;
-        usw_watch_start(&watch, clock_steady() + REWIND_POLL);
-        news_watch(&link->news, false, usw_receiver_is_waiting(link->dial.session), &watch);
-        if ((status = dial_wait(&link->dial, &watch, error)) != PQ_OK)
+        poll_set polled;
+        poll_set_start(&polled, clock_steady() + REWIND_POLL);
+        queue_events_poll_on(&link->events, false, usw_receiver_is_waiting(link->dial.session),
+                             &polled);
+        if ((status = dial_wait(&link->dial, &polled, error)) != PQ_OK)
             return status;
     }
 }
 
-static pq_status subscribe(standing *link, pq_error *error)
+static pq_status subscribe(reconnecting_link *link, pq_error *error)
 {
     request *self = (request *)link;
     const config_line *line = link->self->line;
-    char who[BOARD_NAME_SIZE], advice[sizeof link->name + 64];
+    char who[ROW_NAME_SIZE], advice[sizeof link->name + 64];
     snprintf(who, sizeof who, "%s", line->label);
     snprintf(advice, sizeof advice, "add hold-for=%s to its ALLOW line, or enlarge its queue",
              link->name);
-    inlet into = {.queue = link->self->queue, .cursor = link->cursor, .who = who};
+    queue_sink into = {.queue = link->self->queue, .cursor = link->cursor, .who = who};
 
     take_rewind(self);
     follow_rewind(self, &into.position);
-    usw_message hello = standing_hello(link, USW_SUBSCRIBE);
+    usw_message hello = reconnect_hello(link, USW_SUBSCRIBE);
     hello.options |= line->link.need_hold ? USW_NEED_HOLD : 0;
-    inlet_open(&into, &hello);
+    queue_sink_open(&into, &hello);
     say_where_to_start(self, &hello);
-    pq_status status = standing_call(link, &hello, error);
+    pq_status status = reconnect_call(link, &hello, error);
     if (status != PQ_OK)
         return status;
 
     into.held = link->dial.welcome->options & USW_HELD;
     into.advice = into.held ? NULL : advice;
     usw_receiver_setup setup = {&hello, link->dial.welcome, &into.sink};
-    standing_attach(link, usw_receiver_new(&setup, clock_steady()), into.held);
+    reconnect_attach(link, usw_receiver_new(&setup, clock_steady()), into.held);
     warn_of_narrowing(link);
     status = receive(self, &into, error);
-    inlet_close(&into);
+    queue_sink_close(&into);
     dial_hang_up(&link->dial);
     return status;
 }
@@ -131,5 +132,5 @@ static pq_status subscribe(standing *link, pq_error *error)
 pq_status request_run(worker *self, pq_error *error)
 {
     request state = {0};
-    return standing_run(&state.link, self, BOARD_LINK_IN, subscribe, error);
+    return reconnect_run(&state.link, self, ROW_LINK_IN, subscribe, error);
 }

@@ -22,193 +22,195 @@
 #define PROBE_MAX ((LINK_PROBE_SECONDS_MAX + 30) * SECOND)
 
 typedef struct serving {
-    house home;
-    queue_news news;
+    serve_state server_state;
+    queue_events events;
     access_names names;
     away_holds away;
     bool company_changed;
-    usw_path paths[USW_STREAMS_MAX];
+    tcp_figures paths[USW_STREAMS_MAX];
 } serving;
 
-static usw_verdict judge(void *context, usw_identity *who, int64_t now)
+static admission judge(void *context, peer_identity *who, int64_t now)
 {
     serving *self = context;
-    usw_verdict verdict = access_judge(self->home.self->config, &self->names, who, now);
+    admission verdict = access_judge(self->server_state.self->config, &self->names, who, now);
     char key[2 * USW_KEY_SIZE + 1];
-    if (verdict == USW_TURN_AWAY)
+    if (verdict == PEER_REFUSED)
         log_warn("refused %s%s%s with %s%s: no ALLOW or ACCEPT line admits it", who->address.text,
                  *who->name ? ", called " : "", who->name, who->has_key ? "key " : "no key",
                  who->has_key ? hex_encode(key, who->key, USW_KEY_SIZE) : "");
     return verdict;
 }
 
-static void greet(void *context, usw_visit *visit, const usw_message *hello, usw_ending *refusal,
+static void greet(void *context, usw_call *call, const usw_message *hello, usw_ending *refusal,
                   int64_t now)
 {
     serving *self = context;
-    guest_greet(&self->home, visit, hello, refusal, now);
+    peer_admit(&self->server_state, call, hello, refusal, now);
     self->company_changed = true;
 }
 
-static void refused(void *context, const usw_identity *who, const char *name, const char *reason)
+static void refused(void *context, const peer_identity *who, const char *name, const char *reason)
 {
     (void)context;
     log_warn("refused %s at %s: %s", name ? name : "a peer", who->address.text, reason);
 }
 
-static bool is_probe(const guest *one)
+static bool is_probe(const served_peer *one)
 {
     return one->purpose == USW_PROBE_DOWN || one->purpose == USW_PROBE_UP;
 }
 
-static void tell_ending(guest *one)
+static void tell_ending(served_peer *one)
 {
-    const usw_session *session = one->visit->session;
-    report_update(&one->report, &session->figures);
+    const usw_session *session = one->call->session;
+    link_counters_update(&one->report, &session->figures);
     if (session->ending.cause == USW_CLOSED) {
         log_info("%sdisconnected: %s", one->prefix, session->ending.text);
         return;
     }
     pq_error failure;
-    report_ending(&session->ending, &failure);
+    link_ending_error(&session->ending, &failure);
     log_warn("%sdown: %s", one->prefix, failure.message);
     one->report.row->failures++;
-    board_set_error(one->report.row, "%s", failure.message);
+    row_set_error(one->report.row, "%s", failure.message);
 }
 
-static void ended(void *context, usw_visit *visit, usw_message *bye)
+static void ended(void *context, usw_call *call, usw_message *bye)
 {
     serving *self = context;
-    guest *one = visit->guest;
+    served_peer *one = call->owner;
     if (is_probe(one)) {
         int64_t elapsed = MAX(clock_steady() - one->started, 1);
         bye->millicores = (uint64_t)((usw_process_time() - one->cpu_started) * 1000 / elapsed);
-        bye->paths = (usw_blob){self->paths,
-                                usw_session_paths(visit->session, self->paths) * sizeof(usw_path)};
+        bye->paths = (usw_blob){self->paths, usw_session_tcp_figures(call->session, self->paths) *
+                                                 sizeof(tcp_figures)};
     }
     if (one->report.row)
         tell_ending(one);
-    guest_leave(one);
+    peer_leave(one);
     self->company_changed = true;
 }
 
 static void gone(void *context, void *one)
 {
-    guest **link = &((serving *)context)->home.guests;
+    served_peer **link = &((serving *)context)->server_state.peers;
     while (*link != one)
         link = &(*link)->next;
     *link = (*link)->next;
-    guest_free(one);
+    peer_free(one);
 }
 
 static pq_status follow_config(serving *self, pq_error *error)
 {
-    house *home = &self->home;
-    const config *settings = home->self->config;
-    usw_pacer *old = home->rates;
-    home->rates = must_alloc(settings->line_count + 1, sizeof *home->rates);
+    serve_state *server_state = &self->server_state;
+    const config *settings = server_state->self->config;
+    usw_pacer *old = server_state->rates;
+    server_state->rates = must_alloc(settings->line_count + 1, sizeof *server_state->rates);
     for (size_t i = 0; i < settings->line_count; i++)
         if (settings->lines[i].kind == CONFIG_ALLOW)
-            home->rates[i].rate = settings->lines[i].access.rate;
-    for (guest *one = home->guests; one; one = one->next)
-        guest_review(home, one);
+            server_state->rates[i].rate = settings->lines[i].access.rate;
+    for (served_peer *one = server_state->peers; one; one = one->next)
+        peer_review(server_state, one);
     free(old);
     self->company_changed = true;
     return away_holds_load(&self->away, settings, error);
 }
 
-static bool has_rivals(const house *home, const guest *one)
+static bool has_rivals(const serve_state *server_state, const served_peer *one)
 {
-    const guest *other = home->guests;
+    const served_peer *other = server_state->peers;
     while (other && (other == one || other->ended || other->purpose != USW_PUSH ||
                      !feed_sets_overlap(&one->feed_set, &other->feed_set)))
         other = other->next;
-    return other || access_overlaps(home->self->config, CONFIG_REQUEST, &one->feed_set, NULL);
+    return other ||
+           access_overlaps(server_state->self->config, CONFIG_REQUEST, &one->feed_set, NULL);
 }
 
-static void set_policies(const house *home)
+static void set_policies(const serve_state *server_state)
 {
     uint64_t receivers = 0;
-    for (const guest *one = home->guests; one; one = one->next)
-        receivers += !guest_is_sent_to(one);
-    for (const guest *one = home->guests; one && receivers; one = one->next) {
-        if (guest_is_sent_to(one))
+    for (const served_peer *one = server_state->peers; one; one = one->next)
+        receivers += !peer_is_sent_to(one);
+    for (const served_peer *one = server_state->peers; one && receivers; one = one->next) {
+        if (peer_is_sent_to(one))
             continue;
-        bool standing = one->purpose == USW_PUSH && !one->one_off;
+        bool reconnecting_link = one->purpose == USW_PUSH && !one->one_off;
         usw_receiver_set_policy(
-            one->visit->session,
+            one->call->session,
             (usw_receiver_policy){.credit_max = MIN(CREDIT_FOR_ALL / receivers, USW_CREDIT_MAX),
-                                  .may_stand_by = standing,
-                                  .rivals = standing && has_rivals(home, one)});
+                                  .may_stand_by = reconnecting_link,
+                                  .rivals = reconnecting_link && has_rivals(server_state, one)});
     }
 }
 
-static void pass_on_news(const queue_news *news, guest *one, int64_t now)
+static void pass_on_news(const queue_events *events, served_peer *one, int64_t now)
 {
-    usw_session *session = one->visit->session;
-    if (one->outlet && !outlet_make_way(one->outlet, session, now))
-        usw_visit_cut(one->visit);
-    bool concerned = guest_is_sent_to(one)
-                         ? news->products && usw_sender_is_waiting(session)
-                         : news->synced || (news->room && usw_receiver_is_waiting(session));
+    usw_session *session = one->call->session;
+    if (one->from_queue && !queue_source_make_way(one->from_queue, session, now))
+        usw_call_cut(one->call);
+    bool concerned = peer_is_sent_to(one)
+                         ? events->products && usw_sender_is_waiting(session)
+                         : events->synced || (events->room && usw_receiver_is_waiting(session));
     if (concerned)
         usw_session_wake_by(session, now);
 }
 
-static void look_after(guest *one, int64_t now)
+static void look_after(served_peer *one, int64_t now)
 {
-    usw_session *session = one->visit->session;
+    usw_session *session = one->call->session;
     if (one->purpose == USW_PING || (is_probe(one) && session->figures.finished))
         usw_end(&session->ending, USW_CLOSED, "done");
     if (is_probe(one) && now - one->started > PROBE_MAX)
         usw_end(&session->ending, USW_REFUSED, "the probe went on too long");
     if (one->report.row)
-        report_update(&one->report, &session->figures);
+        link_counters_update(&one->report, &session->figures);
 }
 
-static void tell_crowding(const house *home)
+static void tell_crowding(const serve_state *server_state)
 {
-    usw_crowding crowding = usw_server_crowding(home->server);
+    usw_crowding crowding = usw_server_crowding(server_state->server);
     if (!crowding.count)
         return;
-    board_row *row = home->self->row;
+    counter_row *row = server_state->self->row;
     char *message = must_format("refused %s: %s; see who has them open, with ss -tn",
                                 crowding.address.text, crowding.limit.text);
     log_warn("%s", message);
-    board_set_error(row, "%s", message);
+    row_set_error(row, "%s", message);
     row->turned_away += crowding.count;
     row->turned_away_at = (uint64_t)clock_wall();
     free(message);
 }
 
-static pq_status step(serving *self, usw_watch *watch, pq_error *error)
+static pq_status step(serving *self, poll_set *polled, pq_error *error)
 {
-    house *home = &self->home;
+    serve_state *server_state = &self->server_state;
     int64_t now = clock_steady();
-    for (guest *one = home->guests; one; one = one->next)
-        pass_on_news(&self->news, one, now);
-    bool products = self->news.products;
-    self->news.products = self->news.room = self->news.synced = false;
-    usw_server_step(home->server, now);
-    tell_crowding(home);
+    for (served_peer *one = server_state->peers; one; one = one->next)
+        pass_on_news(&self->events, one, now);
+    bool products = self->events.products;
+    self->events.products = self->events.room = self->events.synced = false;
+    usw_server_step(server_state->server, now);
+    tell_crowding(server_state);
     if (self->company_changed)
-        set_policies(home);
+        set_policies(server_state);
     self->company_changed = false;
 
     bool sending = false, lacking_room = false;
-    for (guest *one = home->guests; one; one = one->next) {
+    for (served_peer *one = server_state->peers; one; one = one->next) {
         if (one->ended)
             continue;
         look_after(one, now);
         sending |= one->purpose == USW_SUBSCRIBE;
-        lacking_room |= !guest_is_sent_to(one) && usw_receiver_is_waiting(one->visit->session);
+        lacking_room |= !peer_is_sent_to(one) && usw_receiver_is_waiting(one->call->session);
     }
-    pq_status status = away_holds_step(&self->away, home->self->queue, products, now, error);
-    usw_watch_start(watch, USW_NEVER);
-    sending |= away_holds_watch(&self->away, watch);
-    usw_watch_fd(watch, home->self->signal_fd, NULL);
-    news_watch(&self->news, sending, lacking_room, watch);
-    usw_server_watch(home->server, watch);
+    pq_status status =
+        away_holds_step(&self->away, server_state->self->queue, products, now, error);
+    poll_set_start(polled, USW_NEVER);
+    sending |= away_holds_watch(&self->away, polled);
+    poll_set_add(polled, server_state->self->signal_fd, NULL);
+    queue_events_poll_on(&self->events, sending, lacking_room, polled);
+    usw_server_poll_on(server_state->server, polled);
     return status;
 }
 
@@ -247,15 +249,15 @@ static void limit_memory(void)
 static pq_status serve(serving *self, pq_error *error)
 {
     pq_status status = follow_config(self, error);
-    for (worker_news news;
-         status == PQ_OK && (news = worker_check(self->home.self)) != WORKER_STOP;) {
-        usw_watch watch;
-        if (news == WORKER_RELOAD)
+    for (worker_request events;
+         status == PQ_OK && (events = worker_check(self->server_state.self)) != WORKER_STOP;) {
+        poll_set polled;
+        if (events == WORKER_RELOAD)
             status = follow_config(self, error);
         if (status == PQ_OK)
-            status = news_gather(&self->news, error);
-        if (status == PQ_OK && (status = step(self, &watch, error)) == PQ_OK)
-            usw_watch_wait(&watch);
+            status = queue_events_gather(&self->events, error);
+        if (status == PQ_OK && (status = step(self, &polled, error)) == PQ_OK)
+            poll_set_wait(&polled);
     }
     return status;
 }
@@ -263,21 +265,21 @@ static pq_status serve(serving *self, pq_error *error)
 pq_status serve_run(worker *self, pq_error *error)
 {
     limit_memory();
-    serving state = {.home.self = self};
-    usw_host host = {judge, greet, refused, ended, gone, &state};
-    pq_status status = news_open(&state.news, self->queue, error);
+    serving state = {.server_state.self = self};
+    usw_server_hooks host = {judge, greet, refused, ended, gone, &state};
+    pq_status status = queue_events_open(&state.events, self->queue, error);
     if (status == PQ_OK)
-        status = usw_server_open(&host, &state.home.server, error);
+        status = usw_server_open(&host, &state.server_state.server, error);
     if (status == PQ_OK)
-        status = listen_on_all(state.home.server, self->config, error);
+        status = listen_on_all(state.server_state.server, self->config, error);
     if (status == PQ_OK) {
         worker_ready(self);
         status = serve(&state, error);
     }
-    usw_server_close(state.home.server);
+    usw_server_close(state.server_state.server);
     away_holds_close(&state.away);
-    news_close(&state.news);
+    queue_events_close(&state.events);
     access_names_close(&state.names);
-    free(state.home.rates);
+    free(state.server_state.rates);
     return status;
 }

@@ -5,4 +5,4 @@
 
 worker_main serve_run;   /* LISTEN, with every ALLOW and ACCEPT */
 worker_main request_run; /* REQUEST */
-worker_main push_run;    /* SEND */
+worker_main send_run;    /* SEND */

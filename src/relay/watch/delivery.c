@@ -16,15 +16,15 @@ typedef struct hold {
 typedef enum outcome { AWAITED, PROVEN, LOST, UNWANTED } outcome;
 
 /* A hold whose lines grant none of this feed will never bring proof, and is not waited for. */
-static bool may_want(const source *from, const pq_cursor_state *cursor)
+static bool may_want(const watch_tree *tree, const pq_cursor_state *cursor)
 {
-    const config *settings = from->self->config;
+    const config *settings = tree->self->config;
     bool has_line = false;
     for (const config_line *line = settings->lines; line < settings->lines + settings->line_count;
          line++) {
         if (!config_line_has_cursor(line, cursor->kind, cursor->name))
             continue;
-        if (feed_sets_overlap(&line->feed_set, &from->self->line->feed_set))
+        if (feed_sets_overlap(&line->feed_set, &tree->self->line->feed_set))
             return true;
         has_line = true;
     }
@@ -47,44 +47,44 @@ static outcome judge(const hold *holds, size_t count, const pq_info *info, uint6
     return lost ? LOST : proven ? PROVEN : all_passed ? UNWANTED : AWAITED;
 }
 
-static pq_status settle_rows(source *from, const hold *holds, size_t count, uint64_t durable)
+static pq_status settle_rows(watch_tree *tree, const hold *holds, size_t count, uint64_t durable)
 {
     ledger_row row;
     for (int i = 0; i < STEP; i++) {
-        if (!count || !ledger_first_queued(from->book, &row))
+        if (!count || !ledger_first_queued(tree->records, &row))
             return PQ_END;
-        pq_info info = {.id = row.path, .feed = from->feed.name, .feed_mask = from->feed.mask};
+        pq_info info = {.id = row.path, .feed = tree->feed.name, .feed_mask = tree->feed.mask};
         outcome result = row.seq > durable ? AWAITED : judge(holds, count, &info, row.seq);
         if (result == AWAITED)
             return PQ_OK;
-        if (result != PROVEN && from->options->remove_after >= 0)
+        if (result != PROVEN && tree->options->remove_after >= 0)
             log_warn("%s/%s is not removed, since %s; \"pqrelay resend\" sends it again",
-                     from->options->directory, row.path,
+                     tree->options->directory, row.path,
                      result == LOST ? "a hold may have lost it" : "no hold has acknowledged it");
         row.state = result == PROVEN ? LEDGER_DELIVERED : LEDGER_DONE;
         row.time = clock_wall();
-        ledger_put(from->book, &row);
+        ledger_put(tree->records, &row);
     }
     return PQ_AGAIN;
 }
 
-pq_status delivery_step(source *from, uint64_t durable, pq_error *error)
+pq_status delivery_step(watch_tree *tree, uint64_t durable, pq_error *error)
 {
     pq_cursor_state *cursors;
     size_t cursor_count, count = 0;
-    pq_status status = pq_cursor_list(from->self->queue, &cursors, &cursor_count, error);
+    pq_status status = pq_cursor_list(tree->self->queue, &cursors, &cursor_count, error);
     if (status != PQ_OK)
         return status;
     hold *holds = must_alloc(cursor_count + 1, sizeof *holds);
     for (const pq_cursor_state *cursor = cursors; cursor < cursors + cursor_count; cursor++) {
-        if (!cursor->hold.held || !may_want(from, cursor))
+        if (!cursor->hold.held || !may_want(tree, cursor))
             continue;
         hold *one = &holds[count++];
         one->state = cursor;
         one->known = cursor->proven_after != UINT64_MAX &&
                      selector_parse(cursor->selection, &one->selection, NULL) == PQ_OK;
     }
-    status = settle_rows(from, holds, count, durable);
+    status = settle_rows(tree, holds, count, durable);
     for (size_t i = 0; i < count; i++)
         selector_free(holds[i].selection);
     free(holds);

@@ -6,4 +6,4 @@
 
 /* Looks at products up to `durable`. PQ_AGAIN: there is more to do at once. PQ_END: nothing is
  * waiting for a hold. PQ_OK: look again in a while. */
-pq_status delivery_step(source *from, uint64_t durable, pq_error *error);
+pq_status delivery_step(watch_tree *tree, uint64_t durable, pq_error *error);

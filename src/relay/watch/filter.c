@@ -14,7 +14,7 @@ static const char *const temporary_endings[] = {
     ".!ut",        ".aria2",      "_.gstmp",   ".lftp-pget-status", "._COPYING_"};
 
 /* Ours; and those under which NFS and FUSE keep a deleted file while it is open. */
-static const char *const hidden_starts[] = {LAYOUT_TEMPORARY, ".nfs0", ".fuse_hidden"};
+static const char *const hidden_starts[] = {TEMPORARY_PREFIX, ".nfs0", ".fuse_hidden"};
 
 pq_status filter_compile(const config_watch *options, filter *made, pq_error *error)
 {
@@ -49,7 +49,7 @@ bool filter_enters(const filter *paths, const char *folder)
 
 static bool ignores(const filter *paths, const char *file)
 {
-    const char *name = beneath_name(file);
+    const char *name = path_name(file);
     for (size_t i = 0; *name == '.' && i < COUNT_OF(hidden_starts); i++)
         if (strncmp(name, hidden_starts[i], strlen(hidden_starts[i])) == 0)
             return true;
@@ -68,7 +68,7 @@ bool filter_excuses(const filter *paths, const char *path)
 {
     char *folder = must_format("%s/", path);
     bool excused = ignores(paths, path) || ignores(paths, folder) ||
-                   (paths->ignoring == IGNORE_USUAL && !strcmp(beneath_name(path), "lost+found"));
+                   (paths->ignoring == IGNORE_USUAL && !strcmp(path_name(path), "lost+found"));
     free(folder);
     return *path && excused;
 }

@@ -21,7 +21,7 @@ enum { BATCH_FILES = 128 };
 #define BUFFER_SIZE (512 * KIB)
 
 struct intake {
-    source *from;
+    watch_tree *tree;
     scan *folders;
     pending_line turn;
     size_t limit; /* 1 while the queue is full */
@@ -34,10 +34,10 @@ struct intake {
     char buffer[BUFFER_SIZE];
 };
 
-intake *intake_new(source *from, scan *folders)
+intake *intake_new(watch_tree *tree, scan *folders)
 {
     intake *work = must_alloc(1, sizeof *work);
-    work->from = from;
+    work->tree = tree;
     work->folders = folders;
     work->limit = BATCH_FILES;
     return work;
@@ -48,40 +48,40 @@ void intake_free(intake *work)
     free(work);
 }
 
-static pq_info describe(const source *from, const candidate *ready)
+static pq_info describe(const watch_tree *tree, const candidate *ready)
 {
     return (pq_info){.id = ready->file->path,
-                     .feed = from->feed.name,
-                     .feed_mask = from->feed.mask,
-                     .origin = from->self->config->name,
+                     .feed = tree->feed.name,
+                     .feed_mask = tree->feed.mask,
+                     .origin = tree->self->config->name,
                      .attributes = ready->attributes.text,
                      .size = (uint64_t)ready->status.st_size,
                      .version = ready->version,
-                     .digest_kind = from->options->digest_kind,
-                     .signing = from->options->signing};
+                     .digest_kind = tree->options->digest_kind,
+                     .signing = tree->options->signing};
 }
 
 /* A duplicate proves nothing about this file unless the signature covers both name and content. */
 static void note_result(intake *work, candidate *ready, bool duplicate, uint64_t seq, uint64_t sum)
 {
-    source *from = work->from;
-    bool stands_for_it = !duplicate || from->options->signing == PQ_SIGN_DEFAULT;
-    ledger_row row = {.seen = stamp_of(&ready->status),
+    watch_tree *tree = work->tree;
+    bool stands_for_it = !duplicate || tree->options->signing == PQ_SIGN_DEFAULT;
+    ledger_row row = {.seen = file_state_of(&ready->status),
                       .version = ready->version,
                       .checksum = sum,
                       .state = stands_for_it ? LEDGER_QUEUED : LEDGER_DONE,
                       .seq = seq};
     text_copy(row.path, sizeof row.path, ready->file->path);
-    ledger_put(from->book, &row);
+    ledger_put(tree->records, &row);
     if (stands_for_it)
         log_debug("took %s", row.path);
     else
         log_info("%s is not sent: the queue has a product with its signature", row.path);
     work->newest = MAX(work->newest, seq);
-    from->self->row->duplicates += duplicate;
-    from->self->row->products += !duplicate;
-    from->self->row->bytes += duplicate ? 0 : (uint64_t)row.seen.size;
-    pending_drop(&from->waiting, ready->file);
+    tree->self->row->duplicates += duplicate;
+    tree->self->row->products += !duplicate;
+    tree->self->row->bytes += duplicate ? 0 : (uint64_t)row.seen.size;
+    pending_drop(&tree->waiting, ready->file);
     ready->file = NULL;
 }
 
@@ -92,7 +92,7 @@ static pq_status conclude(intake *work, candidate *ready, pq_status status, uint
     if (status == PQ_OK || status == PQ_DUPLICATE)
         note_result(work, ready, status == PQ_DUPLICATE, seq, sum);
     else if (status == PQ_TOO_BIG || status == PQ_INVALID)
-        source_fault(work->from, ready->file->path, PENDING_FAULTY, EFBIG, error->message);
+        tree_fault(work->tree, ready->file->path, PENDING_FAULTY, EFBIG, error->message);
     else
         return status;
     return PQ_OK;
@@ -104,10 +104,10 @@ static bool was_read_whole(intake *work, const candidate *ready, pq_status readi
     if (reading == PQ_OK && candidate_is_unchanged(ready))
         return true;
     if (reading == PQ_SYSTEM) {
-        source_fault(work->from, ready->file->path, PENDING_FAULTY, errno, strerror(errno));
+        tree_fault(work->tree, ready->file->path, PENDING_FAULTY, errno, strerror(errno));
     } else {
         log_debug("%s changed while it was read", ready->file->path);
-        pending_move(&work->from->waiting, ready->file, PENDING_SETTLING);
+        pending_move(&work->tree->waiting, ready->file, PENDING_SETTLING);
     }
     return false;
 }
@@ -117,7 +117,7 @@ static pq_status insert_buffer(intake *work, pq_error *error)
     size_t count = work->count;
     work->count = work->used = 0;
     if (count)
-        pq_insert_batch(work->from->self->queue, work->items, count, error);
+        pq_insert_batch(work->tree->self->queue, work->items, count, error);
     pq_status status = PQ_OK;
     for (size_t i = 0; i < count && status == PQ_OK; i++) {
         const pq_item *item = &work->items[i];
@@ -135,19 +135,19 @@ static void buffer_file(intake *work, candidate *ready)
         return;
     work->owners[at] = ready;
     work->items[at] =
-        (pq_item){.info = describe(work->from, ready), .content = work->buffer + work->used};
+        (pq_item){.info = describe(work->tree, ready), .content = work->buffer + work->used};
     work->count++;
     work->used += size;
 }
 
 static pq_status insert_large(intake *work, candidate *ready, pq_error *error)
 {
-    worker *self = work->from->self;
-    pq_info info = describe(work->from, ready);
+    worker *self = work->tree->self;
+    pq_info info = describe(work->tree, ready);
     pq_draft *draft;
     pq_status status = PQ_OK;
     if (info.size > BATCH_BYTES) /* `resend` must not wait for this */
-        status = ledger_commit(work->from->book, error);
+        status = ledger_commit(work->tree->records, error);
     if (status != PQ_OK || (status = pq_reserve(self->queue, &info, &draft, error)) != PQ_OK)
         return conclude(work, ready, status, 0, 0, error);
     status = copy_file(self, ready->fd, draft, info.size);
@@ -192,7 +192,7 @@ static pending_file *choose(pending *waiting, pending_file *file, int64_t now)
 
 static size_t gather(intake *work, int64_t now)
 {
-    pending *waiting = &work->from->waiting;
+    pending *waiting = &work->tree->waiting;
     pending_file *last_taken = NULL; /* of those that the line starts with */
     size_t count = 0;
     uint64_t bytes = 0;
@@ -204,7 +204,7 @@ static size_t gather(intake *work, int64_t now)
             break;
         if (!(file = choose(waiting, file, now)))
             continue;
-        examine_verdict verdict = examine(work->from, file, &work->batch[count]);
+        examine_verdict verdict = examine(work->tree, file, &work->batch[count]);
         if (verdict == EXAMINE_SEND) {
             pending_set_taken(waiting, file, true);
             bytes += (uint64_t)work->batch[count++].status.st_size;
@@ -222,16 +222,16 @@ pq_status intake_step(intake *work, uint64_t *newest, pq_error *error)
     pending_file *first = NULL;
     for (int i = 0; i < PENDING_LINES && (!first || first->due > now); i++) {
         work->turn = (work->turn + 1) % PENDING_LINES;
-        first = TAILQ_FIRST(&work->from->waiting.lines[work->turn]);
+        first = TAILQ_FIRST(&work->tree->waiting.lines[work->turn]);
     }
     size_t count = gather(work, now);
-    pq_status status = ledger_commit(work->from->book, error);
+    pq_status status = ledger_commit(work->tree->records, error);
     if (status == PQ_OK)
         status = insert_all(work, count, error);
     for (size_t i = 0; i < count; i++) {
         close(work->batch[i].fd);
         if (work->batch[i].file)
-            pending_set_taken(&work->from->waiting, work->batch[i].file, false);
+            pending_set_taken(&work->tree->waiting, work->batch[i].file, false);
     }
     work->limit = status == PQ_BUSY ? 1 : MIN(4 * work->limit, BATCH_FILES);
     *newest = MAX(*newest, work->newest);

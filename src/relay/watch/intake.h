@@ -7,7 +7,7 @@
 typedef struct intake intake;
 
 /* Folders that have become readable are added to `folders`. */
-intake *intake_new(source *from, scan *folders);
+intake *intake_new(watch_tree *tree, scan *folders);
 void intake_free(intake *work);
 
 /* Takes one batch, from each line in turn. PQ_END: none was ready. PQ_BUSY: the queue has no room;

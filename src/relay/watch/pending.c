@@ -57,7 +57,7 @@ static void add_age(pending *files, pending_file *file)
 {
     if (!has_age(file))
         return;
-    age_tree_add(&files->by_age, &file->age);
+    age_index_add(&files->by_age, &file->age);
     files->finished[file->finder]++;
 }
 
@@ -65,7 +65,7 @@ static void remove_age(pending *files, const pending_file *file)
 {
     if (!has_age(file))
         return;
-    age_tree_remove(&files->by_age, &file->age);
+    age_index_remove(&files->by_age, &file->age);
     files->finished[file->finder]--;
 }
 
@@ -182,7 +182,7 @@ static bool awaits_scan(const pending *files, const pending_file *file)
         return false;
     if (files->lost_since && file->age.time >= files->lost_since)
         return true;
-    const age_node *folder = age_tree_oldest_around(files->unread, file->path);
+    const age_node *folder = age_index_oldest_around(files->unread, file->path);
     return folder && folder->time <= file->age.time;
 }
 
@@ -192,7 +192,7 @@ pending_file *pending_first_around(const pending *files, pending_file *file)
         return file;
     if (awaits_scan(files, file))
         return NULL;
-    char *oldest = (char *)age_tree_oldest_around(files->by_age, file->path);
+    char *oldest = (char *)age_index_oldest_around(files->by_age, file->path);
     pending_file *first = (void *)(oldest - offsetof(pending_file, age));
     if (first == file || !awaits_scan(files, first))
         return first;

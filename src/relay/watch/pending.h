@@ -36,7 +36,7 @@ typedef struct pending_file {
     bool looked_at;      /* since the last event */
     bool taken;          /* it is in the batch that is going in */
     int64_t due, since;  /* by clock_steady() */
-    stamp seen;          /* at the last look... */
+    file_state seen;     /* at the last look... */
     int64_t unchanged;   /* ...and since when it has been so; 0 before the first */
     int reported;        /* the errno of the fault that was last logged; 0 if none... */
     char *fault;         /* ...and its text, which it owns */
@@ -55,7 +55,7 @@ typedef struct pending {
 } pending;
 
 /* Timestamps are as coarse as the kernel's tick. Once a file has been quiet for longer, any further
- * change shows in its stamp. This also lets a close and the chmod after it count as one. */
+ * change shows in its state. This also lets a close and the chmod after it count as one. */
 #define PENDING_QUIET (12 * MILLISECOND)
 
 void pending_init(pending *files, int64_t settle, int64_t quiet);

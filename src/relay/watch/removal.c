@@ -24,7 +24,7 @@ typedef enum outcome { REMOVED, IN_USE, FAILED, WRITERS_HIDDEN, WRITERS_REMOTE }
 
 /* A file that is being removed. */
 typedef struct removal {
-    source *from;
+    watch_tree *tree;
     const char *name;
     char aside[64];
     int folder, fd;
@@ -43,28 +43,28 @@ static void put_back(const removal *file)
 /* Of other hosts' writers nothing can tell but the operator, with quiet=. */
 static outcome check_writers(removal *file)
 {
-    source *from = file->from;
-    source_writers writers = source_writers_of(from, file->fd, &file->status);
+    watch_tree *tree = file->tree;
+    tree_writers writers = tree_writers_of(tree, file->fd, &file->status);
     if (writers != WRITERS_UNKNOWN)
         return writers == WRITERS_NONE ? REMOVED : IN_USE;
-    if (!source_is_remote(from, file->fd, &file->status))
+    if (!tree_is_remote(tree, file->fd, &file->status))
         return WRITERS_HIDDEN;
-    return from->options->quiet ? REMOVED : WRITERS_REMOTE;
+    return tree->options->quiet ? REMOVED : WRITERS_REMOTE;
 }
 
 /* Coarse or foreign times do not prove that it is what was sent. If it is not, it goes again. */
 static bool is_as_sent(removal *file, ledger_row *row)
 {
-    source *from = file->from;
-    stamp now = stamp_of(&file->status);
-    bool same = S_ISREG(file->status.st_mode) && stamps_equal(&row->seen, &now);
-    if (same && (stamp_grain(&now) || source_is_remote(from, file->fd, &file->status)) &&
-        !source_has_checksum(from, file->fd, row->checksum)) {
+    watch_tree *tree = file->tree;
+    file_state now = file_state_of(&file->status);
+    bool same = S_ISREG(file->status.st_mode) && file_states_equal(&row->seen, &now);
+    if (same && (file_state_grain(&now) || tree_is_remote(tree, file->fd, &file->status)) &&
+        !tree_has_checksum(tree, file->fd, row->checksum)) {
         row->state = LEDGER_OUTDATED;
         same = false;
     }
     if (!same)
-        pending_add_found(&from->waiting, row->path, PENDING_FOUND, now.mtime / 1000);
+        pending_add_found(&tree->waiting, row->path, PENDING_FOUND, now.mtime / 1000);
     return same;
 }
 
@@ -80,8 +80,8 @@ static outcome unlink_exactly(removal *file)
     }
     struct stat moved = {0};
     bool found = fstatat(file->folder, name, &moved, AT_SYMLINK_NOFOLLOW) == 0;
-    stamp before = stamp_of(&file->status), after = stamp_of(&moved);
-    bool same = found && moved.st_ino == file->status.st_ino && stamps_alike(&before, &after);
+    file_state before = file_state_of(&file->status), after = file_state_of(&moved);
+    bool same = found && moved.st_ino == file->status.st_ino && file_states_alike(&before, &after);
     outcome result = same ? check_writers(file) : IN_USE;
     close(file->fd); /* or NFS would keep it under another name */
     file->fd = -1;
@@ -94,18 +94,18 @@ static outcome unlink_exactly(removal *file)
 }
 
 /* With FAILED, errno is set. */
-static outcome remove_file(source *from, ledger_row *row)
+static outcome remove_file(watch_tree *tree, ledger_row *row)
 {
-    removal file = {.from = from, .name = beneath_name(row->path)};
-    if (pending_find(&from->waiting, row->path))
+    removal file = {.tree = tree, .name = path_name(row->path)};
+    if (pending_find(&tree->waiting, row->path))
         return IN_USE;
-    if ((file.folder = source_folder(from, row->path)) < 0)
+    if ((file.folder = tree_folder(tree, row->path)) < 0)
         return FAILED;
-    snprintf(file.aside, sizeof file.aside, LAYOUT_TEMPORARY "removing-%" PRIx64,
+    snprintf(file.aside, sizeof file.aside, TEMPORARY_PREFIX "removing-%" PRIx64,
              checksum_of(file.name, strlen(file.name)));
-    if ((file.fd = source_open(from, row->path)) < 0 && errno == ENOENT) {
+    if ((file.fd = tree_open(tree, row->path)) < 0 && errno == ENOENT) {
         put_back(&file); /* a crash may have left it aside */
-        file.fd = source_open(from, row->path);
+        file.fd = tree_open(tree, row->path);
     }
     if (file.fd < 0)
         return errno == EWOULDBLOCK ? IN_USE : FAILED;
@@ -119,19 +119,19 @@ static outcome remove_file(source *from, ledger_row *row)
     return result;
 }
 
-static void remove_empty_folders(source *from, const char *file)
+static void remove_empty_folders(watch_tree *tree, const char *file)
 {
     char *path = must_copy(file);
     for (char *slash; (slash = strrchr(path, '/'));) {
         *slash = '\0';
-        int parent = source_folder(from, path);
-        if (parent < 0 || unlinkat(parent, beneath_name(path), AT_REMOVEDIR) != 0)
+        int parent = tree_folder(tree, path);
+        if (parent < 0 || unlinkat(parent, path_name(path), AT_REMOVEDIR) != 0)
             break;
     }
     free(path);
 }
 
-static void complain(source *from, const char *path, outcome result)
+static void complain(watch_tree *tree, const char *path, outcome result)
 {
     const char *reason =
         result == WRITERS_HIDDEN
@@ -140,56 +140,56 @@ static void complain(source *from, const char *path, outcome result)
         : result == WRITERS_REMOTE
             ? "another host may have it open; set quiet= to longer than any writer pauses"
             : strerror(errno);
-    shown_path file = source_show(from, path);
-    board_set_error(from->self->row, "cannot remove %s: %s", file.text, reason);
+    shown_path file = tree_show(tree, path);
+    row_set_error(tree->self->row, "cannot remove %s: %s", file.text, reason);
     log_warn("cannot remove %s: %s", file.text, reason);
 }
 
-int64_t removal_step(source *from)
+int64_t removal_step(watch_tree *tree)
 {
-    int64_t grace = from->options->remove_after, now = clock_wall(), next = now + PAUSE;
+    int64_t grace = tree->options->remove_after, now = clock_wall(), next = now + PAUSE;
     ledger_row row;
     for (int i = 0; i < STEP; i++) {
-        if (grace < 0 || !ledger_first_delivered(from->book, &row))
+        if (grace < 0 || !ledger_first_delivered(tree->records, &row))
             return INT64_MAX;
         if (now - row.time < grace)
             return now + MIN(grace - (now - row.time), HOUR);
-        outcome result = remove_file(from, &row);
-        if (result == REMOVED || (result == FAILED && source_is_missing(errno))) {
+        outcome result = remove_file(tree, &row);
+        if (result == REMOVED || (result == FAILED && tree_is_missing(errno))) {
             log_debug("removed %s", row.path);
             row.state = LEDGER_OUTDATED;
             row.gone = next = now;
         } else {
             if (result != IN_USE)
-                complain(from, row.path, result);
+                complain(tree, row.path, result);
             row.time = now - grace + RETRY;
         }
-        if (result == REMOVED && from->options->prune)
-            remove_empty_folders(from, row.path);
-        ledger_put(from->book, &row);
+        if (result == REMOVED && tree->options->prune)
+            remove_empty_folders(tree, row.path);
+        ledger_put(tree->records, &row);
     }
     return next;
 }
 
-int64_t pruning_step(source *from, char place[PQ_ID_MAX + 1])
+int64_t pruning_step(watch_tree *tree, char place[PQ_ID_MAX + 1])
 {
-    int64_t now = clock_wall(), last = ledger_when(from->book, LEDGER_PRUNED);
+    int64_t now = clock_wall(), last = ledger_when(tree->records, LEDGER_PRUNED);
     if (last <= now && now - last < DAY)
         return last + DAY;
     ledger_row row;
     for (int i = 0; i < STEP; i++) {
-        if (!last || !ledger_first_after(from->book, place, &row)) {
-            ledger_set_when(from->book, LEDGER_PRUNED, now);
+        if (!last || !ledger_first_after(tree->records, place, &row)) {
+            ledger_set_when(tree->records, LEDGER_PRUNED, now);
             *place = '\0';
             return now + DAY;
         }
         text_copy(place, PQ_ID_MAX + 1, row.path);
-        bool missing = !source_stat(from, row.path, &(struct stat){0}) && source_is_missing(errno);
+        bool missing = !tree_stat(tree, row.path, &(struct stat){0}) && tree_is_missing(errno);
         if (missing && row.gone && now - row.gone > REMEMBER) {
-            ledger_forget(from->book, row.path);
+            ledger_forget(tree->records, row.path);
         } else if (missing != (row.gone != 0)) {
             row.gone = missing ? now : 0;
-            ledger_put(from->book, &row);
+            ledger_put(tree->records, &row);
         }
     }
     return now;

@@ -7,8 +7,8 @@
 /* Removes files whose delivery is proven, whose grace period is over, that are still what the
  * ledger says was sent, and that nobody can be writing. With prune=, so go the folders that this
  * empties. */
-int64_t removal_step(source *from);
+int64_t removal_step(watch_tree *tree);
 
 /* Once a day, forgets files that have been gone for a week. Until then a file that comes back gets
  * a higher version than it had. `place` is its own, and starts empty. */
-int64_t pruning_step(source *from, char place[PQ_ID_MAX + 1]);
+int64_t pruning_step(watch_tree *tree, char place[PQ_ID_MAX + 1]);

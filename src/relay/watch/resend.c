@@ -21,18 +21,18 @@ pq_status watch_ask_resend(const config *settings, const config_line *line, cons
                            bool folder, pq_error *error)
 {
     char *file = ledger_path(settings, line);
-    ledger *book = NULL;
+    ledger *records = NULL;
     pq_status status = check_path(line, path, folder, error);
     if (status == PQ_OK)
-        status = ledger_open(file, LEDGER_EXISTING, &book, error);
+        status = ledger_open(file, LEDGER_EXISTING, &records, error);
     if (status == PQ_NOT_FOUND)
         error_fill(error, status, "nothing has been sent from %s yet: start the relay",
                    line->watch.directory);
     if (status == PQ_OK) {
-        ledger_ask_resend(book, path);
-        status = ledger_commit(book, error);
+        ledger_ask_resend(records, path);
+        status = ledger_commit(records, error);
     }
-    ledger_close(book);
+    ledger_close(records);
     if (status == PQ_OK && utimensat(AT_FDCWD, file, NULL, 0) != 0)
         status = error_system(error, "cannot touch %s", file);
     free(file);

@@ -16,19 +16,19 @@
 #include <unistd.h>
 
 /* Opens the next folder on the way to `path`; the top, if none is open. */
-static bool descend(source *from, const char *path)
+static bool descend(watch_tree *tree, const char *path)
 {
-    open_folder *last = from->kept_count ? &from->kept[from->kept_count - 1] : NULL, next = {0};
+    open_folder *last = tree->kept_count ? &tree->kept[tree->kept_count - 1] : NULL, next = {0};
     int flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC;
     if (last) {
         size_t size = strcspn(path + last->length, "/");
-        char *name = from->folder + last->length;
+        char *name = tree->folder + last->length;
         *(char *)mempcpy(name, path + last->length, size) = '\0';
         next = (open_folder){openat(last->fd, name, flags | O_NOFOLLOW), last->depth + 1,
                              last->length + size + 1, last->inside};
         name[size] = '/';
     } else {
-        next.fd = open(from->options->directory, flags);
+        next.fd = open(tree->options->directory, flags);
     }
     if (next.fd < 0)
         return false;
@@ -36,103 +36,103 @@ static bool descend(source *from, const char *path)
     mode_t mode = fstat(next.fd, &status) == 0 ? status.st_mode : 0;
     next.inside = (last ? privacy_of_folder : privacy_of_top)(next.inside, mode);
     if (last && last->depth % SOURCE_KEEP_EVERY)
-        close(from->kept[--from->kept_count].fd);
-    from->kept[from->kept_count++] = next;
+        close(tree->kept[--tree->kept_count].fd);
+    tree->kept[tree->kept_count++] = next;
     return true;
 }
 
-int source_folder(source *from, const char *path)
+int tree_folder(watch_tree *tree, const char *path)
 {
-    size_t length = (size_t)(beneath_name(path) - path);
-    if (length > sizeof from->folder) {
+    size_t length = (size_t)(path_name(path) - path);
+    if (length > sizeof tree->folder) {
         errno = ENAMETOOLONG;
         return -1;
     }
-    for (; from->kept_count; close(from->kept[--from->kept_count].fd)) {
-        size_t shared = from->kept[from->kept_count - 1].length;
-        if (shared <= length && memcmp(from->folder, path, shared) == 0)
+    for (; tree->kept_count; close(tree->kept[--tree->kept_count].fd)) {
+        size_t shared = tree->kept[tree->kept_count - 1].length;
+        if (shared <= length && memcmp(tree->folder, path, shared) == 0)
             break;
     }
-    while (!from->kept_count || from->kept[from->kept_count - 1].length < length)
-        if (!descend(from, path))
+    while (!tree->kept_count || tree->kept[tree->kept_count - 1].length < length)
+        if (!descend(tree, path))
             return -1;
-    from->folder_privacy = from->kept[from->kept_count - 1].inside;
-    return from->kept[from->kept_count - 1].fd;
+    tree->folder_privacy = tree->kept[tree->kept_count - 1].inside;
+    return tree->kept[tree->kept_count - 1].fd;
 }
 
-void source_rest(source *from)
+void tree_rest(watch_tree *tree)
 {
-    while (from->kept_count)
-        close(from->kept[--from->kept_count].fd);
-    from->device_kind = DEVICE_UNKNOWN; /* its number may go to another */
+    while (tree->kept_count)
+        close(tree->kept[--tree->kept_count].fd);
+    tree->device_kind = DEVICE_UNKNOWN; /* its number may go to another */
 }
 
-bool source_stat(source *from, const char *path, struct stat *status)
+bool tree_stat(watch_tree *tree, const char *path, struct stat *status)
 {
-    int folder = source_folder(from, path);
+    int folder = tree_folder(tree, path);
     return folder >= 0 &&
-           fstatat(folder, beneath_name(path), status, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) == 0;
+           fstatat(folder, path_name(path), status, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) == 0;
 }
 
-int source_open(source *from, const char *path)
+int tree_open(watch_tree *tree, const char *path)
 {
-    int folder = source_folder(from, path);
+    int folder = tree_folder(tree, path);
     if (folder < 0)
         return -1;
-    return openat(folder, beneath_name(path),
+    return openat(folder, path_name(path),
                   O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 }
 
-bool source_is_missing(int cause)
+bool tree_is_missing(int cause)
 {
     return cause == ENOENT || cause == ENOTDIR;
 }
 
 /* One that cannot be asked is trusted least. */
-static device_kind device_of(source *from, int fd, const struct stat *status)
+static device_kind device_of(watch_tree *tree, int fd, const struct stat *status)
 {
     struct statfs system;
-    if (from->device_kind == DEVICE_UNKNOWN || from->device != status->st_dev)
-        from->device_kind = fstatfs(fd, &system) != 0 || network_file_system(&system)
+    if (tree->device_kind == DEVICE_UNKNOWN || tree->device != status->st_dev)
+        tree->device_kind = fstatfs(fd, &system) != 0 || network_file_system(&system)
                                 ? DEVICE_NETWORK
                             : system.f_type == FUSE_SUPER_MAGIC ? DEVICE_FUSE
                                                                 : DEVICE_LOCAL;
-    from->device = status->st_dev;
-    return from->device_kind;
+    tree->device = status->st_dev;
+    return tree->device_kind;
 }
 
-bool source_is_remote(source *from, int fd, const struct stat *status)
+bool tree_is_remote(watch_tree *tree, int fd, const struct stat *status)
 {
-    return device_of(from, fd, status) != DEVICE_LOCAL;
+    return device_of(tree, fd, status) != DEVICE_LOCAL;
 }
 
-void source_note_folder(source *from, int fd, const char *path)
+void tree_note_folder(watch_tree *tree, int fd, const char *path)
 {
     struct stat status;
-    if (fstat(fd, &status) == 0 && !source_is_remote(from, fd, &status))
+    if (fstat(fd, &status) == 0 && !tree_is_remote(tree, fd, &status))
         return;
-    for (size_t i = 0; i < from->remote_count; i++)
-        if (!*from->remote_folders[i] || path_below(from->remote_folders[i], path))
+    for (size_t i = 0; i < tree->remote_count; i++)
+        if (!*tree->remote_folders[i] || path_below(tree->remote_folders[i], path))
             return;
-    from->remote_folders =
-        (char **)must_resize((void *)from->remote_folders, from->remote_count + 1, sizeof path);
-    from->remote_folders[from->remote_count++] = must_copy(path);
+    tree->remote_folders =
+        (char **)must_resize((void *)tree->remote_folders, tree->remote_count + 1, sizeof path);
+    tree->remote_folders[tree->remote_count++] = must_copy(path);
 }
 
-void source_forget_folders(source *from)
+void tree_forget_folders(watch_tree *tree)
 {
-    while (from->remote_count)
-        free(from->remote_folders[--from->remote_count]);
-    free((void *)from->remote_folders);
-    from->remote_folders = NULL;
+    while (tree->remote_count)
+        free(tree->remote_folders[--tree->remote_count]);
+    free((void *)tree->remote_folders);
+    tree->remote_folders = NULL;
 }
 
 /* A read lease is refused while there is a writer; but NFS and SMB refuse it whenever the server
  * has not delegated the file. One who comes in the moment that it is held raises SIGIO, which the
  * watcher ignores. */
-source_writers source_writers_of(source *from, int fd, const struct stat *status)
+tree_writers tree_writers_of(watch_tree *tree, int fd, const struct stat *status)
 {
-    device_kind kind = device_of(from, fd, status);
+    device_kind kind = device_of(tree, fd, status);
     if (kind == DEVICE_NETWORK)
         return WRITERS_UNKNOWN;
     if (fcntl(fd, F_SETLEASE, F_RDLCK) != 0)
@@ -141,14 +141,14 @@ source_writers source_writers_of(source *from, int fd, const struct stat *status
     return kind == DEVICE_LOCAL ? WRITERS_NONE : WRITERS_UNKNOWN;
 }
 
-bool source_has_checksum(source *from, int fd, uint64_t expected)
+bool tree_has_checksum(watch_tree *tree, int fd, uint64_t expected)
 {
     char bytes[64 * KIB];
     checksum *sum = checksum_new();
     ssize_t size = -1;
     while (sum && (size = read_full(fd, bytes, sizeof bytes)) > 0) {
         checksum_add(sum, bytes, (size_t)size);
-        from->self->row->busy_since = (uint64_t)clock_steady();
+        tree->self->row->busy_since = (uint64_t)clock_steady();
     }
     bool same = size == 0 && checksum_value(sum) == expected;
     checksum_free(sum);
@@ -156,10 +156,10 @@ bool source_has_checksum(source *from, int fd, uint64_t expected)
     return same;
 }
 
-shown_path source_show(const source *from, const char *path)
+shown_path tree_show(const watch_tree *tree, const char *path)
 {
     shown_path out;
-    char *whole = must_format("%s/%s", from->options->directory, path);
+    char *whole = must_format("%s/%s", tree->options->directory, path);
     size_t length = strlen(whole), half = sizeof out.text / 2 - 2;
     if (length < sizeof out.text)
         memcpy(out.text, whole, length + 1);
@@ -169,20 +169,21 @@ shown_path source_show(const source *from, const char *path)
     return out;
 }
 
-void source_fault(source *from, const char *path, pending_line line, int cause, const char *reason)
+void tree_fault(watch_tree *tree, const char *path, pending_line line, int cause,
+                const char *reason)
 {
-    pending_file *file = pending_add(&from->waiting, path, line);
+    pending_file *file = pending_add(&tree->waiting, path, line);
     free(file->fault);
-    file->fault = must_format("cannot take %s: %s", source_show(from, path).text, reason);
-    if (line == PENDING_FAULTY || !from->waiting.counts[PENDING_FAULTY])
-        board_set_error(from->self->row, "%s", file->fault);
+    file->fault = must_format("cannot take %s: %s", tree_show(tree, path).text, reason);
+    if (line == PENDING_FAULTY || !tree->waiting.counts[PENDING_FAULTY])
+        row_set_error(tree->self->row, "%s", file->fault);
     if (file->reported != cause) {
         file->reported = cause;
-        from->self->row->failures++;
+        tree->self->row->failures++;
         log_warn("%s", file->fault);
     }
-    if (from->waiting.counts[line] > SOURCE_FILES_MOST && !file->taken) {
-        from->overlooked |= line == PENDING_FAULTY;
-        pending_drop(&from->waiting, file);
+    if (tree->waiting.counts[line] > SOURCE_FILES_MOST && !file->taken) {
+        tree->overlooked |= line == PENDING_FAULTY;
+        pending_drop(&tree->waiting, file);
     }
 }

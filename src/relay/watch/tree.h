@@ -21,65 +21,66 @@ typedef struct open_folder {
 
 typedef enum device_kind { DEVICE_UNKNOWN, DEVICE_LOCAL, DEVICE_FUSE, DEVICE_NETWORK } device_kind;
 
-typedef struct source {
+typedef struct watch_tree {
     worker *self;
     const config_watch *options;
     feed_name feed;
     filter paths;
-    ledger *book;
+    ledger *records;
     pending waiting;
     bool overlooked; /* there were too many faulty files to keep in mind */
     /* The topmost folders that are remote, as far as scans have come; "" if the directory is. */
     char **remote_folders;
     size_t remote_count;
-    privacy folder_privacy; /* of the folder that source_folder() last gave */
+    privacy folder_privacy; /* of the folder that tree_folder() last gave */
     /* The rest is its own. */
     char folder[PQ_ID_MAX + 1];
     open_folder kept[SOURCE_KEPT_MOST];
     size_t kept_count;
     dev_t device;
     device_kind device_kind;
-} source;
+} watch_tree;
 
 /* A descriptor for the folder of `path`, which lasts until the next call. -1, with errno set. */
-int source_folder(source *from, const char *path);
+int tree_folder(watch_tree *tree, const char *path);
 
 /* Closes it, so that the next call sees what is there then, and the disk can be unmounted. */
-void source_rest(source *from);
+void tree_rest(watch_tree *tree);
 
 /* lstat(). On failure, errno is set. */
-bool source_stat(source *from, const char *path, struct stat *status);
+bool tree_stat(watch_tree *tree, const char *path, struct stat *status);
 
 /* Opens a file for reading. -1, with errno set. */
-int source_open(source *from, const char *path);
+int tree_open(watch_tree *tree, const char *path);
 
 /* Whether this errno means that there is nothing at a path. */
-bool source_is_missing(int cause);
+bool tree_is_missing(int cause);
 
 /* Whether others than this kernel may write an open file: then there are no events, nobody knows
  * its writers, and its times come from another clock. */
-bool source_is_remote(source *from, int fd, const struct stat *status);
+bool tree_is_remote(watch_tree *tree, int fd, const struct stat *status);
 
 /* Adds an open folder to `remote_folders`, if it belongs there; and empties them. */
-void source_note_folder(source *from, int fd, const char *path);
-void source_forget_folders(source *from);
+void tree_note_folder(watch_tree *tree, int fd, const char *path);
+void tree_forget_folders(watch_tree *tree);
 
-typedef enum source_writers { WRITERS_NONE, WRITERS_SOME, WRITERS_UNKNOWN } source_writers;
+typedef enum tree_writers { WRITERS_NONE, WRITERS_SOME, WRITERS_UNKNOWN } tree_writers;
 
 /* Whether any process has this file open for writing. The kernel tells only its owner, or a
  * process with CAP_LEASE. */
-source_writers source_writers_of(source *from, int fd, const struct stat *status);
+tree_writers tree_writers_of(watch_tree *tree, int fd, const struct stat *status);
 
 /* Reads an open file through, and rewinds it. False too if it cannot be read. */
-bool source_has_checksum(source *from, int fd, uint64_t expected);
+bool tree_has_checksum(watch_tree *tree, int fd, uint64_t expected);
 
 /* A file's whole path; without its middle if it is so long that it would crowd out a message. */
 typedef struct shown_path {
     char text[256];
 } shown_path;
 
-shown_path source_show(const source *from, const char *path);
+shown_path tree_show(const watch_tree *tree, const char *path);
 
 /* Puts a file in PENDING_FAULTY or PENDING_UNFIT, and shows the fault in status. It is logged
  * unless `cause`, an errno, is the one last logged for this file. The file may be dropped. */
-void source_fault(source *from, const char *path, pending_line line, int cause, const char *reason);
+void tree_fault(watch_tree *tree, const char *path, pending_line line, int cause,
+                const char *reason);

@@ -30,13 +30,13 @@
 #define DELIVERY_EVERY_IDLE SECOND
 
 typedef struct watcher {
-    source from;
-    lookout eyes;
+    watch_tree tree;
+    discovery finding;
     intake *work;
     const char *ledger_file;
     bool disk_full; /* the ledger's, which is then in memory */
     int64_t next_trial;
-    pq_bell *room;
+    pq_events *room;
     int sync_fd, ledger_fd;
     /* Sequence numbers of our products: the last given, the last that the running sync covers, and
      * the last on disk. */
@@ -52,13 +52,13 @@ typedef struct watcher {
 static pq_status attach_ledger(watcher *job, pq_error *error)
 {
     pq_reader *reader = NULL;
-    pq_status status = pq_reader_new(job->from.self->queue, NULL, 0, &reader, error);
+    pq_status status = pq_reader_new(job->tree.self->queue, NULL, 0, &reader, error);
     if (status == PQ_OK)
         status = pq_reader_seek_time(reader, INT64_MAX, error);
     if (status == PQ_OK) {
         pq_position newest = pq_reader_position(reader);
         job->newest = newest.seq;
-        uint64_t doubtful = ledger_attach(job->from.book, &newest);
+        uint64_t doubtful = ledger_attach(job->tree.records, &newest);
         if (doubtful)
             log_info("%s files may be missing from the queue, and are offered to it again",
                      show_count(doubtful).text);
@@ -72,9 +72,9 @@ static void take_resends(watcher *job)
     char path[PQ_ID_MAX + 1];
     while (read(job->ledger_fd, path, sizeof path) > 0)
         continue;
-    while (ledger_take_resend(job->from.book, path)) {
-        log_info("sending %s/%s again", job->from.options->directory, path);
-        lookout_revisit(&job->eyes, path);
+    while (ledger_take_resend(job->tree.records, path)) {
+        log_info("sending %s/%s again", job->tree.options->directory, path);
+        discover_revisit(&job->finding, path);
     }
 }
 
@@ -90,16 +90,16 @@ static char *began_path(const char *ledger_file)
 static pq_status remember_start(watcher *job, pq_status opening, pq_error *error)
 {
     char *path = began_path(job->ledger_file);
-    ledger *book = job->from.book;
-    if (book && !ledger_when(book, LEDGER_BEGAN) && access(path, F_OK) == 0) {
+    ledger *records = job->tree.records;
+    if (records && !ledger_when(records, LEDGER_BEGAN) && access(path, F_OK) == 0) {
         log_warn("the ledger is new, but this line has run before (%s says so): every file is "
                  "sent, despite from=now",
                  path);
-        ledger_set_when(book, LEDGER_SCANNED, clock_wall());
+        ledger_set_when(records, LEDGER_SCANNED, clock_wall());
     }
-    if (book && !ledger_when(book, LEDGER_BEGAN)) /* committed before the file says so */
-        ledger_set_when(book, LEDGER_BEGAN, clock_wall());
-    pq_status status = book ? ledger_commit(book, error) : opening;
+    if (records && !ledger_when(records, LEDGER_BEGAN)) /* committed before the file says so */
+        ledger_set_when(records, LEDGER_BEGAN, clock_wall());
+    pq_status status = records ? ledger_commit(records, error) : opening;
     if ((status == PQ_OK || status == PQ_DAMAGED) && !job->disk_full) {
         int fd = open(path, O_RDONLY | O_CREAT | O_CLOEXEC, OWN_FILE_MODE);
         if (fd >= 0)
@@ -115,8 +115,8 @@ static pq_status open_ledger(watcher *job, pq_error *error)
 {
     const char *path = job->ledger_file;
     pq_status status = ledger_open(path, job->disk_full ? LEDGER_IN_MEMORY : LEDGER_CREATE,
-                                   &job->from.book, error);
-    if (job->from.self->line->from.kind == FROM_NOW)
+                                   &job->tree.records, error);
+    if (job->tree.self->line->from.kind == FROM_NOW)
         status = remember_start(job, status, error);
     job->ledger_fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     if (status == PQ_OK && inotify_add_watch(job->ledger_fd, path, IN_ATTRIB) < 0)
@@ -126,21 +126,21 @@ static pq_status open_ledger(watcher *job, pq_error *error)
 
 static pq_status set_up(watcher *job, pq_error *error)
 {
-    source *from = &job->from;
-    worker *self = from->self;
-    pending_init(&from->waiting, from->options->settle, from->options->quiet);
-    job->work = intake_new(from, &job->eyes.arrivals);
-    pq_status status = feed_parse(self->line->feeds, &from->feed, error);
+    watch_tree *tree = &job->tree;
+    worker *self = tree->self;
+    pending_init(&tree->waiting, tree->options->settle, tree->options->quiet);
+    job->work = intake_new(tree, &job->finding.arrivals);
+    pq_status status = feed_parse(self->line->feeds, &tree->feed, error);
     if (status == PQ_OK)
-        status = filter_compile(from->options, &from->paths, error);
+        status = filter_compile(tree->options, &tree->paths, error);
     if (status == PQ_OK)
-        status = pq_bell_open(self->queue, PQ_BELL_ROOM, &job->room, error);
+        status = pq_events_open(self->queue, PQ_EVENT_ROOM, &job->room, error);
     if (status == PQ_OK)
         status = pq_sync_fd(self->queue, &job->sync_fd, error);
     if (status == PQ_OK)
         status = open_ledger(job, error);
     if (status == PQ_OK) {
-        lookout_init(&job->eyes, from);
+        discover_init(&job->finding, tree);
         take_resends(job);
     }
     return status;
@@ -148,16 +148,16 @@ static pq_status set_up(watcher *job, pq_error *error)
 
 static pq_status insert_files(watcher *job, int64_t *next, pq_error *error)
 {
-    const pending *waiting = &job->from.waiting;
+    const pending *waiting = &job->tree.waiting;
     int64_t now = clock_steady();
     pq_status status = PQ_END;
-    if (ledger_is_at_limit(job->from.book))
+    if (ledger_is_at_limit(job->tree.records))
         return PQ_OK;
     if (now < pending_next_due(waiting)) {
         job->full_since = job->next_try = 0;
     } else if (now >= job->next_try) {
         if (job->full_since)
-            pq_bell_arm(job->room);
+            pq_events_arm(job->room);
         status = intake_step(job->work, &job->newest, error);
         job->next_try = status == PQ_BUSY && job->full_since ? now + ROOM_RETRY : 0;
     }
@@ -171,14 +171,14 @@ static pq_status insert_files(watcher *job, int64_t *next, pq_error *error)
 
 static void note_durable(watcher *job, uint64_t seq)
 {
-    ledger_set_durable(job->from.book, job->durable = seq);
+    ledger_set_durable(job->tree.records, job->durable = seq);
     job->delivery_pause = DELIVERY_EVERY;
     job->next_delivery = MIN(job->next_delivery, clock_steady() + DELIVERY_EVERY);
 }
 
 static pq_status keep_syncing(watcher *job, bool ended, pq_error *error)
 {
-    pq *queue = job->from.self->queue;
+    pq *queue = job->tree.self->queue;
     pq_status status = ended ? pq_sync_finish(queue, error) : PQ_OK;
     if (status != PQ_OK)
         return status == PQ_AGAIN ? PQ_OK : status;
@@ -196,7 +196,7 @@ static pq_status follow_up(watcher *job, int64_t *next, pq_error *error)
 {
     int64_t now = clock_steady(), wall = clock_wall();
     if (now >= job->next_delivery) {
-        pq_status status = delivery_step(&job->from, job->durable, error);
+        pq_status status = delivery_step(&job->tree, job->durable, error);
         if (status != PQ_OK && status != PQ_AGAIN && status != PQ_END)
             return status;
         job->delivery_pause = MIN(job->delivery_pause * 9 / 8, DELIVERY_EVERY_IDLE);
@@ -206,49 +206,48 @@ static pq_status follow_up(watcher *job, int64_t *next, pq_error *error)
         job->next_removal = 0;
     }
     *next = MIN(*next, job->next_delivery);
-    if (job->eyes.missing)
+    if (job->finding.missing)
         return PQ_OK;
     if (wall >= job->next_removal)
-        job->next_removal = removal_step(&job->from);
+        job->next_removal = removal_step(&job->tree);
     if (wall >= job->next_pruning)
-        job->next_pruning = pruning_step(&job->from, job->pruned_to);
+        job->next_pruning = pruning_step(&job->tree, job->pruned_to);
     *next = MIN(*next, now + MIN(MIN(job->next_removal, job->next_pruning) - wall, HOUR));
     return PQ_OK;
 }
 
 static void publish(watcher *job)
 {
-    const source *from = &job->from;
-    board_row *row = from->self->row;
+    const watch_tree *tree = &job->tree;
+    counter_row *row = tree->self->row;
     int64_t now = clock_steady();
     if (now >= job->next_publishing) {
-        waiting_publish(&job->from);
+        waiting_publish(&job->tree);
         job->next_publishing = now + SECOND;
     }
     bool full = job->full_since && now - job->full_since > BLOCKED_AFTER;
-    if (job->eyes.missing) {
-        board_set_error(row, "%s: %s", from->options->directory, strerror(job->eyes.missing));
-    } else if (job->disk_full && !from->waiting.counts[PENDING_FAULTY]) {
-        board_set_error(row, "the disk of the ledger %s is full; make room there",
-                        job->ledger_file);
-    } else if (full && row->state != BOARD_BLOCKED) {
+    if (job->finding.missing) {
+        row_set_error(row, "%s: %s", tree->options->directory, strerror(job->finding.missing));
+    } else if (job->disk_full && !tree->waiting.counts[PENDING_FAULTY]) {
+        row_set_error(row, "the disk of the ledger %s is full; make room there", job->ledger_file);
+    } else if (full && row->state != ROW_BLOCKED) {
         log_warn(
             "the queue is full of held products: files stay where they are until there is room");
-        if (!from->waiting.counts[PENDING_FAULTY])
-            board_set_error(row, "the queue is full of held products, so files are waiting");
+        if (!tree->waiting.counts[PENDING_FAULTY])
+            row_set_error(row, "the queue is full of held products, so files are waiting");
     }
-    bool blocked = full || job->eyes.missing || ledger_is_at_limit(from->book);
-    bool troubled = blocked || job->disk_full || from->waiting.counts[PENDING_FAULTY] ||
-                    from->waiting.counts[PENDING_UNFIT];
+    bool blocked = full || job->finding.missing || ledger_is_at_limit(tree->records);
+    bool troubled = blocked || job->disk_full || tree->waiting.counts[PENDING_FAULTY] ||
+                    tree->waiting.counts[PENDING_UNFIT];
     if (job->troubled && !troubled)
-        board_clear_error(row);
+        row_clear_error(row);
     job->troubled = troubled;
-    board_set_state(row, blocked ? BOARD_BLOCKED : BOARD_UP);
-    row->files_refused = from->waiting.counts[PENDING_FAULTY];
-    row->backlog = pending_backlog(&from->waiting);
-    if (!job->ready && !lookout_is_skipping(&job->eyes)) {
+    row_set_state(row, blocked ? ROW_BLOCKED : ROW_UP);
+    row->files_refused = tree->waiting.counts[PENDING_FAULTY];
+    row->backlog = pending_backlog(&tree->waiting);
+    if (!job->ready && !discover_is_skipping(&job->finding)) {
         job->ready = true;
-        worker_ready(from->self);
+        worker_ready(tree->self);
     }
 }
 
@@ -256,14 +255,14 @@ static pq_status await(watcher *job, int64_t until, pq_error *error)
 {
     enum { SYNC, ROOM, LEDGER, EVENTS, SIGNALS };
     struct pollfd fds[] = {[SYNC] = {job->sync_fd, POLLIN, 0},
-                           [ROOM] = {job->next_try ? pq_bell_fd(job->room) : -1, POLLIN, 0},
+                           [ROOM] = {job->next_try ? pq_events_fd(job->room) : -1, POLLIN, 0},
                            [LEDGER] = {job->ledger_fd, POLLIN, 0},
-                           [EVENTS] = {lookout_fd(&job->eyes), POLLIN, 0},
-                           [SIGNALS] = {job->from.self->signal_fd, POLLIN, 0}};
+                           [EVENTS] = {discover_fd(&job->finding), POLLIN, 0},
+                           [SIGNALS] = {job->tree.self->signal_fd, POLLIN, 0}};
     int64_t wait = MAX(until - clock_steady(), 0);
-    job->from.self->row->busy_since = 0;
+    job->tree.self->row->busy_since = 0;
     ppoll(fds, COUNT_OF(fds), &(struct timespec){wait / SECOND, wait % SECOND * 1000}, NULL);
-    job->from.self->row->busy_since = (uint64_t)clock_steady();
+    job->tree.self->row->busy_since = (uint64_t)clock_steady();
     if (job->next_try && (fds[ROOM].revents || fds[SYNC].revents))
         job->next_try = 1;
     if (fds[LEDGER].revents)
@@ -273,28 +272,28 @@ static pq_status await(watcher *job, int64_t until, pq_error *error)
 
 static pq_status take_turn(watcher *job, pq_error *error)
 {
-    int64_t next = lookout_step(&job->eyes);
+    int64_t next = discover_step(&job->finding);
     pq_status status = insert_files(job, &next, error);
     if (status == PQ_OK)
         status = keep_syncing(job, false, error);
     if (status == PQ_OK)
         status = follow_up(job, &next, error);
     if (status == PQ_OK)
-        status = ledger_commit(job->from.book, error);
-    source_rest(&job->from);
+        status = ledger_commit(job->tree.records, error);
+    tree_rest(&job->tree);
     publish(job);
     return status == PQ_OK ? await(job, next, error) : status;
 }
 
 static pq_status finish(watcher *job, pq_error *error)
 {
-    pq_status status = pq_sync(job->from.self->queue, error);
+    pq_status status = pq_sync(job->tree.self->queue, error);
     if (status != PQ_OK)
         return status;
     note_durable(job, job->newest);
-    while (delivery_step(&job->from, job->durable, NULL) == PQ_AGAIN)
+    while (delivery_step(&job->tree, job->durable, NULL) == PQ_AGAIN)
         continue;
-    return ledger_flush(job->from.book, error);
+    return ledger_flush(job->tree.records, error);
 }
 
 static bool has_room_again(watcher *job)
@@ -308,8 +307,8 @@ static bool has_room_again(watcher *job)
 static pq_status run(watcher *job, pq_error *error)
 {
     pq_status status = set_up(job, error);
-    for (worker_news news; status == PQ_OK && !has_room_again(job) &&
-                           (news = worker_check(job->from.self)) != WORKER_STOP;) {
+    for (worker_request news; status == PQ_OK && !has_room_again(job) &&
+                              (news = worker_check(job->tree.self)) != WORKER_STOP;) {
         if (news == WORKER_RELOAD) {
             take_resends(job);
             job->next_delivery = 0; /* there may be other holds now */
@@ -319,15 +318,15 @@ static pq_status run(watcher *job, pq_error *error)
     if (status == PQ_OK)
         status = finish(job, error);
     intake_free(job->work);
-    if (job->eyes.from)
-        lookout_clear(&job->eyes);
-    pq_bell_close(job->room);
-    ledger_close(job->from.book);
+    if (job->finding.tree)
+        discover_clear(&job->finding);
+    pq_events_close(job->room);
+    ledger_close(job->tree.records);
     if (job->ledger_fd >= 0)
         close(job->ledger_fd);
-    source_rest(&job->from);
-    pending_clear(&job->from.waiting);
-    filter_free(&job->from.paths);
+    tree_rest(&job->tree);
+    pending_clear(&job->tree.waiting);
+    filter_free(&job->tree.paths);
     return status;
 }
 
@@ -342,7 +341,7 @@ pq_status watch_run(worker *self, pq_error *error)
     for (bool full = ledger_lacks_room(file);; full = !full) {
         if (full)
             log_warn("the disk of the ledger %s is full: it is kept in memory meanwhile", file);
-        watcher job = {.from = {.self = self, .options = options},
+        watcher job = {.tree = {.self = self, .options = options},
                        .ledger_file = file,
                        .disk_full = full,
                        .ledger_fd = -1,
@@ -352,7 +351,7 @@ pq_status watch_run(worker *self, pq_error *error)
         bool changed = full ? status == PQ_OK : status == PQ_SYSTEM && ledger_lacks_room(file);
         if (!changed || worker_check(self) == WORKER_STOP)
             break;
-        board_clear_error(self->row);
+        row_clear_error(self->row);
     }
     free(file);
     return status;

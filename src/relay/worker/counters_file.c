@@ -1,4 +1,4 @@
-/* Creating and opening the board. See counters_file.h. */
+/* Creating and opening the counters. See counters_file.h. */
 #include "relay/worker/counters_file.h"
 
 #include "base/alloc.h"
@@ -15,12 +15,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define MAGIC (UINT64_C(0x7071626f) << 32 | sizeof(board_file))
+#define MAGIC (UINT64_C(0x7071626f) << 32 | sizeof(counters_file))
 
 /* A killed process keeps its locks until the kernel has taken it apart. */
 #define SUPERVISOR_PATIENCE (2 * SECOND)
 #define WORKER_PATIENCE (10 * SECOND)
-#define RESTORED_WITHIN (3 * BOARD_SAMPLE_EVERY)
+#define RESTORED_WITHIN (3 * COUNTERS_SAMPLE_EVERY)
 
 enum { RUNNING_BYTE, WORKERS_BYTE };
 
@@ -64,16 +64,16 @@ static pq_status take_locks(int fd, const char *path, const char *queue_path, pq
     return PQ_OK;
 }
 
-static pq_status map(board *table, int protection, const char *path, pq_error *error)
+static pq_status map(counters *table, int protection, const char *path, pq_error *error)
 {
-    void *file = mmap(NULL, sizeof(board_file), protection, MAP_SHARED, table->fd, 0);
+    void *file = mmap(NULL, sizeof(counters_file), protection, MAP_SHARED, table->fd, 0);
     if (file == MAP_FAILED)
         return error_system(error, "cannot map %s", path);
     table->file = file;
     return PQ_OK;
 }
 
-static pq_status start_afresh(board_file *file, pq_error *error)
+static pq_status start_afresh(counters_file *file, pq_error *error)
 {
     file->magic = 0;
     memset(file, 0, sizeof *file);
@@ -94,7 +94,7 @@ static pq_status start_afresh(board_file *file, pq_error *error)
 }
 
 /* The file is never shortened or replaced, since `status` may have it mapped. */
-static pq_status create(board *table, const char *path, const char *queue_path, pq_error *error)
+static pq_status create(counters *table, const char *path, const char *queue_path, pq_error *error)
 {
     table->fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, OWN_FILE_MODE);
     if (table->fd < 0)
@@ -104,14 +104,14 @@ static pq_status create(board *table, const char *path, const char *queue_path, 
     pq_status status = take_locks(table->fd, path, queue_path, error);
     if (status != PQ_OK)
         return status;
-    errno = posix_fallocate(table->fd, 0, sizeof(board_file));
+    errno = posix_fallocate(table->fd, 0, sizeof(counters_file));
     if (errno)
         return error_system(error, "cannot make room for %s", path);
     status = map(table, PROT_READ | PROT_WRITE, path, error);
     return status == PQ_OK ? start_afresh(table->file, error) : status;
 }
 
-static pq_status attach(board *table, const char *path, const char *queue_path, pq_error *error)
+static pq_status attach(counters *table, const char *path, const char *queue_path, pq_error *error)
 {
     table->fd = open(path, O_RDONLY | O_CLOEXEC);
     if (table->fd < 0 && errno != ENOENT)
@@ -119,7 +119,7 @@ static pq_status attach(board *table, const char *path, const char *queue_path, 
     struct stat file;
     if (table->fd < 0 || !is_locked(table->fd, RUNNING_BYTE, NULL) || fstat(table->fd, &file) != 0)
         return error_set(error, PQ_NOT_FOUND, "no relay is running on %s", queue_path);
-    if ((size_t)file.st_size >= sizeof(board_file)) {
+    if ((size_t)file.st_size >= sizeof(counters_file)) {
         pq_status status = map(table, PROT_READ, path, error);
         if (status != PQ_OK || table->file->magic == MAGIC)
             return status;
@@ -130,27 +130,28 @@ static pq_status attach(board *table, const char *path, const char *queue_path, 
                      queue_path);
 }
 
-typedef pq_status opener(board *table, const char *path, const char *queue_path, pq_error *error);
+typedef pq_status opener(counters *table, const char *path, const char *queue_path,
+                         pq_error *error);
 
-static pq_status open_with(opener *how, const char *queue_path, board **opened, pq_error *error)
+static pq_status open_with(opener *how, const char *queue_path, counters **opened, pq_error *error)
 {
-    board *table = must_alloc(1, sizeof *table);
+    counters *table = must_alloc(1, sizeof *table);
     table->path = must_format("%s.board", queue_path);
     table->copy_fd = -1;
     pq_status status = how(table, table->path, queue_path, error);
     if (status == PQ_OK)
         *opened = table;
     else
-        board_close(table);
+        counters_close(table);
     return status;
 }
 
-pq_status board_create(const char *queue_path, board **made, pq_error *error)
+pq_status counters_create(const char *queue_path, counters **made, pq_error *error)
 {
     return open_with(create, queue_path, made, error);
 }
 
-pq_status board_open(const char *queue_path, board **opened, pq_error *error)
+pq_status counters_open(const char *queue_path, counters **opened, pq_error *error)
 {
     int64_t deadline = clock_steady() + RESTORED_WITHIN;
     for (;;) {
@@ -176,7 +177,7 @@ static bool is_named(int fd, const char *path)
            opened.st_dev == named.st_dev;
 }
 
-static bool open_copy(board *table)
+static bool open_copy(counters *table)
 {
     struct stat original;
     if (fstat(table->fd, &original) != 0)
@@ -187,7 +188,7 @@ static bool open_copy(board *table)
     return table->copy_fd >= 0 && fchmod(table->copy_fd, original.st_mode & 0777) == 0;
 }
 
-pq_status board_restore(board *table, pq_error *error)
+pq_status counters_restore(counters *table, pq_error *error)
 {
     if (is_named(table->fd, table->path))
         return PQ_END;
@@ -199,7 +200,7 @@ pq_status board_restore(board *table, pq_error *error)
     return PQ_OK;
 }
 
-void board_close(board *table)
+void counters_close(counters *table)
 {
     if (!table)
         return;
@@ -213,12 +214,12 @@ void board_close(board *table)
     free(table);
 }
 
-int board_supervisor(const board *table)
+int counters_supervisor(const counters *table)
 {
     return table->file->supervisor;
 }
 
-int64_t board_started(const board *table)
+int64_t counters_started(const counters *table)
 {
     return table->file->started;
 }

@@ -60,7 +60,7 @@ static bool reload(process *own)
     return true;
 }
 
-worker_news worker_check(worker *self)
+worker_request worker_check(worker *self)
 {
     if (asked.stop)
         return WORKER_STOP;
@@ -114,7 +114,7 @@ static pq_status catch_signals(worker *self, pq_error *error)
 
 static int live(const process_plan *plan)
 {
-    process own = {{plan->config, plan->line, .board = plan->board, .row = plan->row},
+    process own = {{plan->config, plan->line, .counters = plan->counters, .row = plan->row},
                    .plan = plan};
     worker *self = &own.public;
     char name[16];
@@ -122,7 +122,7 @@ static int live(const process_plan *plan)
     prctl(PR_SET_NAME, name);
     log_as_daemon(plan->label);
     self->row->pid = getpid();
-    board_set_state(self->row, BOARD_UP);
+    row_set_state(self->row, ROW_UP);
 
     pq_error error;
     pq_options options = {.no_wait = plan->kind->no_wait, .notice = report_wait};
@@ -135,7 +135,7 @@ static int live(const process_plan *plan)
         status != PQ_OK && !(asked.stop && (status == PQ_BUSY || status == PQ_INTERRUPTED));
     if (failed) {
         log_error("%s", error.message);
-        board_set_error(self->row, "%s", error.message);
+        row_set_error(self->row, "%s", error.message);
     }
     pq_close(self->queue);
     config_free(own.reloaded);
@@ -151,7 +151,7 @@ pid_t process_start(const process_plan *plan)
         return pid;
     close(plan->claim);
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0) {
-        board_set_error(plan->row, "cannot tie it to the supervisor's life: %s", strerror(errno));
+        row_set_error(plan->row, "cannot tie it to the supervisor's life: %s", strerror(errno));
         exit(EXIT_FAILURE);
     }
     exit(getppid() == supervisor ? live(plan) : EXIT_FAILURE);

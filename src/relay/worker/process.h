@@ -13,8 +13,8 @@ typedef struct process_plan {
     const config *config;
     const config_line *line;
     const char *label;
-    board *board;
-    board_row *row;
+    counters *counters;
+    counter_row *row;
     /* In shared memory: the fingerprint of the configuration that the supervisor has accepted. On
      * SIGHUP a worker reads the files again, and stops if they no longer say that. */
     const _Atomic uint64_t *accepted;
@@ -22,7 +22,7 @@ typedef struct process_plan {
 } process_plan;
 
 /* Call it with SIGTERM, SIGINT and SIGHUP blocked. The worker dies when the caller does. It exits
- * with 0 if it was asked to stop; with 1 once it has told the log and the board why it failed.
+ * with 0 if it was asked to stop; with 1 once it has told the log and the counters why it failed.
  * -1, with errno set, if there is no process. */
 pid_t process_start(const process_plan *plan);
 

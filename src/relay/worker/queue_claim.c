@@ -14,7 +14,7 @@
 
 static int claimant_of(int fd)
 {
-    struct flock lock = {.l_type = F_WRLCK, .l_start = SEAT_BYTES_END, .l_len = 1};
+    struct flock lock = {.l_type = F_WRLCK, .l_start = PQ_LOCKED_BYTES, .l_len = 1};
     if (fcntl(fd, F_OFD_GETLK, &lock) != 0)
         return -1;
     return lock.l_type == F_UNLCK ? 0 : (int)lock.l_len;
@@ -23,7 +23,7 @@ static int claimant_of(int fd)
 static pq_status take(int fd, const char *path, pq_error *error)
 {
     int64_t deadline = clock_steady() + PATIENCE;
-    struct flock lock = {.l_type = F_WRLCK, .l_start = SEAT_BYTES_END, .l_len = getpid()};
+    struct flock lock = {.l_type = F_WRLCK, .l_start = PQ_LOCKED_BYTES, .l_len = getpid()};
     while (fcntl(fd, F_OFD_SETLK, &lock) != 0) {
         if (errno != EAGAIN && errno != EACCES)
             return error_system(error, "cannot lock the queue %s", path);

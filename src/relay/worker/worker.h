@@ -9,8 +9,8 @@ typedef struct worker {
     const config *config;
     const config_line *line; /* NULL for the serving worker */
     pq *queue;               /* its own handle, which logs long waits and ends them on a stop */
-    board *board;
-    board_row *row;
+    counters *counters;
+    counter_row *row;
     int signal_fd; /* readable when worker_check() has news */
 } worker;
 
@@ -18,20 +18,20 @@ typedef struct worker {
  * in status, and the worker is started again, with back-off. */
 typedef pq_status worker_main(worker *self, pq_error *error);
 
-typedef enum worker_news {
+typedef enum worker_request {
     WORKER_GO_ON,
     WORKER_STOP, /* returned from then on */
     /* self->config and self->line are new. The old ones last until the next reload, and the
      * first ones for ever. */
     WORKER_RELOAD,
-} worker_news;
+} worker_request;
 
 /* Costs no system call when there is no news. */
-worker_news worker_check(worker *self);
+worker_request worker_check(worker *self);
 
 /* Tells the supervisor that this worker has started: it has bound its ports, or set its watches.
  * It logs "ready" once all have that kinds.c marks. */
 void worker_ready(worker *self);
 
-/* Logs a gap that this worker's own reader met, and notes it in the gap log and on the board. */
+/* Logs a gap that this worker's own reader met, and notes it in the gap log and in the counters. */
 void worker_report_gap(worker *self, const pq_gap *gap);

@@ -8,33 +8,33 @@
 
 enum { LEVEL = 1, WORTH_TRYING = 256, PAUSE_MAX = 32 };
 
-void *usw_squeeze(usw_squeezer *squeezer, const void *bytes, size_t *size)
+void *usw_compress(usw_compressor *compressor, const void *bytes, size_t *size)
 {
     if (*size < WORTH_TRYING)
         return NULL;
-    if (squeezer->paused < squeezer->pause) {
-        squeezer->paused++;
+    if (compressor->paused < compressor->pause) {
+        compressor->paused++;
         return NULL;
     }
-    if (!squeezer->context && !(squeezer->context = ZSTD_createCCtx()))
+    if (!compressor->context && !(compressor->context = ZSTD_createCCtx()))
         return NULL;
     size_t room = *size - *size / 32;
     void *squeezed = must_resize(NULL, room, 1);
-    size_t result = ZSTD_compressCCtx(squeezer->context, squeezed, room, bytes, *size, LEVEL);
-    squeezer->paused = 0;
+    size_t result = ZSTD_compressCCtx(compressor->context, squeezed, room, bytes, *size, LEVEL);
+    compressor->paused = 0;
     if (ZSTD_isError(result)) {
-        squeezer->pause = MIN(2 * squeezer->pause + 1, PAUSE_MAX);
+        compressor->pause = MIN(2 * compressor->pause + 1, PAUSE_MAX);
         free(squeezed);
         return NULL;
     }
-    squeezer->pause = 0;
+    compressor->pause = 0;
     *size = result;
     return must_resize(squeezed, result, 1);
 }
 
-void usw_squeezer_close(usw_squeezer *squeezer)
+void usw_compressor_close(usw_compressor *compressor)
 {
-    ZSTD_freeCCtx(squeezer->context);
+    ZSTD_freeCCtx(compressor->context);
 }
 
 const void *usw_expand(usw_expander *expander, usw_blob body, uint64_t raw_size)

@@ -1,16 +1,16 @@
-/* zstd for the bodies of parcels. Zero a usw_squeezer to start. */
+/* zstd for the bodies of parcels. Zero a usw_compressor to start. */
 #pragma once
 
 #include "usw/session/message.h"
 
-typedef struct usw_squeezer {
+typedef struct usw_compressor {
     struct ZSTD_CCtx_s *context;
     unsigned pause, paused; /* parcels to leave alone, after one that would not shrink */
-} usw_squeezer;
+} usw_compressor;
 
 /* The bytes compressed, from malloc(), with *size set; or NULL where that gains too little. */
-void *usw_squeeze(usw_squeezer *squeezer, const void *bytes, size_t *size);
-void usw_squeezer_close(usw_squeezer *squeezer);
+void *usw_compress(usw_compressor *compressor, const void *bytes, size_t *size);
+void usw_compressor_close(usw_compressor *compressor);
 
 typedef struct usw_expander {
     struct ZSTD_DCtx_s *context;

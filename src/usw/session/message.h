@@ -129,7 +129,7 @@ typedef const char *usw_text;
     X(35, lag_age, usw_time, TIME, 8)                                                              \
     X(36, cause, usw_number, FIXED, 8)                                                             \
     X(37, text, usw_text, TEXT, 1024)                                                              \
-    X(38, paths, usw_blob, BLOB, USW_STREAMS_MAX * sizeof(usw_path))                               \
+    X(38, paths, usw_blob, BLOB, USW_STREAMS_MAX * sizeof(tcp_figures))                            \
     X(39, millicores, usw_number, FIXED, 8)
 
 typedef struct usw_message {

@@ -9,7 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* From this size a product has parcels of its own. Less than LEND_MIN is not worth a loan. */
+/* From this size a product has parcels of its own. Less than LEND_MIN is copied, not lent. */
 #define PIECES_MIN (256 * KIB)
 #define LEND_MIN (64 * KIB)
 #define CHECK_STEP (4 * MIB)
@@ -93,24 +93,24 @@ static void copy_content(usw_packer *packer, uint64_t offset, void *to, size_t s
         usw_end(&packer->session->ending, USW_FAILED, "%s", error.message);
 }
 
-static bool squeeze_into(usw_packer *packer, const void *bytes, size_t size, usw_output *parcel)
+static bool compress_into(usw_packer *packer, const void *bytes, size_t size, usw_output *parcel)
 {
     size_t squeezed_size = size;
     void *squeezed =
-        packer->compress ? usw_squeeze(&packer->squeezer, bytes, &squeezed_size) : NULL;
+        packer->compress ? usw_compress(&packer->compressor, bytes, &squeezed_size) : NULL;
     if (!squeezed)
         return false;
     parcel->message.raw_size = size;
-    parcel->body = usw_loan_buffer(packer->loans, squeezed, squeezed_size);
+    parcel->body = usw_send_buffer_own(packer->buffers, squeezed, squeezed_size);
     return true;
 }
 
 static void attach_buffer(usw_packer *packer, void *buffer, size_t size, usw_output *parcel)
 {
-    if (!size || packer->session->ending.cause || squeeze_into(packer, buffer, size, parcel))
+    if (!size || packer->session->ending.cause || compress_into(packer, buffer, size, parcel))
         free(buffer);
     else
-        parcel->body = usw_loan_buffer(packer->loans, must_resize(buffer, size, 1), size);
+        parcel->body = usw_send_buffer_own(packer->buffers, must_resize(buffer, size, 1), size);
 }
 
 static bool may_lend(usw_source *source)
@@ -124,14 +124,14 @@ static void keep(usw_packer *packer, uint64_t seq)
         packer->source->keep(packer->source, seq);
 }
 
-static void attach_loan(usw_packer *packer, const void *bytes, size_t size, uint64_t seq,
+static void attach_body(usw_packer *packer, const void *bytes, size_t size, uint64_t seq,
                         usw_output *parcel)
 {
     if (packer->source->prefetch)
         packer->source->prefetch(bytes, size);
-    if (!packer->session->ending.cause && !squeeze_into(packer, bytes, size, parcel))
-        parcel->body = usw_loan_content(packer->loans, bytes, size, seq);
-    keep(packer, packer->loans->oldest_seq);
+    if (!packer->session->ending.cause && !compress_into(packer, bytes, size, parcel))
+        parcel->body = usw_send_buffer_lend(packer->buffers, bytes, size, seq);
+    keep(packer, packer->buffers->oldest_seq);
 }
 
 static void attach_piece(usw_packer *packer, size_t size, usw_output *parcel)
@@ -139,7 +139,7 @@ static void attach_piece(usw_packer *packer, size_t size, usw_output *parcel)
     usw_source *source = packer->source;
     const uint8_t *content = source->product.content;
     if (size >= LEND_MIN && may_lend(source)) {
-        attach_loan(packer, content + packer->offset, size, source->product.seq, parcel);
+        attach_body(packer, content + packer->offset, size, source->product.seq, parcel);
         return;
     }
     if (source->prefetch)
@@ -230,12 +230,12 @@ static void pack_records(usw_packer *packer, size_t capacity, usw_output *parcel
     uint64_t first = source->product.seq;
     size_t used = 0;
     bool more = true;
-    if (run && !packer->loans->oldest_seq)
+    if (run && !packer->buffers->oldest_seq)
         keep(packer, first);
     while (run && more && source->product.record == run + used && may_lend(source))
         more = pass_record(packer, &used, capacity);
     if (used >= (more ? MAX(capacity / 4, LEND_MIN) : LEND_MIN)) {
-        attach_loan(packer, run, used, first, parcel);
+        attach_body(packer, run, used, first, parcel);
         return;
     }
 
@@ -243,7 +243,7 @@ static void pack_records(usw_packer *packer, size_t capacity, usw_output *parcel
     uint8_t *buffer = must_resize(NULL, more ? MAX(capacity, record_size(packer)) : used, 1);
     if (run) {
         memcpy(buffer, run, used);
-        keep(packer, packer->loans->oldest_seq);
+        keep(packer, packer->buffers->oldest_seq);
     }
     while (more) {
         write_record(packer, buffer + used);
@@ -258,7 +258,7 @@ static void pack_gap(usw_packer *packer, usw_output *parcel)
     uint8_t *buffer = must_resize(NULL, GAP_SIZE, 1);
     gap_encode(&source->gap, buffer);
     parcel->message.options |= USW_GAP;
-    parcel->body = usw_loan_buffer(packer->loans, buffer, GAP_SIZE);
+    parcel->body = usw_send_buffer_own(packer->buffers, buffer, GAP_SIZE);
     packer->session->figures.gaps++;
     packer->session->figures.lost += source->gap.count;
     source->pass(source);
@@ -295,5 +295,5 @@ void usw_packer_close(usw_packer *packer)
 {
     if (packer->sum)
         checksum_free(packer->sum);
-    usw_squeezer_close(&packer->squeezer);
+    usw_compressor_close(&packer->compressor);
 }

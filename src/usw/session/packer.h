@@ -10,7 +10,7 @@ typedef struct usw_packer {
     /* The owner sets these, having zeroed the rest. */
     usw_source *source;
     usw_session *session; /* for its figures and its ending */
-    usw_loans *loans;
+    usw_send_buffers *buffers;
     uint64_t max_product;
     bool describe, careful, compress;
     struct usw_partial {
@@ -25,7 +25,7 @@ typedef struct usw_packer {
     uint64_t seq, offset;
     uint64_t checked_seq, checked;
     checksum *sum;
-    usw_squeezer squeezer;
+    usw_compressor compressor;
 } usw_packer;
 
 /* Fills in the parcel with this number, with about `capacity` bytes at most. Its position is left

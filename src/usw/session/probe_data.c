@@ -21,17 +21,17 @@ static const void *content(void)
 static usw_found peek(usw_source *source, pq_error *error)
 {
     (void)error;
-    return clock_steady() < ((usw_filler *)source)->until ? USW_FOUND_PRODUCT : USW_FOUND_END;
+    return clock_steady() < ((usw_probe_source *)source)->until ? USW_FOUND_PRODUCT : USW_FOUND_END;
 }
 
 static void pass(usw_source *source)
 {
-    ((usw_filler *)source)->position.seq = source->product.seq++;
+    ((usw_probe_source *)source)->position.seq = source->product.seq++;
 }
 
 static pq_position position(usw_source *source)
 {
-    return ((usw_filler *)source)->position;
+    return ((usw_probe_source *)source)->position;
 }
 
 static bool may_lend(usw_source *source)
@@ -40,13 +40,13 @@ static bool may_lend(usw_source *source)
     return true;
 }
 
-void usw_filler_open(usw_filler *filler, int64_t until)
+void usw_probe_source_open(usw_probe_source *generated, int64_t until)
 {
-    *filler = (usw_filler){
+    *generated = (usw_probe_source){
         .source = {.peek = peek, .pass = pass, .position = position, .may_lend = may_lend},
         .position.queue_id = "probe",
         .until = until};
-    usw_product *product = &filler->source.product;
+    usw_product *product = &generated->source.product;
     product->seq = 1;
     product->content = content();
     product->info = (pq_info){.id = "probe",
@@ -56,8 +56,8 @@ void usw_filler_open(usw_filler *filler, int64_t until)
                               .feed_mask = FEED_EXP,
                               .size = USW_BODY_MAX,
                               .checksum = checksum_of(product->content, USW_BODY_MAX)};
-    product->description = filler->description;
-    product->description_size = description_encode(&product->info, filler->description);
+    product->description = generated->description;
+    product->description_size = description_encode(&product->info, generated->description);
 }
 
 static pq_status drop_whole(usw_sink *sink, usw_product *products, size_t count, size_t *done,
@@ -87,7 +87,7 @@ static pq_status drop_finished(usw_sink *sink, pq_error *error)
     return PQ_OK;
 }
 
-usw_sink *usw_drain(void)
+usw_sink *usw_probe_sink(void)
 {
     static usw_sink drain = {
         .take = drop_whole, .begin = drop_begun, .write = drop_piece, .commit = drop_finished};

@@ -39,7 +39,7 @@ typedef struct receiver {
     uint64_t sampled_bytes;
 
     uint64_t beats;
-    bool news;
+    bool events;
     int64_t acknowledged_at, consumed_at, waiting_since;
 
     usw_unpacker unpacker;
@@ -95,7 +95,7 @@ static void take_parcel(receiver *self, const usw_message *message, usw_frame *b
     *body = (usw_frame){0};
     *slot_of(self, number) = parcel;
     self->highest = MAX(self->highest, number);
-    self->news = true;
+    self->events = true;
     session->figures.delivered += size;
     sample_rate(self, now);
 }
@@ -131,7 +131,7 @@ static void turn(receiver *self, bool standby, int64_t now)
     self->session.figures.standby = self->unpacker.describe = standby;
     usw_standby_switch(&self->standby, standby, now);
     usw_unpacker_reset(&self->unpacker);
-    self->news = true;
+    self->events = true;
 }
 
 static void note_room(receiver *self, bool lacking, int64_t now)
@@ -199,7 +199,7 @@ static void consume_some(receiver *self, int64_t now)
         self->consumed++;
         self->consumed_at = now;
         self->consumed_bytes += (*slot)->body.size + (*slot)->description_size;
-        self->news = true;
+        self->events = true;
         drop(slot);
     }
 }
@@ -211,7 +211,7 @@ static void ask_durable(receiver *self, int64_t now)
     pq_error error;
     if (sink->durable && sink->durable(sink, now, &durable, &self->session.due, &error) != PQ_OK)
         usw_end(&self->session.ending, USW_FAILED, "%s", error.message);
-    self->news |= memcmp(&durable, &self->durable, sizeof durable) != 0;
+    self->events |= memcmp(&durable, &self->durable, sizeof durable) != 0;
     self->durable = durable;
 }
 
@@ -259,10 +259,10 @@ static bool next(usw_session *session, int64_t now, usw_output *output)
         ask_durable(self, now);
     int64_t heartbeat = self->acknowledged_at + usw_session_heartbeat(session);
     usw_session_wake_by(session, heartbeat);
-    if (session->ending.cause || (!self->news && now < heartbeat))
+    if (session->ending.cause || (!self->events && now < heartbeat))
         return false;
     fill_ack(self, &output->message);
-    self->news = false;
+    self->events = false;
     self->acknowledged_at = now;
     return true;
 }

@@ -8,82 +8,83 @@
 
 #define BUDGET (192 * MIB)
 
-void usw_loan_return(usw_loan *loan)
+void usw_send_buffer_return(usw_send_buffer *lent)
 {
-    atomic_store_explicit(&loan->returned, true, memory_order_release);
+    atomic_store_explicit(&lent->returned, true, memory_order_release);
 }
 
-void usw_loans_open(usw_loans *loans, usw_budget *budget)
+void usw_send_buffers_open(usw_send_buffers *buffers, usw_budget *budget)
 {
-    *loans = (usw_loans){.end = &loans->first, .budget = budget};
+    *buffers = (usw_send_buffers){.end = &buffers->first, .budget = budget};
     budget->senders++;
 }
 
-void usw_loans_close(usw_loans *loans)
+void usw_send_buffers_close(usw_send_buffers *buffers)
 {
-    usw_loans_collect(loans);
-    assert(!loans->first);
-    loans->budget->senders--;
+    usw_send_buffers_collect(buffers);
+    assert(!buffers->first);
+    buffers->budget->senders--;
 }
 
-static usw_loan *add(usw_loans *loans, const void *bytes, size_t size)
+static usw_send_buffer *add(usw_send_buffers *buffers, const void *bytes, size_t size)
 {
-    usw_loan *loan = must_alloc(1, sizeof *loan);
-    loan->bytes = bytes;
-    loan->size = size;
-    *loans->end = loan;
-    loans->end = &loan->next;
-    loans->bytes += size;
-    return loan;
+    usw_send_buffer *lent = must_alloc(1, sizeof *lent);
+    lent->bytes = bytes;
+    lent->size = size;
+    *buffers->end = lent;
+    buffers->end = &lent->next;
+    buffers->bytes += size;
+    return lent;
 }
 
-usw_loan *usw_loan_buffer(usw_loans *loans, void *buffer, size_t size)
+usw_send_buffer *usw_send_buffer_own(usw_send_buffers *buffers, void *buffer, size_t size)
 {
-    usw_loan *loan = add(loans, buffer, size);
-    loan->buffer = buffer;
-    loans->buffered += size;
-    loans->budget->used += size;
-    return loan;
+    usw_send_buffer *lent = add(buffers, buffer, size);
+    lent->buffer = buffer;
+    buffers->buffered += size;
+    buffers->budget->used += size;
+    return lent;
 }
 
-usw_loan *usw_loan_content(usw_loans *loans, const void *bytes, size_t size, uint64_t seq)
+usw_send_buffer *usw_send_buffer_lend(usw_send_buffers *buffers, const void *bytes, size_t size,
+                                      uint64_t seq)
 {
-    usw_loan *loan = add(loans, bytes, size);
-    loan->seq = seq;
-    if (!loans->oldest_seq)
-        loans->oldest_seq = seq;
-    return loan;
+    usw_send_buffer *lent = add(buffers, bytes, size);
+    lent->seq = seq;
+    if (!buffers->oldest_seq)
+        buffers->oldest_seq = seq;
+    return lent;
 }
 
-static void forget(usw_loans *loans, usw_loan *loan)
+static void forget(usw_send_buffers *buffers, usw_send_buffer *lent)
 {
-    loans->bytes -= loan->size;
-    if (loan->buffer) {
-        loans->buffered -= loan->size;
-        loans->budget->used -= loan->size;
+    buffers->bytes -= lent->size;
+    if (lent->buffer) {
+        buffers->buffered -= lent->size;
+        buffers->budget->used -= lent->size;
     }
-    free(loan->buffer);
-    free(loan);
+    free(lent->buffer);
+    free(lent);
 }
 
-void usw_loans_collect(usw_loans *loans)
+void usw_send_buffers_collect(usw_send_buffers *buffers)
 {
-    loans->oldest_seq = 0;
-    usw_loan **link = &loans->first;
-    for (usw_loan *loan; (loan = *link);) {
-        if (atomic_load_explicit(&loan->returned, memory_order_acquire)) {
-            *link = loan->next;
-            forget(loans, loan);
+    buffers->oldest_seq = 0;
+    usw_send_buffer **link = &buffers->first;
+    for (usw_send_buffer *lent; (lent = *link);) {
+        if (atomic_load_explicit(&lent->returned, memory_order_acquire)) {
+            *link = lent->next;
+            forget(buffers, lent);
             continue;
         }
-        if (!loans->oldest_seq)
-            loans->oldest_seq = loan->seq;
-        link = &loan->next;
+        if (!buffers->oldest_seq)
+            buffers->oldest_seq = lent->seq;
+        link = &lent->next;
     }
-    loans->end = link;
+    buffers->end = link;
 }
 
-bool usw_loans_over_budget(const usw_loans *loans)
+bool usw_send_buffers_over_budget(const usw_send_buffers *buffers)
 {
-    return loans->budget->used > BUDGET && loans->buffered > BUDGET / loans->budget->senders;
+    return buffers->budget->used > BUDGET && buffers->buffered > BUDGET / buffers->budget->senders;
 }

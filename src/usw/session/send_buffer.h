@@ -7,18 +7,18 @@
 #include <stddef.h>
 #include <stdint.h>
 
-typedef struct usw_loan {
+typedef struct usw_send_buffer {
     const void *bytes;
     size_t size;
     /* The rest belongs to the functions below. */
     void *buffer;
     uint64_t seq;
-    struct usw_loan *next;
+    struct usw_send_buffer *next;
     atomic_bool returned;
-} usw_loan;
+} usw_send_buffer;
 
 /* Safe from any thread. */
-void usw_loan_return(usw_loan *loan);
+void usw_send_buffer_return(usw_send_buffer *lent);
 
 /* What all the senders in a process have in buffers. Zero it to start. */
 typedef struct usw_budget {
@@ -26,23 +26,24 @@ typedef struct usw_budget {
     unsigned senders;
 } usw_budget;
 
-/* One sender's loans, oldest first. */
-typedef struct usw_loans {
-    usw_loan *first, **end;
+/* One sender's send buffers, oldest first. */
+typedef struct usw_send_buffers {
+    usw_send_buffer *first, **end;
     usw_budget *budget;
     uint64_t bytes, buffered;
     uint64_t oldest_seq; /* of the content that is lent; 0 if none is */
-} usw_loans;
+} usw_send_buffers;
 
-void usw_loans_open(usw_loans *loans, usw_budget *budget);
-void usw_loans_close(usw_loans *loans); /* all must have been returned */
+void usw_send_buffers_open(usw_send_buffers *buffers, usw_budget *budget);
+void usw_send_buffers_close(usw_send_buffers *buffers); /* all must have been returned */
 
 /* Takes over a buffer from malloc(). */
-usw_loan *usw_loan_buffer(usw_loans *loans, void *buffer, size_t size);
-usw_loan *usw_loan_content(usw_loans *loans, const void *bytes, size_t size, uint64_t seq);
+usw_send_buffer *usw_send_buffer_own(usw_send_buffers *buffers, void *buffer, size_t size);
+usw_send_buffer *usw_send_buffer_lend(usw_send_buffers *buffers, const void *bytes, size_t size,
+                                      uint64_t seq);
 
 /* Forgets those that have been returned. */
-void usw_loans_collect(usw_loans *loans);
+void usw_send_buffers_collect(usw_send_buffers *buffers);
 
 /* Whether the process is short of buffers, and this sender has more than its share. */
-bool usw_loans_over_budget(const usw_loans *loans);
+bool usw_send_buffers_over_budget(const usw_send_buffers *buffers);

@@ -22,8 +22,8 @@ typedef struct sender {
     usw_session session;
     usw_source *source;
     usw_packer packer;
-    usw_loans loans;
-    usw_growth growth;
+    usw_send_buffers buffers;
+    usw_stream_count stream_count;
     usw_pacer own_rate;
     usw_allowance allowances[2]; /* of its own rate, and of the shared one */
     bool held, waiting, path_bound;
@@ -42,7 +42,7 @@ typedef struct sender {
     uint64_t beats;
     int64_t beat_at, round_at;
     unsigned round_left; /* streams that have yet to carry this round of heartbeats */
-    bool news;
+    bool events;
 
     usw_window window;
 } sender;
@@ -81,7 +81,7 @@ static void take(usw_session *session, const usw_message *ack, usw_frame *body, 
     session->figures.rtt = self->window.rtt;
     session->figures.delivered = self->window.delivered;
     session->figures.duplicates = MAX(session->figures.duplicates, ack->duplicates);
-    self->news |= self->window.consumed != consumed;
+    self->events |= self->window.consumed != consumed;
     note_consumed(self);
 
     if (ack->skip && ack->skip == self->packer.first_piece)
@@ -103,19 +103,20 @@ static void take(usw_session *session, const usw_message *ack, usw_frame *body, 
 static bool drained(usw_session *session)
 {
     sender *self = (sender *)session;
-    uint64_t oldest = self->loans.oldest_seq;
-    usw_loans_collect(&self->loans);
-    if (self->loans.oldest_seq != oldest && self->source->keep)
-        self->source->keep(self->source, self->loans.oldest_seq);
-    return !self->loans.first;
+    uint64_t oldest = self->buffers.oldest_seq;
+    usw_send_buffers_collect(&self->buffers);
+    if (self->buffers.oldest_seq != oldest && self->source->keep)
+        self->source->keep(self->source, self->buffers.oldest_seq);
+    return !self->buffers.first;
 }
 
-/* Goes back, in another mode, if the receiver asked. False while that must wait for loans. */
+/* Goes back, in another mode, if the receiver asked. False while that must wait for send buffers.
+ */
 static bool make_turn(sender *self)
 {
     if (self->turn == self->asked_turn)
         return true;
-    if (self->loans.oldest_seq)
+    if (self->buffers.oldest_seq)
         return false;
     self->turn = self->asked_turn;
     self->session.figures.standby = self->packer.describe = self->asked_describe;
@@ -129,7 +130,8 @@ static bool make_turn(sender *self)
 static bool has_too_much_on_loan(const sender *self)
 {
     uint64_t outstanding = self->window.sent_bytes - self->window.delivered;
-    return usw_loans_over_budget(&self->loans) || self->loans.bytes > outstanding + LOAN_SLACK;
+    return usw_send_buffers_over_budget(&self->buffers) ||
+           self->buffers.bytes > outstanding + LOAN_SLACK;
 }
 
 /* The stream for a parcel; or -1 if none may go now. */
@@ -150,7 +152,7 @@ static int clear_to_send(sender *self, int64_t now)
         return -1;
     }
     int stream =
-        usw_window_choose(&self->window, MIN(self->growth.streams, session->figures.streams));
+        usw_window_choose(&self->window, MIN(self->stream_count.streams, session->figures.streams));
     self->path_bound = stream < 0;
     return stream;
 }
@@ -211,7 +213,7 @@ static bool next_parcel(sender *self, int64_t now, usw_output *output)
 
     bool was_blocked = self->session.figures.blocked;
     bool filled = usw_pack(&self->packer, self->window.sent + 1, capacity, output);
-    self->news |= was_blocked != self->session.figures.blocked;
+    self->events |= was_blocked != self->session.figures.blocked;
     self->waiting = self->packer.found == USW_FOUND_NOTHING;
     if (self->packer.found == USW_FOUND_NOT_YET)
         usw_session_wake_by(&self->session, now);
@@ -232,13 +234,13 @@ static void fill_beat(sender *self, int64_t now, usw_output *output)
     beat->type = USW_BEAT;
     beat->number = ++self->beats;
     beat->rtt = self->window.rtt;
-    beat->streams = figures->wanted = self->growth.streams;
+    beat->streams = figures->wanted = self->stream_count.streams;
     beat->lag_products = figures->lag.products;
     beat->lag_bytes = figures->lag.bytes;
     beat->lag_age = figures->lag.age;
     beat->text = figures->blocked ? figures->trouble : NULL;
     self->beat_at = now;
-    self->news = false;
+    self->events = false;
 }
 
 /* News goes on the first stream. Heartbeats go on all, so that none is dropped for being idle. */
@@ -246,9 +248,9 @@ static bool next_beat(sender *self, int64_t now, usw_output *output)
 {
     usw_session *session = &self->session;
     int64_t round = self->round_at + usw_session_heartbeat(session), single = USW_NEVER;
-    if (!self->beats || session->figures.wanted != self->growth.streams)
+    if (!self->beats || session->figures.wanted != self->stream_count.streams)
         single = now;
-    else if (self->news)
+    else if (self->events)
         single = self->beat_at + NEWS_EVERY;
     else if (session->figures.lag.products || !usw_window_has_credit(&self->window))
         single = self->beat_at + LAG_EVERY;
@@ -266,29 +268,29 @@ static bool next_beat(sender *self, int64_t now, usw_output *output)
     return true;
 }
 
-static void ask_kernel(const sender *self, usw_growth_input *input)
+static void ask_kernel(const sender *self, usw_stream_count_input *input)
 {
-    usw_path paths[USW_STREAMS_MAX];
-    unsigned count = usw_session_paths(&self->session, paths);
-    unsigned in_use = MIN(count, self->growth.streams);
+    tcp_figures paths[USW_STREAMS_MAX];
+    unsigned count = usw_session_tcp_figures(&self->session, paths);
+    unsigned in_use = MIN(count, self->stream_count.streams);
     for (unsigned i = 0; i < count; i++)
         input->retransmitted += paths[i].bytes_retransmitted;
     for (unsigned i = 0; i < in_use; i++)
         input->queueing += ((int64_t)paths[i].rtt_us - (int64_t)paths[i].min_rtt_us) / in_use;
 }
 
-static void watch_streams(sender *self, int64_t now)
+static void poll_on_streams(sender *self, int64_t now)
 {
     usw_session *session = &self->session;
-    usw_growth_input input = {.now = now,
-                              .rtt = self->window.rtt,
-                              .joined = session->figures.streams,
-                              .delivered = self->window.delivered,
-                              .path_bound = self->path_bound};
-    if (usw_growth_is_due(&self->growth, now))
+    usw_stream_count_input input = {.now = now,
+                                    .rtt = self->window.rtt,
+                                    .joined = session->figures.streams,
+                                    .delivered = self->window.delivered,
+                                    .path_bound = self->path_bound};
+    if (usw_stream_count_is_due(&self->stream_count, now))
         ask_kernel(self, &input);
-    usw_growth_update(&self->growth, &input);
-    if (session->figures.wanted != self->growth.streams)
+    usw_stream_count_update(&self->stream_count, &input);
+    if (session->figures.wanted != self->stream_count.streams)
         usw_session_wake_by(session, now);
     int64_t since = usw_window_stalled_since(&self->window);
     if (since < now - session->timeout)
@@ -306,10 +308,10 @@ static bool next(usw_session *session, int64_t now, usw_output *output)
     self->waiting = self->path_bound = false;
     if (next_parcel(self, now, output))
         return true;
-    watch_streams(self, now);
-    if (self->news)
+    poll_on_streams(self, now);
+    if (self->events)
         usw_session_wake_by(session, self->beat_at + NEWS_EVERY);
-    /* No acknowledgement will come to prompt another look at what is still on loan. */
+    /* No acknowledgement will come to prompt another look at what is still lent. */
     if (on_loan && self->window.delivered == self->window.sent_bytes)
         usw_session_wake_by(session, now + LOAN_POLL);
     return false;
@@ -319,7 +321,7 @@ static void free_sender(usw_session *session)
 {
     sender *self = (sender *)session;
     usw_packer_close(&self->packer);
-    usw_loans_close(&self->loans);
+    usw_send_buffers_close(&self->buffers);
     free(self);
 }
 
@@ -339,16 +341,16 @@ usw_session *usw_sender_new(const usw_sender_setup *setup, int64_t now)
     self->packer = (usw_packer){
         .source = setup->source,
         .session = &self->session,
-        .loans = &self->loans,
+        .buffers = &self->buffers,
         .max_product = receiver->max_product ? receiver->max_product : UINT64_MAX,
         .describe = receiver->options & USW_DESCRIBE,
         .careful = options & USW_CAREFUL,
         .compress = (options & USW_COMPRESS) && (capabilities & USW_CAN_ZSTD),
         .partial = {receiver->partial, receiver->partial_checksum, receiver->offset},
     };
-    usw_loans_open(&self->loans, setup->budget);
+    usw_send_buffers_open(&self->buffers, setup->budget);
     usw_window_open(&self->window, receiver->credit, self->session.timeout);
-    self->growth = usw_growth_start((unsigned)streams);
+    self->stream_count = usw_stream_count_start((unsigned)streams);
     self->own_rate.rate = hello->rate;
     self->allowances[0].pacer = &self->own_rate;
     self->allowances[1].pacer = setup->shared_rate;

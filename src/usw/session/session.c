@@ -108,7 +108,7 @@ void usw_session_sent(usw_session *session, size_t size)
         usw_end(&session->ending, USW_BROKEN, "the connection was lost");
 }
 
-unsigned usw_session_paths(const usw_session *session, usw_path paths[USW_STREAMS_MAX])
+unsigned usw_session_tcp_figures(const usw_session *session, tcp_figures paths[USW_STREAMS_MAX])
 {
     return session->survey ? session->survey(session->transport, paths) : 0;
 }

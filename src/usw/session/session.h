@@ -25,7 +25,7 @@ void usw_frame_release(usw_frame *frame);
 /* It lasts until the session's next call. */
 typedef struct usw_output {
     usw_message message;
-    usw_loan *body; /* may be NULL; return it once its bytes are no longer needed */
+    usw_send_buffer *body; /* may be NULL; return it once its bytes are no longer needed */
     unsigned stream;
 } usw_output;
 
@@ -68,7 +68,7 @@ struct usw_session {
     usw_figures figures;
     usw_ending ending;
     /* The transport may set these. The call describes each stream, and returns their number. */
-    unsigned (*survey)(const void *transport, usw_path paths[USW_STREAMS_MAX]);
+    unsigned (*survey)(const void *transport, tcp_figures paths[USW_STREAMS_MAX]);
     const void *transport;
 };
 
@@ -99,8 +99,8 @@ bool usw_session_next(usw_session *session, int64_t now, usw_output *output);
 void usw_session_sent(usw_session *session, size_t size);
 
 /* What the kernel knows of its streams. Returns their number; 0 if the transport does not tell. */
-unsigned usw_session_paths(const usw_session *session, usw_path paths[USW_STREAMS_MAX]);
+unsigned usw_session_tcp_figures(const usw_session *session, tcp_figures paths[USW_STREAMS_MAX]);
 
-/* Whether every loan has been returned, so that the session and its source may be freed. */
+/* Whether every send buffer has been returned, so that the session and its source may be freed. */
 bool usw_session_drained(usw_session *session);
 void usw_session_free(usw_session *session); /* accepts NULL */

@@ -56,11 +56,11 @@ struct usw_source {
     void (*prefetch)(const void *bytes, size_t size);
     /* Whether the product in hand may be lent rather than copied. */
     bool (*may_lend)(usw_source *source);
-    /* Content is on loan from the product `seq` onwards; 0: none is. */
+    /* Content is lent from the product `seq` onwards; 0: none is. */
     void (*keep)(usw_source *source, uint64_t seq);
     /* Turns the product in hand into a gap. False: it is too big but held, and stays in hand. */
     bool (*forfeit)(usw_source *source, pq_gap_reason reason);
-    /* Goes back. Nothing is on loan. */
+    /* Goes back. Nothing is lent. */
     pq_status (*seek)(usw_source *source, const pq_position *position, pq_error *error);
     usw_lag (*lag)(usw_source *source, const pq_position *after);
 };

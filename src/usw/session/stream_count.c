@@ -11,31 +11,33 @@
 #define HEAVY_LOSS 0.02
 #define NO_LOSS 0.0002
 
-usw_growth usw_growth_start(unsigned fixed)
+usw_stream_count usw_stream_count_start(unsigned fixed)
 {
-    return (usw_growth){.streams = fixed ? fixed : 1, .fixed = fixed, .rest = REST_MIN};
+    return (usw_stream_count){.streams = fixed ? fixed : 1, .fixed = fixed, .rest = REST_MIN};
 }
 
-static void enter(usw_growth *growth, unsigned phase, const usw_growth_input *input, int64_t length)
+static void enter(usw_stream_count *stream_count, unsigned phase,
+                  const usw_stream_count_input *input, int64_t length)
 {
-    growth->phase = phase;
-    growth->phase_start = input->now;
-    growth->phase_end = input->now + length;
-    growth->bound_for = 0;
-    growth->delivered = input->delivered;
-    growth->retransmitted = input->retransmitted;
+    stream_count->phase = phase;
+    stream_count->phase_start = input->now;
+    stream_count->phase_end = input->now + length;
+    stream_count->bound_for = 0;
+    stream_count->delivered = input->delivered;
+    stream_count->retransmitted = input->retransmitted;
 }
 
-static void ask_for(usw_growth *growth, unsigned streams, const usw_growth_input *input)
+static void ask_for(usw_stream_count *stream_count, unsigned streams,
+                    const usw_stream_count_input *input)
 {
-    growth->streams = MIN(streams, USW_STREAMS_MAX);
-    growth->lately = 0;
-    enter(growth, GROWTH_JOINING, input, SECOND + 10 * input->rtt);
+    stream_count->streams = MIN(streams, USW_STREAMS_MAX);
+    stream_count->lately = 0;
+    enter(stream_count, COUNT_JOINING, input, SECOND + 10 * input->rtt);
 }
 
-static void measure(usw_growth *growth, const usw_growth_input *input)
+static void measure(usw_stream_count *stream_count, const usw_stream_count_input *input)
 {
-    enter(growth, GROWTH_MEASURING, input, MAX(6 * input->rtt, 400 * MILLISECOND));
+    enter(stream_count, COUNT_MEASURING, input, MAX(6 * input->rtt, 400 * MILLISECOND));
 }
 
 /* Each trial takes many round trips. A long path starts from where an untuned host needs to be. */
@@ -49,101 +51,103 @@ typedef struct finding {
     bool lossy, full;
 } finding;
 
-static finding finding_of(const usw_growth *growth, const usw_growth_input *input)
+static finding finding_of(const usw_stream_count *stream_count, const usw_stream_count_input *input)
 {
-    double bytes = (double)(input->delivered - growth->delivered);
-    double loss = (double)(input->retransmitted - growth->retransmitted) / bytes;
+    double bytes = (double)(input->delivered - stream_count->delivered);
+    double loss = (double)(input->retransmitted - stream_count->retransmitted) / bytes;
     /* Where packets are lost they are often reordered too, which spoils the least round trip. */
     bool queued = loss < NO_LOSS && input->queueing > input->rtt / 32 + MILLISECOND;
-    return (finding){bytes / (double)(input->now - growth->phase_start), loss > HEAVY_LOSS,
+    return (finding){bytes / (double)(input->now - stream_count->phase_start), loss > HEAVY_LOSS,
                      loss > HEAVY_LOSS || queued};
 }
 
-static void try_out(usw_growth *growth, unsigned streams, double rate,
-                    const usw_growth_input *input)
+static void try_out(usw_stream_count *stream_count, unsigned streams, double rate,
+                    const usw_stream_count_input *input)
 {
-    growth->before = growth->streams;
-    growth->rate_before = rate;
-    growth->put_off_until = input->now + growth->rest;
-    ask_for(growth, streams, input);
+    stream_count->before = stream_count->streams;
+    stream_count->rate_before = rate;
+    stream_count->put_off_until = input->now + stream_count->rest;
+    ask_for(stream_count, streams, input);
 }
 
-static void rest_at(usw_growth *growth, unsigned streams, const usw_growth_input *input)
+static void rest_at(usw_stream_count *stream_count, unsigned streams,
+                    const usw_stream_count_input *input)
 {
-    growth->streams = streams;
-    growth->lately = 0;
-    enter(growth, GROWTH_SETTLING, input, growth->rest);
-    growth->rest = MIN(2 * growth->rest, REST_MAX);
+    stream_count->streams = streams;
+    stream_count->lately = 0;
+    enter(stream_count, COUNT_SETTLING, input, stream_count->rest);
+    stream_count->rest = MIN(2 * stream_count->rest, REST_MAX);
 }
 
-static void move_on(usw_growth *growth, finding found, const usw_growth_input *input)
+static void move_on(usw_stream_count *stream_count, finding found,
+                    const usw_stream_count_input *input)
 {
-    growth->lately = MAX(found.rate, growth->lately * 0.95);
-    if (found.lossy && growth->streams > first_guess(input->rtt))
-        try_out(growth, growth->streams / 2, found.rate, input);
-    else if (growth->streams < USW_STREAMS_MAX &&
-             (!found.full || input->now >= growth->put_off_until))
-        try_out(growth, 2 * growth->streams, growth->lately, input);
+    stream_count->lately = MAX(found.rate, stream_count->lately * 0.95);
+    if (found.lossy && stream_count->streams > first_guess(input->rtt))
+        try_out(stream_count, stream_count->streams / 2, found.rate, input);
+    else if (stream_count->streams < USW_STREAMS_MAX &&
+             (!found.full || input->now >= stream_count->put_off_until))
+        try_out(stream_count, 2 * stream_count->streams, stream_count->lately, input);
     else
-        measure(growth, input);
+        measure(stream_count, input);
 }
 
-static void judge(usw_growth *growth, const usw_growth_input *input)
+static void judge(usw_stream_count *stream_count, const usw_stream_count_input *input)
 {
-    unsigned before = growth->before;
-    double doubted = growth->doubted_rate;
-    growth->before = 0;
-    growth->doubted_rate = 0;
-    if (growth->bound_for <= (input->now - growth->phase_start) / 2 ||
-        input->delivered == growth->delivered) {
-        measure(growth, input);
+    unsigned before = stream_count->before;
+    double doubted = stream_count->doubted_rate;
+    stream_count->before = 0;
+    stream_count->doubted_rate = 0;
+    if (stream_count->bound_for <= (input->now - stream_count->phase_start) / 2 ||
+        input->delivered == stream_count->delivered) {
+        measure(stream_count, input);
         return;
     }
-    finding found = finding_of(growth, input);
-    bool more = before < growth->streams;
-    bool failed = before && found.rate < growth->rate_before * (more ? WORTHWHILE : HARMLESS);
+    finding found = finding_of(stream_count, input);
+    bool more = before < stream_count->streams;
+    bool failed = before && found.rate < stream_count->rate_before * (more ? WORTHWHILE : HARMLESS);
     if (failed && more && !found.full) {
-        growth->doubted_rate = found.rate;
-        ask_for(growth, before, input);
+        stream_count->doubted_rate = found.rate;
+        ask_for(stream_count, before, input);
     } else if (failed) {
-        rest_at(growth, before, input);
+        rest_at(stream_count, before, input);
     } else if (!found.full && doubted > found.rate * WORTHWHILE) {
         /* The trial had gained after all, on a path that was getting worse. */
-        growth->streams *= 2;
-        move_on(growth, (finding){.rate = doubted}, input);
+        stream_count->streams *= 2;
+        move_on(stream_count, (finding){.rate = doubted}, input);
     } else if (doubted > 0) {
-        rest_at(growth, growth->streams, input);
+        rest_at(stream_count, stream_count->streams, input);
     } else {
-        move_on(growth, found, input);
+        move_on(stream_count, found, input);
     }
 }
 
-bool usw_growth_is_due(const usw_growth *growth, int64_t now)
+bool usw_stream_count_is_due(const usw_stream_count *stream_count, int64_t now)
 {
-    return growth->leapt && now >= growth->phase_end;
+    return stream_count->leapt && now >= stream_count->phase_end;
 }
 
-void usw_growth_update(usw_growth *growth, const usw_growth_input *input)
+void usw_stream_count_update(usw_stream_count *stream_count, const usw_stream_count_input *input)
 {
-    if (growth->fixed || !input->rtt)
+    if (stream_count->fixed || !input->rtt)
         return;
-    if (growth->path_bound)
-        growth->bound_for += input->now - growth->updated;
-    growth->updated = input->now;
-    growth->path_bound = input->path_bound;
+    if (stream_count->path_bound)
+        stream_count->bound_for += input->now - stream_count->updated;
+    stream_count->updated = input->now;
+    stream_count->path_bound = input->path_bound;
 
-    if (!growth->leapt) {
-        growth->leapt = input->path_bound;
-        growth->put_off_until = input->now + growth->rest;
-        if (growth->leapt)
-            ask_for(growth, first_guess(input->rtt), input);
-    } else if (growth->phase == GROWTH_JOINING) {
-        if (input->joined >= growth->streams || input->now >= growth->phase_end)
-            enter(growth, GROWTH_SETTLING, input, MAX(10 * input->rtt, 100 * MILLISECOND));
-    } else if (input->now >= growth->phase_end) {
-        if (growth->phase == GROWTH_SETTLING)
-            measure(growth, input);
+    if (!stream_count->leapt) {
+        stream_count->leapt = input->path_bound;
+        stream_count->put_off_until = input->now + stream_count->rest;
+        if (stream_count->leapt)
+            ask_for(stream_count, first_guess(input->rtt), input);
+    } else if (stream_count->phase == COUNT_JOINING) {
+        if (input->joined >= stream_count->streams || input->now >= stream_count->phase_end)
+            enter(stream_count, COUNT_SETTLING, input, MAX(10 * input->rtt, 100 * MILLISECOND));
+    } else if (input->now >= stream_count->phase_end) {
+        if (stream_count->phase == COUNT_SETTLING)
+            measure(stream_count, input);
         else
-            judge(growth, input);
+            judge(stream_count, input);
     }
 }

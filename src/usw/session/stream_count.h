@@ -6,11 +6,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-typedef struct usw_growth {
+typedef struct usw_stream_count {
     unsigned streams; /* to use, as far as they have joined */
     /* The rest belongs to the functions below. */
     bool fixed, leapt, path_bound;
-    enum { GROWTH_JOINING, GROWTH_SETTLING, GROWTH_MEASURING } phase;
+    enum { COUNT_JOINING, COUNT_SETTLING, COUNT_MEASURING } phase;
     int64_t phase_start, phase_end, updated, bound_for, rest;
     int64_t put_off_until;
     uint64_t delivered, retransmitted; /* when the measurement began */
@@ -18,19 +18,19 @@ typedef struct usw_growth {
     double rate_before, lately; /* the best recent rate with this many, which a trial must beat */
     double
         doubted_rate; /* of a trial that seemed to fail, until the old number is measured again */
-} usw_growth;
+} usw_stream_count;
 
-typedef struct usw_growth_input {
+typedef struct usw_stream_count_input {
     int64_t now, rtt;
     unsigned joined;
     uint64_t delivered;
     bool path_bound; /* there is more to send, but the streams are not delivering it */
-    /* From the kernel. Needed only when usw_growth_is_due(). */
+    /* From the kernel. Needed only when usw_stream_count_is_due(). */
     uint64_t retransmitted;
     int64_t queueing; /* by how much the streams' round trip exceeds their least */
-} usw_growth_input;
+} usw_stream_count_input;
 
 /* `fixed` is a number of streams, or 0 to find one. */
-usw_growth usw_growth_start(unsigned fixed);
-bool usw_growth_is_due(const usw_growth *growth, int64_t now);
-void usw_growth_update(usw_growth *growth, const usw_growth_input *input);
+usw_stream_count usw_stream_count_start(unsigned fixed);
+bool usw_stream_count_is_due(const usw_stream_count *stream_count, int64_t now);
+void usw_stream_count_update(usw_stream_count *stream_count, const usw_stream_count_input *input);

@@ -21,7 +21,7 @@ enum {
 };
 
 typedef struct stream {
-    usw_wire wire;
+    usw_link_socket link;
     int fd; /* -1 until it has connected */
     bool secured, joined;
 } stream;
@@ -67,10 +67,10 @@ static pq_status open_stream(usw_caller *self, const usw_message *first, pq_erro
 {
     stream *next = &self->streams[self->opened++];
     next->fd = -1;
-    pq_status status = usw_wire_open(&next->wire, self->context, ZMQ_DEALER, EVENTS, error);
+    pq_status status = usw_link_socket_open(&next->link, self->context, ZMQ_DEALER, EVENTS, error);
     if (status != PQ_OK)
         return status;
-    usw_socket *socket = &next->wire.socket;
+    usw_socket *socket = &next->link.socket;
     bool six = strchr(self->target.address.text, ':');
     usw_socket_set(socket, ZMQ_IPV6, six);
     usw_socket_set(socket, ZMQ_CONNECT_TIMEOUT,
@@ -84,7 +84,7 @@ static pq_status open_stream(usw_caller *self, const usw_message *first, pq_erro
     char where[sizeof self->target.address + 16];
     snprintf(where, sizeof where, six ? "tcp://[%s]:%u" : "tcp://%s:%u", self->target.address.text,
              self->target.port);
-    if (zmq_connect(socket->zmq, where) || !usw_wire_send(&next->wire, NULL, first, NULL))
+    if (zmq_connect(socket->zmq, where) || !usw_link_socket_send(&next->link, NULL, first, NULL))
         return error_system(error, "cannot connect");
     return PQ_OK;
 }
@@ -119,10 +119,10 @@ void usw_caller_close(usw_caller *caller)
     bool telling = caller->joined && !ending->by_peer && ending->cause != USW_BROKEN;
     if (telling) {
         usw_message bye = usw_bye(ending, caller->id);
-        usw_wire_send(&caller->streams[0].wire, NULL, &bye, NULL);
+        usw_link_socket_send(&caller->streams[0].link, NULL, &bye, NULL);
     }
     for (unsigned i = 0; i < caller->opened; i++)
-        usw_wire_close(&caller->streams[i].wire, telling && !i ? LAST_WORDS : 0);
+        usw_link_socket_close(&caller->streams[i].link, telling && !i ? LAST_WORDS : 0);
     usw_context_close(caller->context);
     usw_session_free(caller->session);
     free(caller->welcome.head);
@@ -133,7 +133,7 @@ void usw_caller_close(usw_caller *caller)
 /* A further stream is only an offer: the session goes on without it. */
 static void give_up_stream(usw_caller *self, stream *spare)
 {
-    usw_wire_close(&spare->wire, 0);
+    usw_link_socket_close(&spare->link, 0);
     self->no_more_streams = true;
 }
 
@@ -156,9 +156,9 @@ static void note_failure(usw_caller *self, stream *which, int event, int64_t now
 static void read_events(usw_caller *self, stream *which, int64_t now)
 {
     int value;
-    for (int event; (event = usw_wire_event(&which->wire, &value));) {
+    for (int event; (event = usw_link_socket_event(&which->link, &value));) {
         if (event == ZMQ_EVENT_CONNECTED)
-            usw_tcp_prefer_bbr(which->fd = value);
+            tcp_prefer_bbr(which->fd = value);
         else if (event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED)
             which->secured = true;
         else
@@ -219,7 +219,7 @@ static void read_messages(usw_caller *self, stream *which, int64_t now)
     for (unsigned i = 0; i < READS_A_STEP && !is_paused(self); i++) {
         usw_received received;
         pq_error error;
-        pq_status status = usw_wire_receive(&which->wire, &received, &error);
+        pq_status status = usw_link_socket_receive(&which->link, &received, &error);
         if (status == PQ_END)
             return;
         if (status == PQ_OK)
@@ -244,8 +244,8 @@ static void send_some(usw_caller *self, int64_t now)
     usw_session *session = self->session;
     usw_output output;
     for (unsigned i = 0; i < SENDS_A_STEP && usw_session_next(session, now, &output); i++)
-        usw_session_sent(session, usw_wire_send(&self->in_use[output.stream]->wire, NULL,
-                                                &output.message, output.body));
+        usw_session_sent(session, usw_link_socket_send(&self->in_use[output.stream]->link, NULL,
+                                                       &output.message, output.body));
 }
 
 static void end_lost(usw_caller *self)
@@ -283,13 +283,13 @@ void usw_caller_step(usw_caller *caller, int64_t now)
     }
 }
 
-void usw_caller_watch(usw_caller *caller, usw_watch *watch)
+void usw_caller_poll_on(usw_caller *caller, poll_set *polled)
 {
     for (unsigned i = 0; i < caller->opened; i++)
-        usw_wire_watch(&caller->streams[i].wire, watch);
-    usw_watch_until(watch, caller->session ? caller->session->due : caller->deadline);
+        usw_link_socket_poll_on(&caller->streams[i].link, polled);
+    poll_set_until(polled, caller->session ? caller->session->due : caller->deadline);
     if (caller->lost_at)
-        usw_watch_until(watch, caller->lost_at + LAST_WORDS);
+        poll_set_until(polled, caller->lost_at + LAST_WORDS);
 }
 
 const usw_message *usw_caller_welcome(const usw_caller *caller)
@@ -297,11 +297,11 @@ const usw_message *usw_caller_welcome(const usw_caller *caller)
     return caller->welcome.head ? &caller->welcome.message : NULL;
 }
 
-static unsigned survey(const void *transport, usw_path paths[USW_STREAMS_MAX])
+static unsigned survey(const void *transport, tcp_figures paths[USW_STREAMS_MAX])
 {
     const usw_caller *caller = transport;
     for (unsigned i = 0; i < caller->joined; i++)
-        paths[i] = usw_tcp_path(caller->in_use[i]->fd);
+        paths[i] = tcp_figures_of(caller->in_use[i]->fd);
     return caller->joined;
 }
 

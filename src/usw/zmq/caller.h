@@ -5,7 +5,7 @@
 #include "usw/zmq/socket.h"
 
 typedef struct usw_target {
-    usw_address address;
+    net_address address;
     uint16_t port;
     bool curve;
     uint8_t server_key[USW_KEY_SIZE], secret[USW_KEY_SIZE];
@@ -22,7 +22,7 @@ void usw_caller_close(usw_caller *caller);
 
 /* A loop steps, looks at the outcome, and waits. */
 void usw_caller_step(usw_caller *caller, int64_t now);
-void usw_caller_watch(usw_caller *caller, usw_watch *watch);
+void usw_caller_poll_on(usw_caller *caller, poll_set *polled);
 
 /* NULL until it has come. Steps then do nothing until the session is attached. */
 const usw_message *usw_caller_welcome(const usw_caller *caller);

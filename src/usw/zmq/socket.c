@@ -102,10 +102,10 @@ pq_status usw_socket_check(const usw_socket *socket, pq_error *error)
     return error_system(error, "libzmq refused %s option %d", curve ? "CURVE" : "socket", option);
 }
 
-void usw_socket_watch(usw_socket *socket, usw_watch *watch)
+void usw_socket_poll_on(usw_socket *socket, poll_set *polled)
 {
     if (socket->zmq)
-        usw_watch_fd(watch, socket->fd, &socket->unread);
+        poll_set_add(polled, socket->fd, &socket->unread);
 }
 
 void usw_socket_close(usw_socket *socket, int64_t linger)
@@ -124,111 +124,112 @@ bool usw_socket_read(usw_socket *socket, zmq_msg_t *frame)
     return socket->unread;
 }
 
-static pq_status open_monitor(usw_wire *wire, void *context, int events, pq_error *error)
+static pq_status open_monitor(usw_link_socket *link, void *context, int events, pq_error *error)
 {
     char name[48];
-    snprintf(name, sizeof name, "inproc://monitor-%p", (void *)wire);
-    pq_status status = usw_socket_open(&wire->monitor, context, ZMQ_PAIR, error);
+    snprintf(name, sizeof name, "inproc://monitor-%p", (void *)link);
+    pq_status status = usw_socket_open(&link->monitor, context, ZMQ_PAIR, error);
     if (status != PQ_OK)
         return status;
     /* A full monitor would stop all traffic. */
-    usw_socket_set(&wire->monitor, ZMQ_RCVHWM, 0);
-    if ((status = usw_socket_check(&wire->monitor, error)) != PQ_OK)
+    usw_socket_set(&link->monitor, ZMQ_RCVHWM, 0);
+    if ((status = usw_socket_check(&link->monitor, error)) != PQ_OK)
         return status;
-    if (zmq_connect(wire->monitor.zmq, name) || zmq_socket_monitor(wire->socket.zmq, name, events))
+    if (zmq_connect(link->monitor.zmq, name) || zmq_socket_monitor(link->socket.zmq, name, events))
         return error_system(error, "cannot watch a socket");
     return PQ_OK;
 }
 
-pq_status usw_wire_open(usw_wire *wire, void *context, int type, int events, pq_error *error)
+pq_status usw_link_socket_open(usw_link_socket *link, void *context, int type, int events,
+                               pq_error *error)
 {
-    *wire = (usw_wire){.routed = type == ZMQ_ROUTER};
-    pq_status status = usw_socket_open(&wire->socket, context, type, error);
+    *link = (usw_link_socket){.routed = type == ZMQ_ROUTER};
+    pq_status status = usw_socket_open(&link->socket, context, type, error);
     if (status != PQ_OK)
         return status;
     int64_t frame_max = USW_BODY_MAX + CURVE_OVERHEAD;
-    usw_socket_set_bytes(&wire->socket, ZMQ_MAXMSGSIZE, &frame_max, sizeof frame_max);
-    usw_socket_set(&wire->socket, ZMQ_SNDHWM, SEND_QUEUE);
-    usw_socket_set(&wire->socket, ZMQ_RCVHWM, RECEIVE_QUEUE);
-    usw_socket_set(&wire->socket, ZMQ_HANDSHAKE_IVL, HANDSHAKE_MS);
-    status = open_monitor(wire, context, events, error);
+    usw_socket_set_bytes(&link->socket, ZMQ_MAXMSGSIZE, &frame_max, sizeof frame_max);
+    usw_socket_set(&link->socket, ZMQ_SNDHWM, SEND_QUEUE);
+    usw_socket_set(&link->socket, ZMQ_RCVHWM, RECEIVE_QUEUE);
+    usw_socket_set(&link->socket, ZMQ_HANDSHAKE_IVL, HANDSHAKE_MS);
+    status = open_monitor(link, context, events, error);
     if (status != PQ_OK)
-        usw_wire_close(wire, 0);
+        usw_link_socket_close(link, 0);
     return status;
 }
 
-void usw_wire_watch(usw_wire *wire, usw_watch *watch)
+void usw_link_socket_poll_on(usw_link_socket *link, poll_set *polled)
 {
-    usw_socket_watch(&wire->socket, watch);
-    usw_socket_watch(&wire->monitor, watch);
+    usw_socket_poll_on(&link->socket, polled);
+    usw_socket_poll_on(&link->monitor, polled);
 }
 
-void usw_wire_close(usw_wire *wire, int64_t linger)
+void usw_link_socket_close(usw_link_socket *link, int64_t linger)
 {
     /* An event with no monitor to take it would block ZeroMQ's thread. */
-    if (wire->socket.zmq)
-        zmq_socket_monitor(wire->socket.zmq, NULL, 0);
-    usw_socket_close(&wire->monitor, 0);
-    usw_socket_close(&wire->socket, linger);
+    if (link->socket.zmq)
+        zmq_socket_monitor(link->socket.zmq, NULL, 0);
+    usw_socket_close(&link->monitor, 0);
+    usw_socket_close(&link->socket, linger);
 }
 
-int usw_wire_event(usw_wire *wire, int *value)
+int usw_link_socket_event(usw_link_socket *link, int *value)
 {
     zmq_msg_t frame;
     zmq_msg_init(&frame);
     int event = 0;
-    if (usw_socket_read(&wire->monitor, &frame)) {
+    if (usw_socket_read(&link->monitor, &frame)) {
         const uint8_t *bytes = zmq_msg_data(&frame);
         event = load16(bytes);
         *value = (int)load32(bytes + 2);
-        usw_socket_read(&wire->monitor, &frame);
+        usw_socket_read(&link->monitor, &frame);
     }
     zmq_msg_close(&frame);
     return event;
 }
 
-static void return_loan(void *bytes, void *loan)
+static void return_body(void *bytes, void *lent)
 {
     (void)bytes;
-    usw_loan_return(loan);
+    usw_send_buffer_return(lent);
 }
 
-static bool send_frame(usw_wire *wire, zmq_msg_t *frame, bool more)
+static bool send_frame(usw_link_socket *link, zmq_msg_t *frame, bool more)
 {
     int sent;
     do
-        sent = zmq_msg_send(frame, wire->socket.zmq, ZMQ_DONTWAIT | (more ? ZMQ_SNDMORE : 0));
+        sent = zmq_msg_send(frame, link->socket.zmq, ZMQ_DONTWAIT | (more ? ZMQ_SNDMORE : 0));
     while (sent < 0 && errno == EINTR);
     if (sent < 0)
         zmq_msg_close(frame);
     return sent >= 0;
 }
 
-static bool send_copy(usw_wire *wire, const void *bytes, size_t size, bool more)
+static bool send_copy(usw_link_socket *link, const void *bytes, size_t size, bool more)
 {
     zmq_msg_t frame;
     if (zmq_msg_init_size(&frame, size))
         return false;
     memcpy(zmq_msg_data(&frame), bytes, size);
-    return send_frame(wire, &frame, more);
+    return send_frame(link, &frame, more);
 }
 
-size_t usw_wire_send(usw_wire *wire, const usw_route *route, const usw_message *message,
-                     usw_loan *body)
+size_t usw_link_socket_send(usw_link_socket *link, const usw_route *route,
+                            const usw_message *message, usw_send_buffer *body)
 {
     uint8_t head[USW_HEAD_MAX];
     size_t size = usw_encode(message, head);
     /* Sending may use up the descriptor's signal. */
-    wire->socket.unread = true;
-    bool sent = (!route || send_copy(wire, route->bytes, route->size, true)) &&
-                send_copy(wire, head, size, body != NULL);
+    link->socket.unread = true;
+    bool sent = (!route || send_copy(link, route->bytes, route->size, true)) &&
+                send_copy(link, head, size, body != NULL);
     if (!body)
         return sent ? size : 0;
     size += body->size;
     zmq_msg_t frame;
-    if (sent && !zmq_msg_init_data(&frame, (void *)body->bytes, body->size, return_loan, body))
-        return send_frame(wire, &frame, false) ? size : 0;
-    usw_loan_return(body);
+    if (sent && !zmq_msg_init_data(&frame, (void *)body->bytes, body->size, return_body, body))
+        return send_frame(link, &frame, false) ? size : 0;
+    usw_send_buffer_return(body);
     return 0;
 }
 
@@ -239,30 +240,30 @@ static void release_body(void *frame)
 }
 
 /* False if more frames followed it. */
-static bool read_body(usw_wire *wire, usw_frame *body)
+static bool read_body(usw_link_socket *link, usw_frame *body)
 {
     zmq_msg_t *frame = must_alloc(1, sizeof *frame);
     zmq_msg_init(frame);
     unsigned frames = 0;
-    while (usw_socket_read(&wire->socket, frame) && zmq_msg_more(frame))
+    while (usw_socket_read(&link->socket, frame) && zmq_msg_more(frame))
         frames++;
     *body = (usw_frame){zmq_msg_data(frame), zmq_msg_size(frame), release_body, frame};
     return !frames;
 }
 
-pq_status usw_wire_receive(usw_wire *wire, usw_received *received, pq_error *error)
+pq_status usw_link_socket_receive(usw_link_socket *link, usw_received *received, pq_error *error)
 {
     zmq_msg_t *head = &received->head;
     zmq_msg_init(head);
-    if (!usw_socket_read(&wire->socket, head))
+    if (!usw_socket_read(&link->socket, head))
         return PQ_END;
-    if (wire->routed) {
+    if (link->routed) {
         received->route.size = (uint8_t)MIN(zmq_msg_size(head), UINT8_MAX);
         memcpy(received->route.bytes, zmq_msg_data(head), received->route.size);
-        usw_socket_read(&wire->socket, head);
+        usw_socket_read(&link->socket, head);
     }
     received->body = (usw_frame){0};
-    bool framed = !zmq_msg_more(head) || read_body(wire, &received->body);
+    bool framed = !zmq_msg_more(head) || read_body(link, &received->body);
     received->size = zmq_msg_size(head) + received->body.size;
     if (!framed)
         return error_set(error, PQ_INVALID, "a message has more than two frames");

@@ -14,7 +14,7 @@ pq_status usw_key_make(uint8_t secret[USW_KEY_SIZE], pq_error *error);
 pq_status usw_key_public(const uint8_t secret[USW_KEY_SIZE], uint8_t public[USW_KEY_SIZE],
                          pq_error *error);
 
-/* Once a context is closed, every loan sent through it has been returned. */
+/* Once a context is closed, every send buffer sent through it has been returned. */
 pq_status usw_context_open(void **context, pq_error *error);
 void usw_context_close(void *context); /* accepts NULL */
 
@@ -26,7 +26,7 @@ typedef struct usw_socket {
 } usw_socket;
 
 pq_status usw_socket_open(usw_socket *socket, void *context, int type, pq_error *error);
-void usw_socket_watch(usw_socket *socket, usw_watch *watch);
+void usw_socket_poll_on(usw_socket *socket, poll_set *polled);
 
 /* A socket that lacks an option may be unencrypted or unbounded, so it must not be used: ask
  * usw_socket_check() whether all were set, before binding or connecting. */
@@ -42,17 +42,18 @@ bool usw_socket_read(usw_socket *socket, zmq_msg_t *frame);
 
 /* A socket of the link, with the protocol's limits set, and the monitor that tells of its
  * connections. */
-typedef struct usw_wire {
+typedef struct usw_link_socket {
     usw_socket socket, monitor;
     bool routed;
-} usw_wire;
+} usw_link_socket;
 
-pq_status usw_wire_open(usw_wire *wire, void *context, int type, int events, pq_error *error);
-void usw_wire_watch(usw_wire *wire, usw_watch *watch);
-void usw_wire_close(usw_wire *wire, int64_t linger);
+pq_status usw_link_socket_open(usw_link_socket *link, void *context, int type, int events,
+                               pq_error *error);
+void usw_link_socket_poll_on(usw_link_socket *link, poll_set *polled);
+void usw_link_socket_close(usw_link_socket *link, int64_t linger);
 
 /* The next ZMQ_EVENT_ and its value, or 0. */
-int usw_wire_event(usw_wire *wire, int *value);
+int usw_link_socket_event(usw_link_socket *link, int *value);
 
 /* A ROUTER's name for a connection. */
 typedef struct usw_route {
@@ -61,8 +62,8 @@ typedef struct usw_route {
 
 /* Takes over `body`, which may be NULL. `route` is NULL on a DEALER. Returns the bytes queued; 0 if
  * the peer is gone or has long stopped reading. */
-size_t usw_wire_send(usw_wire *wire, const usw_route *route, const usw_message *message,
-                     usw_loan *body);
+size_t usw_link_socket_send(usw_link_socket *link, const usw_route *route,
+                            const usw_message *message, usw_send_buffer *body);
 
 typedef struct usw_received {
     usw_route route;
@@ -73,7 +74,7 @@ typedef struct usw_received {
 } usw_received;
 
 /* PQ_END: nothing has come. Otherwise, close *received after use. PQ_INVALID: it is malformed. */
-pq_status usw_wire_receive(usw_wire *wire, usw_received *received, pq_error *error);
+pq_status usw_link_socket_receive(usw_link_socket *link, usw_received *received, pq_error *error);
 void usw_received_close(usw_received *received);
 
 /* Hands a message and its body to a session. */

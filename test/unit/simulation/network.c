@@ -7,12 +7,12 @@
 struct packet {
     packet *next;
     int64_t arrival;
-    usw_loan *loan; /* returned only on arrival, the latest that a transport could */
+    usw_send_buffer *lent; /* returned only on arrival, the latest that a transport could */
     size_t head_size, body_size;
     uint8_t bytes[];
 };
 
-static void post(channel *self, const usw_output *output, usw_loan *loan, const weather *sky,
+static void post(channel *self, const usw_output *output, usw_send_buffer *lent, const weather *sky,
                  dice *luck, int64_t now)
 {
     static uint8_t head[USW_HEAD_MAX];
@@ -20,7 +20,7 @@ static void post(channel *self, const usw_output *output, usw_loan *loan, const 
     size_t body_size = output->body ? output->body->size : 0;
     packet *sent = must_resize(NULL, sizeof *sent + head_size + body_size, 1);
     int64_t arrival = now + sky->delay + (int64_t)roll(luck, (uint64_t)sky->jitter + 1);
-    *sent = (packet){NULL, arrival, loan, head_size, body_size};
+    *sent = (packet){NULL, arrival, lent, head_size, body_size};
     memcpy(sent->bytes, head, head_size);
     if (body_size)
         memcpy(sent->bytes + head_size, output->body->bytes, body_size);
@@ -43,15 +43,15 @@ void channel_send(channel *self, const usw_output *output, const weather *sky, d
     if (!chance(luck, sky->loss))
         post(self, output, output->body, sky, luck, now);
     else if (output->body)
-        usw_loan_return(output->body);
+        usw_send_buffer_return(output->body);
 }
 
 static packet *pop(channel *self)
 {
     packet *first = self->first;
     self->first = first->next;
-    if (first->loan)
-        usw_loan_return(first->loan);
+    if (first->lent)
+        usw_send_buffer_return(first->lent);
     return first;
 }
 

@@ -23,54 +23,54 @@
 #define KILL_AFTER SECOND
 
 struct children {
-    rules_host *host;
+    runner_env *env;
     int signal_fd;
     unsigned most;
     child places[];
 };
 
 /* The living child after this one, or with NULL the first; NULL at the end. */
-static child *next_living(children *family, child *one)
+static child *next_living(children *running, child *one)
 {
-    for (one = one ? one + 1 : family->places; one < family->places + family->most; one++)
+    for (one = one ? one + 1 : running->places; one < running->places + running->most; one++)
         if (one->pid)
             return one;
     return NULL;
 }
 
-children *children_new(unsigned most, rules_host *host)
+children *children_new(unsigned most, runner_env *env)
 {
-    children *family = must_alloc(1, sizeof *family + most * sizeof(child));
+    children *running = must_alloc(1, sizeof *running + most * sizeof(child));
     sigset_t ended;
     sigemptyset(&ended);
     sigaddset(&ended, SIGCHLD);
     pthread_sigmask(SIG_BLOCK, &ended, NULL);
     signal(SIGCHLD, SIG_DFL);
     signal(SIGPIPE, SIG_IGN);
-    family->signal_fd = signalfd(-1, &ended, SFD_NONBLOCK | SFD_CLOEXEC);
-    family->host = host;
-    family->most = most;
-    return family;
+    running->signal_fd = signalfd(-1, &ended, SFD_NONBLOCK | SFD_CLOEXEC);
+    running->env = env;
+    running->most = most;
+    return running;
 }
 
-void children_free(children *family)
+void children_free(children *running)
 {
-    children_close_inputs(family);
-    for (child *one = next_living(family, NULL); one; one = next_living(family, one))
+    children_close_inputs(running);
+    for (child *one = next_living(running, NULL); one; one = next_living(running, one))
         if (one->kill_at)
             kill(-one->pid, SIGKILL);
         else if (one->handed.count)
             log_warn("%s is left running, so it is not known whether it succeeds for \"%s\"",
                      one->name, gap_product(&one->handed));
-    for (unsigned i = 0; i < family->most; i++)
-        free(family->places[i].name);
-    close(family->signal_fd);
-    free(family);
+    for (unsigned i = 0; i < running->most; i++)
+        free(running->places[i].name);
+    close(running->signal_fd);
+    free(running);
 }
 
-int children_fd(const children *family)
+int children_fd(const children *running)
 {
-    return family->signal_fd;
+    return running->signal_fd;
 }
 
 bool child_succeeded(const child *one, pq_error *error)
@@ -90,10 +90,10 @@ void child_hand(child *one, const pq_product *product)
     gap_add_failed(&one->handed, product);
 }
 
-static void report_loss(children *family, child *one)
+static void report_loss(children *running, child *one)
 {
     if (one->answerable)
-        host_give_up(family->host, &one->handed);
+        host_give_up(running->env, &one->handed);
     one->answerable = false;
 }
 
@@ -103,7 +103,7 @@ static bool has_unread_input(const child *one)
     return one->input >= 0 && ioctl(one->input, FIONREAD, &unread) == 0 && unread > 0;
 }
 
-static void judge(children *family, child *one)
+static void judge(children *running, child *one)
 {
     pq_error cause;
     if (child_succeeded(one, &cause)) {
@@ -111,34 +111,34 @@ static void judge(children *family, child *one)
             return;
         error_fill(&cause, PQ_SYSTEM, "%s exited before it had read its input", one->name);
     }
-    host_fail(family->host, "%s", cause.message);
-    report_loss(family, one);
+    runner_fail(running->env, "%s", cause.message);
+    report_loss(running, one);
 }
 
-static void bury(children *family, child *one, int status)
+static void bury(children *running, child *one, int status)
 {
     one->status = status;
     if (one->kill_at)
         kill(-one->pid, SIGKILL); /* what it started may have ignored SIGTERM */
     else if (!one->awaited)
-        judge(family, one);
+        judge(running, one);
     child_close_input(one);
     one->pid = 0;
 }
 
-bool children_tend(children *family)
+bool children_tend(children *running)
 {
     struct signalfd_siginfo news;
-    if (read(family->signal_fd, &news, sizeof news) > 0) {
+    if (read(running->signal_fd, &news, sizeof news) > 0) {
         int status;
         for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;)
-            for (child *one = next_living(family, NULL); one; one = next_living(family, one))
+            for (child *one = next_living(running, NULL); one; one = next_living(running, one))
                 if (one->pid == pid)
-                    bury(family, one, status);
+                    bury(running, one, status);
     }
     int64_t now = clock_steady();
     bool killing = false;
-    for (child *one = next_living(family, NULL); one; one = next_living(family, one)) {
+    for (child *one = next_living(running, NULL); one; one = next_living(running, one)) {
         if (one->kill_at && now >= one->kill_at)
             kill(-one->pid, SIGKILL);
         killing |= now < one->kill_at;
@@ -148,42 +148,42 @@ bool children_tend(children *family)
     return killing;
 }
 
-child *children_find(children *family, uint64_t key)
+child *children_find(children *running, uint64_t key)
 {
-    for (child *one = next_living(family, NULL); one; one = next_living(family, one))
+    for (child *one = next_living(running, NULL); one; one = next_living(running, one))
         if (one->input >= 0 && one->key == key)
             return one;
     return NULL;
 }
 
-child *children_vacancy(children *family)
+child *children_vacancy(children *running)
 {
-    for (unsigned i = 0; i < family->most; i++)
-        if (!family->places[i].pid)
-            return &family->places[i];
+    for (unsigned i = 0; i < running->most; i++)
+        if (!running->places[i].pid)
+            return &running->places[i];
     return NULL;
 }
 
-child *children_oldest(children *family, bool piped)
+child *children_oldest(children *running, bool piped)
 {
     child *oldest = NULL;
-    for (child *one = next_living(family, NULL); one; one = next_living(family, one))
+    for (child *one = next_living(running, NULL); one; one = next_living(running, one))
         if (!one->kill_at && (one->input >= 0) == piped && (!oldest || one->used < oldest->used))
             oldest = one;
     return oldest;
 }
 
-unsigned children_count(const children *family)
+unsigned children_count(const children *running)
 {
     unsigned count = 0;
-    for (unsigned i = 0; i < family->most; i++)
-        count += family->places[i].pid != 0;
+    for (unsigned i = 0; i < running->most; i++)
+        count += running->places[i].pid != 0;
     return count;
 }
 
-void children_close_inputs(children *family)
+void children_close_inputs(children *running)
 {
-    for (child *one = next_living(family, NULL); one; one = next_living(family, one))
+    for (child *one = next_living(running, NULL); one; one = next_living(running, one))
         child_close_input(one);
 }
 
@@ -295,7 +295,7 @@ void child_close_input(child *one)
     one->input = -1;
 }
 
-void child_end(children *family, child *one)
+void child_end(children *running, child *one)
 {
     if (!one->pid)
         return;
@@ -303,5 +303,5 @@ void child_end(children *family, child *one)
     kill(-one->pid, SIGCONT);
     one->kill_at = clock_steady() + KILL_AFTER;
     child_close_input(one);
-    report_loss(family, one);
+    report_loss(running, one);
 }

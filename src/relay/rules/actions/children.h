@@ -20,28 +20,28 @@ typedef struct child {
 
 typedef struct children children;
 
-children *children_new(unsigned most, rules_host *host);
+children *children_new(unsigned most, runner_env *env);
 
 /* Closes the pipes, and leaves running what still runs. */
-void children_free(children *family);
+void children_free(children *running);
 
 /* Readable when children_tend() has one to reap. */
-int children_fd(const children *family);
+int children_fd(const children *running);
 
 /* Reaps, kills what would not end, and closes long idle pipes. True if it is waiting to kill. */
-bool children_tend(children *family);
+bool children_tend(children *running);
 
 /* The one whose open pipe has this key; or NULL. */
-child *children_find(children *family, uint64_t key);
+child *children_find(children *running, uint64_t key);
 
 /* A place for child_start(); NULL at the cap. */
-child *children_vacancy(children *family);
+child *children_vacancy(children *running);
 
 /* Of those not told to end, the longest unused with (or without) an open pipe; or NULL. */
-child *children_oldest(children *family, bool piped);
+child *children_oldest(children *running, bool piped);
 
-unsigned children_count(const children *family);
-void children_close_inputs(children *family);
+unsigned children_count(const children *running);
+void children_close_inputs(children *running);
 
 typedef struct launch {
     const rule *entry;
@@ -65,4 +65,4 @@ void child_close_input(child *one);
 
 /* Ends its process group: SIGTERM now, and SIGKILL if that is not enough. What it was handed is
  * reported as a gap. */
-void child_end(children *family, child *one);
+void child_end(children *running, child *one);

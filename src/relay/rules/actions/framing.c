@@ -17,7 +17,7 @@ static bool is_kept(uint8_t byte)
     return byte == '\n' || (byte >= 0x20 && byte != 0x7f);
 }
 
-static uint64_t body_size(const record *made)
+static uint64_t body_size(const framing *made)
 {
     if (!made->strip)
         return span_size(made->body);
@@ -27,34 +27,34 @@ static uint64_t body_size(const record *made)
     return size;
 }
 
-static void put(record *made, const void *bytes, size_t size)
+static void put(framing *made, const void *bytes, size_t size)
 {
     memcpy(made->head + made->head_size, bytes, size);
     made->head_size += size;
 }
 
-static void put32(record *made, uint64_t value)
+static void put32(framing *made, uint64_t value)
 {
     put(made, &(uint32_t){(uint32_t)value}, 4);
 }
 
-static void put64(record *made, uint64_t value)
+static void put64(framing *made, uint64_t value)
 {
     put(made, &value, 8);
 }
 
-static void put_string(record *made, const char *text)
+static void put_string(framing *made, const char *text)
 {
     put32(made, strlen(text));
     put(made, text, strlen(text));
 }
 
-static void put_xdr(record *made, uint64_t value)
+static void put_xdr(framing *made, uint64_t value)
 {
     put32(made, htobe32((uint32_t)value));
 }
 
-static void put_xdr_string(record *made, const char *text)
+static void put_xdr_string(framing *made, const char *text)
 {
     put_xdr(made, strlen(text));
     put(made, text, strlen(text));
@@ -77,7 +77,7 @@ static uint32_t ldm_mask(const pq_info *info)
     return info->feed_mask ? info->feed_mask : FEED_EXP;
 }
 
-static bool put_metadata(record *made, const pq_info *info)
+static bool put_metadata(framing *made, const pq_info *info)
 {
     uint64_t size = body_size(made);
     put32(made, 52 + strlen(info->id) + strlen(info->origin));
@@ -92,7 +92,7 @@ static bool put_metadata(record *made, const pq_info *info)
     return size <= UINT32_MAX;
 }
 
-static void put_spipe_frame(record *made, const pq_info *info)
+static void put_spipe_frame(framing *made, const pq_info *info)
 {
     made->tail = SPIPE_TAIL;
     made->tail_size = strlen(SPIPE_TAIL);
@@ -102,7 +102,7 @@ static void put_spipe_frame(record *made, const pq_info *info)
     put64(made, info->size + made->tail_size);
 }
 
-static bool put_xdr_frame(record *made, const pq_info *info)
+static bool put_xdr_frame(framing *made, const pq_info *info)
 {
     made->tail = "\0\0\0";
     made->tail_size = -info->size % 4;
@@ -117,7 +117,7 @@ static bool put_xdr_frame(record *made, const pq_info *info)
     return info->size <= UINT32_MAX;
 }
 
-bool record_make(record *made, rule_action action, unsigned options, const pq_product *product)
+bool framing_make(framing *made, rule_action action, unsigned options, const pq_product *product)
 {
     const uint8_t *content = product->content;
     made->body = (span){content, content + product->info.size};
@@ -134,17 +134,17 @@ bool record_make(record *made, rule_action action, unsigned options, const pq_pr
         fits = put_metadata(made, &product->info);
     if (options & OPTION_NODATA)
         made->body.end = made->body.start;
-    record_rewind(made);
+    framing_rewind(made);
     return fits;
 }
 
-void record_rewind(record *from)
+void framing_rewind(framing *from)
 {
     from->unread = from->body;
     from->begun = false;
 }
 
-static struct iovec next_content(record *from)
+static struct iovec next_content(framing *from)
 {
     span taken = from->unread;
     if (!from->strip) {
@@ -152,7 +152,7 @@ static struct iovec next_content(record *from)
         return (struct iovec){(void *)taken.start, span_size(taken)};
     }
     size_t size = 0;
-    for (; taken.start < taken.end && size < RECORD_STRIP_CHUNK; taken.start++) {
+    for (; taken.start < taken.end && size < FRAMING_STRIP_CHUNK; taken.start++) {
         from->stripped[size] = *taken.start;
         size += is_kept(*taken.start);
     }
@@ -160,7 +160,7 @@ static struct iovec next_content(record *from)
     return (struct iovec){from->stripped, size};
 }
 
-int record_next(record *from, struct iovec pieces[RECORD_PIECES])
+int framing_next(framing *from, struct iovec pieces[FRAMING_PIECES])
 {
     if (from->begun && !span_size(from->unread))
         return 0;

@@ -9,25 +9,25 @@
 
 #include <sys/uio.h>
 
-enum { RECORD_PIECES = 3, RECORD_STRIP_CHUNK = 256 * 1024 };
+enum { FRAMING_PIECES = 3, FRAMING_STRIP_CHUNK = 256 * 1024 };
 
-typedef struct record {
+typedef struct framing {
     span body, unread;
     bool strip, begun;
     size_t head_size, tail_size;
     const char *tail;
     uint8_t head[64 + PQ_ID_MAX + PQ_ORIGIN_MAX];
-    uint8_t stripped[RECORD_STRIP_CHUNK];
-} record;
+    uint8_t stripped[FRAMING_STRIP_CHUNK];
+} framing;
 
-#define RECORD_TOO_BIG "LDM's header cannot state a size of 4 GiB or more"
+#define FRAMING_TOO_BIG "LDM's header cannot state a size of 4 GiB or more"
 
-/* `options` are those of a plan. False, for RECORD_TOO_BIG. The content is borrowed. */
-bool record_make(record *made, rule_action action, unsigned options, const pq_product *product);
+/* `options` are those of a plan. False, for FRAMING_TOO_BIG. The content is borrowed. */
+bool framing_make(framing *made, rule_action action, unsigned options, const pq_product *product);
 
 /* Fills `pieces`, which last until the next call, and returns their count; 0 at the end. */
-int record_next(record *from, struct iovec pieces[RECORD_PIECES]);
-void record_rewind(record *from);
+int framing_next(framing *from, struct iovec pieces[FRAMING_PIECES]);
+void framing_rewind(framing *from);
 
 /* Drops `size` written bytes from the front of `count` pieces, and returns how many are left. */
 int pieces_consume(struct iovec *pieces, int count, size_t size);

@@ -18,7 +18,7 @@ struct outputs {
     LIST_HEAD(bucket, output) by_name[BUCKETS];
     TAILQ_HEAD(, output) by_use;
     size_t count, most;
-    syncer *syncing;
+    file_sync *syncing;
 };
 
 static struct bucket *bucket_of(outputs *files, const char *path)
@@ -26,7 +26,7 @@ static struct bucket *bucket_of(outputs *files, const char *path)
     return &files->by_name[checksum_of(path, strlen(path)) % BUCKETS];
 }
 
-outputs *outputs_new(size_t most, syncer *syncing)
+outputs *outputs_new(size_t most, file_sync *syncing)
 {
     outputs *files = must_alloc(1, sizeof *files);
     TAILQ_INIT(&files->by_use);
@@ -107,7 +107,7 @@ void outputs_close(outputs *files, output *file)
     TAILQ_REMOVE(&files->by_use, file, by_use);
     files->count--;
     if (close(file->fd) != 0)
-        syncer_fail(files->syncing, errno);
+        file_sync_fail(files->syncing, errno);
     free(file);
 }
 

@@ -26,7 +26,7 @@ typedef struct output {
 typedef struct outputs outputs;
 
 /* NFS and FUSE may report a failed write only when the file is closed; `syncing` hears of it. */
-outputs *outputs_new(size_t most, syncer *syncing);
+outputs *outputs_new(size_t most, file_sync *syncing);
 void outputs_free(outputs *files);
 
 /* NULL if it is not open. */

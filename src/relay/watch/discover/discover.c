@@ -11,115 +11,116 @@
 #define RESCAN_WITH_EVENTS HOUR
 #define RESCAN_WITHOUT (30 * SECOND)
 
-void lookout_init(lookout *eyes, source *from)
+void discover_init(discovery *finding, watch_tree *tree)
 {
-    *eyes = (lookout){.from = from,
-                      .whole = {.from = from, .line = PENDING_FOUND},
-                      .arrivals = {.from = from, .line = PENDING_NEW},
-                      .remote = {.from = from, .line = PENDING_FOUND, .routine = true}};
-    if (!ledger_when(from->book, LEDGER_BEGAN))
-        ledger_set_when(from->book, LEDGER_BEGAN, clock_wall());
-    if (from->self->line->from.kind == FROM_NOW && !ledger_when(from->book, LEDGER_SCANNED))
-        eyes->whole.skip_until = ledger_when(from->book, LEDGER_BEGAN);
+    *finding = (discovery){.tree = tree,
+                           .whole = {.tree = tree, .line = PENDING_FOUND},
+                           .arrivals = {.tree = tree, .line = PENDING_NEW},
+                           .remote = {.tree = tree, .line = PENDING_FOUND, .routine = true}};
+    if (!ledger_when(tree->records, LEDGER_BEGAN))
+        ledger_set_when(tree->records, LEDGER_BEGAN, clock_wall());
+    if (tree->self->line->from.kind == FROM_NOW && !ledger_when(tree->records, LEDGER_SCANNED))
+        finding->whole.skip_until = ledger_when(tree->records, LEDGER_BEGAN);
 }
 
-void lookout_clear(lookout *eyes)
+void discover_clear(discovery *finding)
 {
-    scan_clear(&eyes->whole);
-    scan_clear(&eyes->arrivals);
-    scan_clear(&eyes->remote);
-    source_forget_folders(eyes->from);
-    events_free(eyes->tree);
-    eyes->tree = NULL;
+    scan_clear(&finding->whole);
+    scan_clear(&finding->arrivals);
+    scan_clear(&finding->remote);
+    tree_forget_folders(finding->tree);
+    tree_inotify_free(finding->inotify);
+    finding->inotify = NULL;
 }
 
-int lookout_fd(const lookout *eyes)
+int discover_fd(const discovery *finding)
 {
-    return eyes->tree ? events_fd(eyes->tree) : -1;
+    return finding->inotify ? tree_inotify_fd(finding->inotify) : -1;
 }
 
-bool lookout_is_skipping(const lookout *eyes)
+bool discover_is_skipping(const discovery *finding)
 {
-    return eyes->whole.skip_until && !eyes->missing;
+    return finding->whole.skip_until && !finding->missing;
 }
 
 static void note_folder(void *context, const char *path)
 {
-    lookout *eyes = context;
-    if (filter_enters(&eyes->from->paths, path))
-        scan_add(&eyes->arrivals, path);
+    discovery *finding = context;
+    if (filter_enters(&finding->tree->paths, path))
+        scan_add(&finding->arrivals, path);
 }
 
 /* The whole scan is for what an unmounted disk had covered. */
-static void look_at_mounts(lookout *eyes)
+static void look_at_mounts(discovery *finding)
 {
-    const char *directory = eyes->from->options->directory;
-    if (mounts_below(directory, NULL, NULL) == eyes->mounts)
+    const char *directory = finding->tree->options->directory;
+    if (mounts_below(directory, NULL, NULL) == finding->mounts)
         return;
-    source_forget_folders(eyes->from);
-    eyes->mounts = mounts_below(directory, note_folder, eyes);
-    eyes->next_scan = 0;
+    tree_forget_folders(finding->tree);
+    finding->mounts = mounts_below(directory, note_folder, finding);
+    finding->next_scan = 0;
 }
 
 /* Nothing is said when a disk is mounted over the directory, or a link to it is changed. */
-static void look_at_top(lookout *eyes)
+static void look_at_top(discovery *finding)
 {
-    source *from = eyes->from;
+    watch_tree *tree = finding->tree;
     struct stat top;
-    int cause = stat(from->options->directory, &top) != 0 ? errno
+    int cause = stat(tree->options->directory, &top) != 0 ? errno
                 : S_ISDIR(top.st_mode)                    ? 0
                                                           : ENOTDIR;
-    if (cause || eyes->stale || top.st_dev != eyes->top.st_dev || top.st_ino != eyes->top.st_ino)
-        lookout_clear(eyes);
-    if (cause && cause != eyes->missing)
-        log_warn("%s: %s; waiting for it", from->options->directory, strerror(cause));
-    eyes->missing = cause;
-    eyes->stale = false;
-    if (eyes->tree) {
-        look_at_mounts(eyes);
+    if (cause || finding->stale || top.st_dev != finding->top.st_dev ||
+        top.st_ino != finding->top.st_ino)
+        discover_clear(finding);
+    if (cause && cause != finding->missing)
+        log_warn("%s: %s; waiting for it", tree->options->directory, strerror(cause));
+    finding->missing = cause;
+    finding->stale = false;
+    if (finding->inotify) {
+        look_at_mounts(finding);
     } else if (!cause) {
-        eyes->top = top;
-        eyes->tree = events_new();
-        eyes->mounts = mounts_below(from->options->directory, NULL, NULL);
-        eyes->next_scan = 0;
+        finding->top = top;
+        finding->inotify = tree_inotify_new();
+        finding->mounts = mounts_below(tree->options->directory, NULL, NULL);
+        finding->next_scan = 0;
     }
 }
 
 /* Files that come after this wait for the scan that finds what was missed. */
-static void note_loss(lookout *eyes)
+static void note_loss(discovery *finding)
 {
-    pending *waiting = &eyes->from->waiting;
-    if (!eyes->lost)
-        eyes->lost = pending_now(waiting, "").time;
+    pending *waiting = &finding->tree->waiting;
+    if (!finding->lost)
+        finding->lost = pending_now(waiting, "").time;
     if (!waiting->lost_since)
-        waiting->lost_since = eyes->lost;
-    eyes->next_scan = 0;
+        waiting->lost_since = finding->lost;
+    finding->next_scan = 0;
 }
 
 /* A close may be among what was lost. */
-static void recover_from_overflow(lookout *eyes)
+static void recover_from_overflow(discovery *finding)
 {
     log_warn("inotify overflow: events were lost, so the whole tree is scanned again (see "
              "fs.inotify.max_queued_events)");
-    pending *waiting = &eyes->from->waiting;
+    pending *waiting = &finding->tree->waiting;
     for (pending_file *file; (file = TAILQ_FIRST(&waiting->lines[PENDING_WRITING]));)
         pending_move(waiting, file, PENDING_SETTLING);
-    note_loss(eyes);
+    note_loss(finding);
 }
 
-static void note_file_event(lookout *eyes, event_kind kind, const char *path)
+static void note_file_event(discovery *finding, event_kind kind, const char *path)
 {
-    source *from = eyes->from;
-    pending *waiting = &from->waiting;
+    watch_tree *tree = finding->tree;
+    pending *waiting = &tree->waiting;
     pending_file *file = pending_find(waiting, path);
     /* The event may come from a folder that has left the tree, and whose name is in use again. */
-    if (kind == EVENT_GONE && file && !source_stat(from, path, &(struct stat){0}) &&
-        source_is_missing(errno))
+    if (kind == EVENT_GONE && file && !tree_stat(tree, path, &(struct stat){0}) &&
+        tree_is_missing(errno))
         pending_drop(waiting, file);
-    if (kind == EVENT_GONE || (!file && !filter_takes(&from->paths, path)))
+    if (kind == EVENT_GONE || (!file && !filter_takes(&tree->paths, path)))
         return;
     if (!file && waiting->finished[PENDING_CLOSED] >= (size_t)2 * SOURCE_FILES_MOST)
-        note_loss(eyes);
+        note_loss(finding);
     else if (kind != EVENT_TOUCHED)
         pending_add_written(waiting, path,
                             kind == EVENT_COMPLETE  ? PENDING_CLOSED
@@ -133,106 +134,107 @@ static void note_file_event(lookout *eyes, event_kind kind, const char *path)
 
 static void note_event(void *context, event_kind kind, const char *path)
 {
-    lookout *eyes = context;
+    discovery *finding = context;
     if (kind == EVENT_OVERFLOW)
-        recover_from_overflow(eyes);
+        recover_from_overflow(finding);
     else if (kind == EVENT_TOP_GONE)
-        eyes->stale = true;
+        finding->stale = true;
     else if (kind == EVENT_UNMOUNT)
-        eyes->mounts++; /* the same may be back by the next look */
+        finding->mounts++; /* the same may be back by the next look */
     else if (kind == EVENT_FOLDER)
-        note_folder(eyes, path);
+        note_folder(finding, path);
     else
-        note_file_event(eyes, kind, path);
+        note_file_event(finding, kind, path);
 }
 
-static int64_t rescan_period(const lookout *eyes)
+static int64_t rescan_period(const discovery *finding)
 {
-    const source *from = eyes->from;
-    if (from->options->rescan)
-        return from->options->rescan;
-    bool remote = from->remote_count && !*from->remote_folders[0];
-    return remote || eyes->warned ? RESCAN_WITHOUT : RESCAN_WITH_EVENTS;
+    const watch_tree *tree = finding->tree;
+    if (tree->options->rescan)
+        return tree->options->rescan;
+    bool remote = tree->remote_count && !*tree->remote_folders[0];
+    return remote || finding->warned ? RESCAN_WITHOUT : RESCAN_WITH_EVENTS;
 }
 
-static void warn_of_unwatched(lookout *eyes, int cause)
+static void warn_of_unwatched(discovery *finding, int cause)
 {
-    eyes->warned = true;
-    eyes->next_scan = MIN(eyes->next_scan, clock_steady() + rescan_period(eyes));
+    finding->warned = true;
+    finding->next_scan = MIN(finding->next_scan, clock_steady() + rescan_period(finding));
     log_warn("some folders cannot be watched (%s), so their files are found only by a scan, every "
              "%s: raise fs.inotify.max_user_watches or max_user_instances",
-             strerror(cause), show_duration(rescan_period(eyes)).text);
+             strerror(cause), show_duration(rescan_period(finding)).text);
 }
 
-static void start_scans(lookout *eyes, int64_t now)
+static void start_scans(discovery *finding, int64_t now)
 {
-    source *from = eyes->from;
-    if (from->overlooked && from->waiting.counts[PENDING_FAULTY] < SOURCE_FILES_MOST / 2) {
-        from->overlooked = false;
-        eyes->next_scan = 0;
+    watch_tree *tree = finding->tree;
+    if (tree->overlooked && tree->waiting.counts[PENDING_FAULTY] < SOURCE_FILES_MOST / 2) {
+        tree->overlooked = false;
+        finding->next_scan = 0;
     }
-    if (now >= eyes->next_scan && !scan_is_busy(&eyes->whole)) {
-        eyes->whole.routine = eyes->next_scan != 0;
-        eyes->whole.not_before = eyes->lost;
-        scan_add(&eyes->whole, "");
-        eyes->next_scan = INT64_MAX;
-        eyes->lost = 0;
+    if (now >= finding->next_scan && !scan_is_busy(&finding->whole)) {
+        finding->whole.routine = finding->next_scan != 0;
+        finding->whole.not_before = finding->lost;
+        scan_add(&finding->whole, "");
+        finding->next_scan = INT64_MAX;
+        finding->lost = 0;
     }
-    if (scan_is_busy(&eyes->remote) || !from->remote_count) {
-        eyes->next_remote_scan = now + RESCAN_WITHOUT;
-    } else if (now >= eyes->next_remote_scan && !from->options->rescan) {
-        for (size_t i = 0; i < from->remote_count && *from->remote_folders[0]; i++)
-            scan_add(&eyes->remote, from->remote_folders[i]);
+    if (scan_is_busy(&finding->remote) || !tree->remote_count) {
+        finding->next_remote_scan = now + RESCAN_WITHOUT;
+    } else if (now >= finding->next_remote_scan && !tree->options->rescan) {
+        for (size_t i = 0; i < tree->remote_count && *tree->remote_folders[0]; i++)
+            scan_add(&finding->remote, tree->remote_folders[i]);
     }
 }
 
-static void finish_scan(lookout *eyes)
+static void finish_scan(discovery *finding)
 {
-    eyes->from->waiting.lost_since = eyes->lost;
-    eyes->whole.skip_until = 0;
-    ledger_set_when(eyes->from->book, LEDGER_SCANNED, clock_wall());
-    events_prune(eyes->tree);
-    if (eyes->next_scan) /* unless another was asked for meanwhile */
-        eyes->next_scan = clock_steady() + rescan_period(eyes);
+    finding->tree->waiting.lost_since = finding->lost;
+    finding->whole.skip_until = 0;
+    ledger_set_when(finding->tree->records, LEDGER_SCANNED, clock_wall());
+    tree_inotify_prune(finding->inotify);
+    if (finding->next_scan) /* unless another was asked for meanwhile */
+        finding->next_scan = clock_steady() + rescan_period(finding);
 }
 
 /* Returns whether it could go on at once. It pauses while many of its files wait. */
-static bool advance(lookout *eyes, scan *walk)
+static bool advance(discovery *finding, scan *walk)
 {
-    if (!scan_is_busy(walk) || eyes->from->waiting.finished[walk->line] >= SOURCE_FILES_MOST)
+    if (!scan_is_busy(walk) || finding->tree->waiting.finished[walk->line] >= SOURCE_FILES_MOST)
         return false;
-    scan_step(walk, eyes->tree);
-    if (walk->unwatched && !eyes->warned)
-        warn_of_unwatched(eyes, walk->unwatched);
-    if (walk == &eyes->whole && !scan_is_busy(walk))
-        finish_scan(eyes);
+    scan_step(walk, finding->inotify);
+    if (walk->unwatched && !finding->warned)
+        warn_of_unwatched(finding, walk->unwatched);
+    if (walk == &finding->whole && !scan_is_busy(walk))
+        finish_scan(finding);
     return true;
 }
 
-int64_t lookout_step(lookout *eyes)
+int64_t discover_step(discovery *finding)
 {
     int64_t now = clock_steady();
-    if (eyes->tree)
-        events_read(eyes->tree, note_event, eyes);
-    if (eyes->stale || now >= eyes->next_look) {
-        look_at_top(eyes);
-        eyes->next_look = now + LOOK_EVERY;
+    if (finding->inotify)
+        tree_inotify_read(finding->inotify, note_event, finding);
+    if (finding->stale || now >= finding->next_look) {
+        look_at_top(finding);
+        finding->next_look = now + LOOK_EVERY;
     }
-    if (!eyes->tree)
-        return eyes->next_look;
-    start_scans(eyes, now);
-    bool more = advance(eyes, &eyes->arrivals);
-    more |= advance(eyes, &eyes->remote);
-    if (advance(eyes, &eyes->whole) || more)
+    if (!finding->inotify)
+        return finding->next_look;
+    start_scans(finding, now);
+    bool more = advance(finding, &finding->arrivals);
+    more |= advance(finding, &finding->remote);
+    if (advance(finding, &finding->whole) || more)
         return now;
-    return scan_is_busy(&eyes->whole) ? eyes->next_look : MIN(eyes->next_look, eyes->next_scan);
+    return scan_is_busy(&finding->whole) ? finding->next_look
+                                         : MIN(finding->next_look, finding->next_scan);
 }
 
-void lookout_revisit(lookout *eyes, const char *path)
+void discover_revisit(discovery *finding, const char *path)
 {
     struct stat status;
-    if (source_stat(eyes->from, path, &status) && S_ISDIR(status.st_mode))
-        scan_add(&eyes->arrivals, path);
-    else if (!pending_find(&eyes->from->waiting, path))
-        pending_add(&eyes->from->waiting, path, PENDING_NEW);
+    if (tree_stat(finding->tree, path, &status) && S_ISDIR(status.st_mode))
+        scan_add(&finding->arrivals, path);
+    else if (!pending_find(&finding->tree->waiting, path))
+        pending_add(&finding->tree->waiting, path, PENDING_NEW);
 }

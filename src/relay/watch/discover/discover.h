@@ -5,9 +5,9 @@
 
 #include "relay/watch/discover/scan.h"
 
-typedef struct lookout {
-    source *from;
-    events *tree; /* NULL while the directory is missing */
+typedef struct discovery {
+    watch_tree *tree;
+    tree_inotify *inotify; /* NULL while the directory is missing */
     scan whole, arrivals, remote;
     struct stat top;
     int missing;     /* the errno last logged for the directory; 0 while it is there */
@@ -16,19 +16,19 @@ typedef struct lookout {
     uint64_t mounts; /* as mounts_below() last gave them */
     int64_t lost;    /* when events were first lost since the last whole scan began; else 0 */
     int64_t next_look, next_scan, next_remote_scan;
-} lookout;
+} discovery;
 
-void lookout_init(lookout *eyes, source *from);
-void lookout_clear(lookout *eyes);
+void discover_init(discovery *finding, watch_tree *tree);
+void discover_clear(discovery *finding);
 
 /* Readable when there are events; may be -1. */
-int lookout_fd(const lookout *eyes);
+int discover_fd(const discovery *finding);
 
 /* Does a little. Returns when to call it again, by clock_steady(). */
-int64_t lookout_step(lookout *eyes);
+int64_t discover_step(discovery *finding);
 
 /* Looks again at a file, or at all below a folder. */
-void lookout_revisit(lookout *eyes, const char *path);
+void discover_revisit(discovery *finding, const char *path);
 
 /* Whether from=now is still noting what is there. */
-bool lookout_is_skipping(const lookout *eyes);
+bool discover_is_skipping(const discovery *finding);

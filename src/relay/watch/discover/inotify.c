@@ -18,17 +18,17 @@ typedef struct watch {
     char *path;
 } watch;
 
-struct events {
+struct tree_inotify {
     int fd, cause;
     void *watches;
 };
 
-events *events_new(void)
+tree_inotify *tree_inotify_new(void)
 {
-    events *tree = must_alloc(1, sizeof *tree);
-    tree->fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
-    tree->cause = errno;
-    return tree;
+    tree_inotify *inotify = must_alloc(1, sizeof *inotify);
+    inotify->fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+    inotify->cause = errno;
+    return inotify;
 }
 
 static void free_watch(void *one)
@@ -37,19 +37,19 @@ static void free_watch(void *one)
     free(one);
 }
 
-void events_free(events *tree)
+void tree_inotify_free(tree_inotify *inotify)
 {
-    if (!tree)
+    if (!inotify)
         return;
-    if (tree->fd >= 0)
-        close(tree->fd);
-    tdestroy(tree->watches, free_watch);
-    free(tree);
+    if (inotify->fd >= 0)
+        close(inotify->fd);
+    tdestroy(inotify->watches, free_watch);
+    free(inotify);
 }
 
-int events_fd(const events *tree)
+int tree_inotify_fd(const tree_inotify *inotify)
 {
-    return tree->fd;
+    return inotify->fd;
 }
 
 static int by_number(const void *a, const void *b)
@@ -57,29 +57,29 @@ static int by_number(const void *a, const void *b)
     return *(const int *)a - *(const int *)b;
 }
 
-static watch *find(events *tree, int number)
+static watch *find(tree_inotify *inotify, int number)
 {
-    void *node = tfind(&number, &tree->watches, by_number);
+    void *node = tfind(&number, &inotify->watches, by_number);
     return node ? *(watch **)node : NULL;
 }
 
-bool events_watch(events *tree, int fd, const char *path)
+bool tree_inotify_watch(tree_inotify *inotify, int fd, const char *path)
 {
-    errno = tree->cause;
-    if (tree->fd < 0)
+    errno = inotify->cause;
+    if (inotify->fd < 0)
         return false;
     char name[32]; /* the folder that is open, however long its path and whatever is there now */
     snprintf(name, sizeof name, "/proc/self/fd/%d", fd);
-    int number = inotify_add_watch(tree->fd, name,
+    int number = inotify_add_watch(inotify->fd, name,
                                    IN_CREATE | IN_MODIFY | IN_CLOSE_WRITE | IN_ATTRIB | IN_MOVE |
                                        IN_DELETE | IN_MOVE_SELF | IN_EXCL_UNLINK);
     if (number < 0)
         return false;
-    watch *one = find(tree, number);
+    watch *one = find(inotify, number);
     if (!one) {
         one = must_alloc(1, sizeof *one);
         one->number = number;
-        tsearch(one, &tree->watches, by_number);
+        tsearch(one, &inotify->watches, by_number);
     }
     free(one->path);
     *one = (watch){number, true, must_copy(path)};
@@ -92,13 +92,13 @@ static void prune_watch(const void *node, VISIT visit, void *context)
     if (visit != postorder && visit != leaf)
         return;
     if (!one->recent)
-        inotify_rm_watch(((events *)context)->fd, one->number); /* IN_IGNORED then frees it */
+        inotify_rm_watch(((tree_inotify *)context)->fd, one->number); /* IN_IGNORED then frees it */
     one->recent = false;
 }
 
-void events_prune(events *tree)
+void tree_inotify_prune(tree_inotify *inotify)
 {
-    twalk_r(tree->watches, prune_watch, tree);
+    twalk_r(inotify->watches, prune_watch, inotify);
 }
 
 static event_kind kind_of(uint32_t mask)
@@ -112,10 +112,10 @@ static event_kind kind_of(uint32_t mask)
     return mask & IN_CREATE ? EVENT_CREATED : mask & IN_MODIFY ? EVENT_WRITTEN : EVENT_COMPLETE;
 }
 
-static void dispatch(events *tree, const struct inotify_event *event, event_handler *handle,
-                     void *context)
+static void dispatch(tree_inotify *inotify, const struct inotify_event *event,
+                     event_handler *handle, void *context)
 {
-    watch *one = find(tree, event->wd);
+    watch *one = find(inotify, event->wd);
     if (event->mask & IN_Q_OVERFLOW) {
         handle(context, EVENT_OVERFLOW, "");
     } else if (one && event->len) {
@@ -128,19 +128,20 @@ static void dispatch(events *tree, const struct inotify_event *event, event_hand
         handle(context, EVENT_UNMOUNT, one->path);
     }
     if (one && event->mask & IN_IGNORED) {
-        tdelete(one, &tree->watches, by_number);
+        tdelete(one, &inotify->watches, by_number);
         free_watch(one);
     }
 }
 
-void events_read(events *tree, event_handler *handle, void *context)
+void tree_inotify_read(tree_inotify *inotify, event_handler *handle, void *context)
 {
     alignas(struct inotify_event) char buffer[BUFFER_SIZE];
     ssize_t size;
-    for (int i = 0; i < READS_AT_ONCE && (size = read(tree->fd, buffer, sizeof buffer)) > 0; i++) {
+    for (int i = 0; i < READS_AT_ONCE && (size = read(inotify->fd, buffer, sizeof buffer)) > 0;
+         i++) {
         for (const char *at = buffer; at < buffer + size;) {
             const struct inotify_event *event = (const void *)at;
-            dispatch(tree, event, handle, context);
+            dispatch(inotify, event, handle, context);
             at += sizeof *event + event->len;
         }
     }

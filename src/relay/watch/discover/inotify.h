@@ -15,21 +15,21 @@ typedef enum event_kind {
     EVENT_TOP_GONE, /* the top folder was deleted, moved or unmounted */
 } event_kind;
 
-typedef struct events events;
+typedef struct tree_inotify tree_inotify;
 
-/* Without inotify, every events_watch() fails. */
-events *events_new(void);
-void events_free(events *tree);
+/* Without inotify, every tree_inotify_watch() fails. */
+tree_inotify *tree_inotify_new(void);
+void tree_inotify_free(tree_inotify *inotify);
 
-int events_fd(const events *tree);
+int tree_inotify_fd(const tree_inotify *inotify);
 
 /* Watches an open folder, or notes its new path. False, with errno set, at a kernel limit. */
-bool events_watch(events *tree, int fd, const char *path);
+bool tree_inotify_watch(tree_inotify *inotify, int fd, const char *path);
 
 /* Drops the watches that were not set since the last call: their folders have left the tree. */
-void events_prune(events *tree);
+void tree_inotify_prune(tree_inotify *inotify);
 
 typedef void event_handler(void *context, event_kind kind, const char *path);
 
 /* Handles what has happened, up to some thousands of events. */
-void events_read(events *tree, event_handler *handle, void *context);
+void tree_inotify_read(tree_inotify *inotify, event_handler *handle, void *context);

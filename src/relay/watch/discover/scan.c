@@ -30,7 +30,7 @@ struct scan_folder {
 
 static void push(scan *walk, const char *path, const scan_folder *parent)
 {
-    pending *waiting = &walk->from->waiting;
+    pending *waiting = &walk->tree->waiting;
     scan_folder *folder = must_alloc(1, sizeof *folder);
     folder->under = walk->stack;
     folder->path = must_copy(path);
@@ -41,7 +41,7 @@ static void push(scan *walk, const char *path, const scan_folder *parent)
     folder->mark = pending_now(waiting, folder->prefix);
     if (parent)
         folder->mark.time = parent->mark.time;
-    age_tree_add(&waiting->unread, &folder->mark);
+    age_index_add(&waiting->unread, &folder->mark);
 }
 
 static void pop(scan *walk)
@@ -49,7 +49,7 @@ static void pop(scan *walk)
     scan_folder *folder = walk->stack;
     walk->stack = folder->under;
     if (folder->mark.path)
-        age_tree_remove(&walk->from->waiting.unread, &folder->mark);
+        age_index_remove(&walk->tree->waiting.unread, &folder->mark);
     for (size_t i = folder->next; i < folder->count; i++)
         free(folder->entries[i].name);
     free(folder->entries);
@@ -70,20 +70,20 @@ bool scan_is_busy(const scan *walk)
 
 static void fail(scan *walk, const char *path, int cause)
 {
-    if (!source_is_missing(cause) && !filter_excuses(&walk->from->paths, path))
-        source_fault(walk->from, path, PENDING_FAULTY, cause, strerror(cause));
+    if (!tree_is_missing(cause) && !filter_excuses(&walk->tree->paths, path))
+        tree_fault(walk->tree, path, PENDING_FAULTY, cause, strerror(cause));
 }
 
-static void enter(scan *walk, scan_folder *folder, events *tree)
+static void enter(scan *walk, scan_folder *folder, tree_inotify *inotify)
 {
     folder->entered = true;
-    int fd = source_folder(walk->from, folder->prefix);
-    if (fd >= 0 && !events_watch(tree, fd, folder->path))
+    int fd = tree_folder(walk->tree, folder->prefix);
+    if (fd >= 0 && !tree_inotify_watch(inotify, fd, folder->path))
         walk->unwatched = errno;
     if (fd >= 0 && (fd = openat(fd, ".", O_RDONLY | O_CLOEXEC)) >= 0 &&
         (walk->listing = fdopendir(fd))) {
         walk->listed = folder;
-        source_note_folder(walk->from, fd, folder->path);
+        tree_note_folder(walk->tree, fd, folder->path);
         return;
     }
     fail(walk, folder->path, errno);
@@ -91,32 +91,32 @@ static void enter(scan *walk, scan_folder *folder, events *tree)
         close(fd);
 }
 
-static void skip(scan *walk, const char *path, const stamp *now)
+static void skip(scan *walk, const char *path, const file_state *now)
 {
-    /* Once the relay has said that it is ready, any change must show in the stamp. */
-    int64_t early = walk->skip_until + stamp_grain(now) - clock_wall();
+    /* Once the relay has said that it is ready, any change must show in the state. */
+    int64_t early = walk->skip_until + file_state_grain(now) - clock_wall();
     if (early > 0)
-        usleep((useconds_t)MIN(early, stamp_grain(now)));
+        usleep((useconds_t)MIN(early, file_state_grain(now)));
     ledger_row row = {.seen = *now, .state = LEDGER_DONE};
     text_copy(row.path, sizeof row.path, path);
-    ledger_put(walk->from->book, &row);
+    ledger_put(walk->tree->records, &row);
 }
 
 static bool is_wanted(scan *walk, const char *path, const struct stat *status)
 {
-    source *from = walk->from;
+    watch_tree *tree = walk->tree;
     if (S_ISDIR(status->st_mode))
-        return filter_enters(&from->paths, path);
-    if (!filter_takes(&from->paths, path))
+        return filter_enters(&tree->paths, path);
+    if (!filter_takes(&tree->paths, path))
         return false;
     if (!S_ISREG(status->st_mode) || strlen(path) > PQ_ID_MAX)
         return true; /* to be reported */
-    stamp now = stamp_of(status);
+    file_state now = file_state_of(status);
     ledger_row row;
-    if (ledger_get(from->book, path, &row))
+    if (ledger_get(tree->records, path, &row))
         return !ledger_row_covers(&row, &now);
     if (!walk->skip_until || now.ctime / 1000 > walk->skip_until ||
-        pending_find(&from->waiting, path))
+        pending_find(&tree->waiting, path))
         return true;
     skip(walk, path, &now);
     return false;
@@ -180,20 +180,20 @@ static void pass_on(scan *walk, scan_folder *folder)
     if (next->is_folder)
         push(walk, path, folder);
     else
-        pending_add_found(&walk->from->waiting, path, walk->line,
+        pending_add_found(&walk->tree->waiting, path, walk->line,
                           MAX(next->age.written / 1000, walk->not_before));
     free(path);
     free(next->name);
 }
 
-void scan_step(scan *walk, events *tree)
+void scan_step(scan *walk, tree_inotify *inotify)
 {
     for (int work = 0; work < STEP && scan_is_busy(walk); work++) {
         scan_folder *folder = walk->stack;
         if (walk->listing) {
             list_one(walk);
         } else if (!folder->entered) {
-            enter(walk, folder, tree);
+            enter(walk, folder, inotify);
             work += FOLDER_COST;
         } else if (folder->next < folder->count) {
             pass_on(walk, folder);

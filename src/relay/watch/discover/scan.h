@@ -11,7 +11,7 @@
 typedef struct scan_folder scan_folder;
 
 typedef struct scan {
-    source *from;
+    watch_tree *tree;
     pending_line line;
     bool routine;       /* it is not expected to find old files, so new ones do not wait for it */
     int64_t skip_until; /* files last changed by this time are noted as done, and not sent */
@@ -29,7 +29,7 @@ void scan_add(scan *walk, const char *folder);
 bool scan_is_busy(const scan *walk);
 
 /* Does a millisecond or two of the work. */
-void scan_step(scan *walk, events *tree);
+void scan_step(scan *walk, tree_inotify *inotify);
 
 /* Forgets what is left to do. */
 void scan_clear(scan *walk);

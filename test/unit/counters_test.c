@@ -15,22 +15,22 @@ static int set_up(void **state)
     char folder[] = "/tmp/pqrelay-board-XXXXXX";
     assert_non_null(mkdtemp(folder));
     assert_int_equal(chdir(folder), 0);
-    assert_int_equal(board_create("queue", (board **)state, NULL), PQ_OK);
+    assert_int_equal(counters_create("queue", (counters **)state, NULL), PQ_OK);
     assert_int_equal(unlink("queue.board") | chdir("/") | rmdir(folder), 0);
     return 0;
 }
 
 static int tear_down(void **state)
 {
-    board_close(*state);
+    counters_close(*state);
     return 0;
 }
 
 /* One that is absent has a number of 0. */
-static board_entry entry_named(const board *table, const char *name)
+static counter_entry entry_named(const counters *table, const char *name)
 {
     size_t count;
-    board_entry *entries = board_read(table, &count), found = {0};
+    counter_entry *entries = counters_read(table, &count), found = {0};
     for (size_t i = 0; i < count; i++)
         if (!strcmp(entries[i].name, name))
             found = entries[i];
@@ -38,26 +38,26 @@ static board_entry entry_named(const board *table, const char *name)
     return found;
 }
 
-static board_row *start_worker(board *table, const char *name)
+static counter_row *start_worker(counters *table, const char *name)
 {
-    board_row *row = board_claim(table, BOARD_WORKER, name, NULL, true);
+    counter_row *row = counters_claim(table, ROW_WORKER, name, NULL, true);
     row->pid = getpid();
-    board_set_state(row, BOARD_UP);
+    row_set_state(row, ROW_UP);
     return row;
 }
 
 static void links_go_down_and_retire_with_their_worker(void **state)
 {
-    board_row *worker = start_worker(*state, "request a");
-    board_row *link = board_claim(*state, BOARD_LINK_IN, "b", "a", true);
+    counter_row *worker = start_worker(*state, "request a");
+    counter_row *link = counters_claim(*state, ROW_LINK_IN, "b", "a", true);
     link->products = 7;
-    board_set_state(link, BOARD_UP);
-    board_worker_died(*state, getpid());
-    assert_int_equal(entry_named(*state, "b").state, BOARD_DOWN);
+    row_set_state(link, ROW_UP);
+    counters_worker_died(*state, getpid());
+    assert_int_equal(entry_named(*state, "b").state, ROW_DOWN);
     assert_false(entry_named(*state, "request a").alive);
-    assert_int_equal(board_claim(*state, BOARD_LINK_IN, "b", "a", true)->products, 7);
+    assert_int_equal(counters_claim(*state, ROW_LINK_IN, "b", "a", true)->products, 7);
 
-    board_worker_retired(*state, worker);
+    counters_worker_retired(*state, worker);
     assert_int_equal(entry_named(*state, "b").number, 0);
     assert_int_equal(entry_named(*state, "request a").number, 0);
 }
@@ -66,41 +66,41 @@ static void three_quick_deaths_are_failing(void **state)
 {
     for (int deaths = 1; deaths <= 3; deaths++) {
         start_worker(*state, "exec x");
-        board_worker_died(*state, getpid());
+        counters_worker_died(*state, getpid());
         assert_int_equal(entry_named(*state, "exec x").failing, deaths == 3);
     }
 }
 
 static void a_full_table_reuses_only_visitors_that_left(void **state)
 {
-    board_claim(*state, BOARD_LINK_IN, "ours", "a", true);
-    for (int i = 1; i < BOARD_ROWS; i++) {
+    counters_claim(*state, ROW_LINK_IN, "ours", "a", true);
+    for (int i = 1; i < COUNTERS_ROWS; i++) {
         char *name = must_format("visitor %d", i);
-        board_set_state(board_claim(*state, BOARD_LINK_OUT, name, "a", false), BOARD_UP);
+        row_set_state(counters_claim(*state, ROW_LINK_OUT, name, "a", false), ROW_UP);
         free(name);
     }
-    board_claim(*state, BOARD_LINK_OUT, "unseen", "a", false)->products++;
+    counters_claim(*state, ROW_LINK_OUT, "unseen", "a", false)->products++;
     assert_int_equal(entry_named(*state, "unseen").number, 0);
 
-    board_row *leaver = board_claim(*state, BOARD_LINK_OUT, "visitor 9", "a", false);
+    counter_row *leaver = counters_claim(*state, ROW_LINK_OUT, "visitor 9", "a", false);
     leaver->products = 5;
-    board_set_state(leaver, BOARD_DOWN);
-    assert_ptr_equal(board_claim(*state, BOARD_LINK_OUT, "new", "a", false), leaver);
+    row_set_state(leaver, ROW_DOWN);
+    assert_ptr_equal(counters_claim(*state, ROW_LINK_OUT, "new", "a", false), leaver);
     assert_int_equal(entry_named(*state, "new").products, 0);
     assert_int_not_equal(entry_named(*state, "ours").number, 0);
 }
 
 static void a_note_goes_with_its_row(void **state)
 {
-    char note[BOARD_NOTE_SIZE];
-    for (int round = 0; round <= BOARD_NOTES; round++) {
-        board_row *row = start_worker(*state, "probe a");
-        board_entry entry = entry_named(*state, "probe a");
-        assert_false(board_read_note(*state, &entry, note));
-        assert_true(board_set_note(*state, row, "result"));
-        assert_true(board_read_note(*state, &entry, note));
+    char note[COUNTERS_NOTE_SIZE];
+    for (int round = 0; round <= COUNTERS_NOTES; round++) {
+        counter_row *row = start_worker(*state, "probe a");
+        counter_entry entry = entry_named(*state, "probe a");
+        assert_false(counters_read_note(*state, &entry, note));
+        assert_true(counters_set_note(*state, row, "result"));
+        assert_true(counters_read_note(*state, &entry, note));
         assert_string_equal(note, "result");
-        board_worker_retired(*state, row);
+        counters_worker_retired(*state, row);
     }
 }
 
