@@ -2,8 +2,10 @@
 
 #include "base/bytes.h"
 
+#include <linux/fs.h>
 #include <linux/magic.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
@@ -46,4 +48,11 @@ bool close_to_others(int fd)
     mode_t mode = file.st_mode & 0777;
     return mode == OWN_FILE_MODE || !(mode & 0077) || fchmod(fd, OWN_FILE_MODE) == 0 ||
            !(mode & S_IRWXO);
+}
+
+void overwrite_in_place(int fd)
+{
+    int flags;
+    if (ioctl(fd, FS_IOC_GETFLAGS, &flags) == 0)
+        ioctl(fd, FS_IOC_SETFLAGS, &(int){flags | FS_NOCOW_FL}); /* the others refuse it */
 }

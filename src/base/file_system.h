@@ -18,3 +18,6 @@ enum { OWN_FILE_MODE = 0660 };
 /* Gives one that mode whatever the umask or an earlier release gave it, unless it is its owner's
  * alone. False, with errno set, if it stays open to others: only its owner can change it. */
 bool close_to_others(int fd);
+
+/* For a file that is still empty: asks Btrfs to overwrite its blocks in place. */
+void overwrite_in_place(int fd);

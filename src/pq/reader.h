@@ -10,6 +10,9 @@
 
 #include <pqrelay/pq.h>
 
+/* A record is this many bytes that bind it to its slot, then description and content. */
+enum { PQ_RECORD_BINDING = 8, PQ_RECORD_ALIGN = 8 };
+
 enum {
     /* Check descriptions only. For a reader that ignores content, or whose peer verifies it. */
     PQ_READ_UNVERIFIED = 1,

@@ -16,13 +16,6 @@
 #define STEP (4 * MIB) /* XFS wants room for all of a request, even what the file has already */
 enum { EXTENTS = 64 };
 
-void blocks_overwrite_in_place(int fd)
-{
-    int flags;
-    if (ioctl(fd, FS_IOC_GETFLAGS, &flags) == 0)
-        ioctl(fd, FS_IOC_SETFLAGS, &(int){flags | FS_NOCOW_FL}); /* the others refuse it */
-}
-
 /* False only if there is no room: not every file system can do this. */
 static bool allocate(int fd, int how, uint64_t start, uint64_t end)
 {

@@ -4,9 +4,6 @@
 
 #include <pqrelay/pq.h>
 
-/* For a file that is still empty: asks Btrfs to overwrite its blocks in place. */
-void blocks_overwrite_in_place(int fd);
-
 /* Fills the holes that a copy may have, and ends its sharing of blocks with another file. Needs no
  * lock, and changes no byte. */
 pq_status blocks_claim(const pq *queue, pq_error *error);

@@ -4,6 +4,7 @@
 
 #include "pq/cursor.h"
 #include "pq/gap_log.h"
+#include "pq/reader.h"
 #include "product/gap.h"
 #include "product/position.h"
 
@@ -80,9 +81,6 @@ typedef struct slot {
 
 /* Added to a cursor's index to make the owner of its partial product. */
 #define OWNER_CURSOR (UINT64_C(1) << 32)
-
-/* A record is this many bytes that bind it to its slot, then description and content. */
-enum { PQ_RECORD_BINDING = 8, PQ_RECORD_ALIGN = 8 };
 
 typedef struct saved_position {
     pq_position position;

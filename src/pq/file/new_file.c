@@ -6,7 +6,6 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "pq/file/blocks.h"
 #include "pq/file/map.h"
 #include "pq/index/free_space.h"
 #include "pq/inspect.h"
@@ -121,7 +120,7 @@ static pq_status create_file(pq *queue, const file_identity *identity, pq_error 
     if (queue->fd < 0)
         return error_system(error, "cannot create the queue %s", queue->path);
     flock(queue->fd, LOCK_EX | LOCK_NB);
-    blocks_overwrite_in_place(queue->fd);
+    overwrite_in_place(queue->fd);
     return PQ_OK;
 }
 

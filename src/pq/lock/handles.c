@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "pq/upkeep.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -6,9 +6,6 @@
 
 #include "pq/file/internal.h"
 
-/* From here on, the file's bytes are for others to lock. */
-enum { PQ_LOCKED_BYTES = 1 << 16 };
-
 /* Opens queue->fd, or sets errno. A forked child closes its copy at once, since that would keep the
  * locks of a parent that has died. Closing accepts any handle. */
 bool seat_file_open(pq *queue);

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "net/dns.h"
+#include "net/identity.h"
 #include "relay/config/config.h"
-#include "usw/zmq/auth.h"
 
 enum { ACCESS_NAMES = 128 };
 

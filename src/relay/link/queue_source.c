@@ -4,7 +4,6 @@
 #include "base/bytes.h"
 #include "base/checksum.h"
 #include "base/text.h"
-#include "pq/file/format.h"
 #include "pq/gap_log.h"
 #include "pq/inspect.h"
 #include "pq/reader.h"

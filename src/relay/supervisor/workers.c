@@ -5,7 +5,7 @@
 #include "base/checksum.h"
 #include "base/units.h"
 #include "relay/common/log.h"
-#include "relay/worker/process.h"
+#include "relay/supervisor/kinds.h"
 
 #include <errno.h>
 #include <stdlib.h>

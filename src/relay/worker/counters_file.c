@@ -4,7 +4,6 @@
 #include "base/alloc.h"
 #include "base/file_system.h"
 #include "base/io.h"
-#include "pq/file/blocks.h"
 #include "relay/worker/queue_claim.h"
 
 #include <errno.h>
@@ -100,7 +99,7 @@ static pq_status create(counters *table, const char *path, const char *queue_pat
     if (table->fd < 0)
         return error_system(error, "cannot create %s", path);
     close_to_others(table->fd);
-    blocks_overwrite_in_place(table->fd);
+    overwrite_in_place(table->fd);
     pq_status status = take_locks(table->fd, path, queue_path, error);
     if (status != PQ_OK)
         return status;

@@ -3,7 +3,7 @@
 #include "relay/worker/queue_claim.h"
 
 #include "base/clock.h"
-#include "pq/lock/handles.h"
+#include "pq/upkeep.h"
 
 #include <errno.h>
 #include <fcntl.h>

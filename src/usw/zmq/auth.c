@@ -154,8 +154,3 @@ bool usw_auth_identify(const usw_received *received, peer_identity *who)
     text_copy(who->name, sizeof who->name, blank + 1);
     return true;
 }
-
-bool identity_same_key(const peer_identity *a, const peer_identity *b)
-{
-    return a->has_key == b->has_key && !memcmp(a->key, b->key, USW_KEY_SIZE);
-}

@@ -1,18 +1,10 @@
 /* The ZAP handler, which decides who may finish a handshake. A stranger never gets to send. */
 #pragma once
 
-#include "net/tcp.h"
+#include "net/identity.h"
 #include "usw/zmq/socket.h"
 
-/* Who is at the other end of a connection. The peer has no say in any of it. */
-typedef struct peer_identity {
-    net_address address;
-    char name[256]; /* forward-confirmed; empty if it has none, or none was needed */
-    bool has_key;
-    uint8_t key[USW_KEY_SIZE];
-} peer_identity;
-
-typedef enum admission { PEER_ADMITTED, PEER_REFUSED, PEER_UNDECIDED } admission;
+_Static_assert((int)PEER_KEY_SIZE == USW_KEY_SIZE, "a peer's key is a CURVE key");
 
 /* May set who->name. After PEER_UNDECIDED it is asked again at each step. */
 typedef admission usw_judge(void *context, peer_identity *who, int64_t now);
@@ -28,5 +20,3 @@ void usw_auth_poll_on(usw_auth *auth, poll_set *polled);
 
 /* Who sent a message. False if its auth never saw its connection. */
 bool usw_auth_identify(const usw_received *received, peer_identity *who);
-
-bool identity_same_key(const peer_identity *a, const peer_identity *b);
