@@ -1,6 +1,6 @@
 librelay_a_SOURCES += \
 	%D%/clients.c %D%/clients.h \
-	%D%/history.c %D%/history.h \
+	%D%/graphs.c %D%/graphs.h \
 	%D%/monitor.c %D%/monitor.h \
 	%D%/opentsdb.c %D%/opentsdb.h \
 	%D%/routes.c %D%/routes.h \

@@ -4,7 +4,7 @@
 #include "base/alloc.h"
 #include "base/bytes.h"
 #include "pq/events.h"
-#include "relay/http/history.h"
+#include "relay/http/graphs.h"
 #include "relay/http/opentsdb.h"
 #include "relay/http/traffic.h"
 #include "relay/status/metrics.h"
@@ -13,7 +13,7 @@
 #include <poll.h>
 #include <stdlib.h>
 
-#define PUSH_EVERY (2 * HISTORY_STEP)
+#define PUSH_EVERY (2 * GRAPHS_STEP)
 
 /* While products come, they are counted in batches: a wake-up for each would slow the inserts. */
 #define BATCH (25 * MILLISECOND)
@@ -23,7 +23,7 @@ struct monitor {
     pq *queue; /* not the worker's, which would wait for a stuck lock in place of reporting it */
     pq_events *waiter;
     traffic *traffic;
-    history *history;
+    graphs *history;
     opentsdb *pusher;
     int64_t next_sample, next_push, next_batch;
     bool armed;
@@ -34,7 +34,7 @@ pq_status monitor_open(worker *self, monitor **opened, pq_error *error)
     monitor *watching = must_alloc(1, sizeof *watching);
     watching->self = self;
     watching->traffic = traffic_new(counters_started(self->counters));
-    watching->history = history_new();
+    watching->history = graphs_new();
     const endpoint *collector = &self->line->http.opentsdb;
     pq_status status = pq_events_open(self->queue, PQ_EVENT_PRODUCTS, &watching->waiter, error);
     if (status == PQ_OK && collector->port)
@@ -81,13 +81,13 @@ json_t *monitor_report(monitor *watching)
 
 json_t *monitor_history(const monitor *watching, double after)
 {
-    return history_report(watching->history, after);
+    return graphs_report(watching->history, after);
 }
 
 static void sample(monitor *watching, int64_t now)
 {
     snapshot *look = take(watching);
-    history_add(watching->history, look);
+    graphs_add(watching->history, look);
     if (watching->pusher && now >= watching->next_push) {
         json_t *report = report_with_traffic(watching, look);
         opentsdb_push(watching->pusher, metrics_of(report, METRICS_OPENTSDB));
@@ -95,7 +95,7 @@ static void sample(monitor *watching, int64_t now)
         watching->next_push = now + PUSH_EVERY;
     }
     snapshot_free(look);
-    watching->next_sample = clock_steady() + HISTORY_STEP;
+    watching->next_sample = clock_steady() + GRAPHS_STEP;
 }
 
 static void follow_queue(monitor *watching, int64_t now)

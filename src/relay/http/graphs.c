@@ -1,5 +1,5 @@
-/* See history.h. */
-#include "relay/http/history.h"
+/* See graphs.h. */
+#include "relay/http/graphs.h"
 
 #include "base/alloc.h"
 #include "base/bytes.h"
@@ -8,7 +8,7 @@
 
 #include <math.h>
 
-enum { POINTS = HOUR / HISTORY_STEP };
+enum { POINTS = HOUR / GRAPHS_STEP };
 
 /* The first three are bytes a second. */
 enum { INSERTED, RECEIVED, SENT, LAG_IN, LAG_OUT, FILL, HELD, TIME, COLUMNS, RATES = SENT + 1 };
@@ -17,16 +17,16 @@ static const char *const column_names[COLUMNS] = {
     "inserted", "received", "sent", "lag_in", "lag_out", "fill", "held", "time",
 };
 
-struct history {
+struct graphs {
     uint64_t added;
     int64_t last_look;
     uint64_t inserted_bytes, row_bytes[COUNTERS_ROWS + 1];
     double points[POINTS][COLUMNS]; /* a ring, by `added` */
 };
 
-history *history_new(void)
+graphs *graphs_new(void)
 {
-    return must_alloc(1, sizeof(history));
+    return must_alloc(1, sizeof(graphs));
 }
 
 /* A counter that fell belongs to a row that was given to another link. */
@@ -37,7 +37,7 @@ static double growth(uint64_t *before, uint64_t now)
     return (double)grown;
 }
 
-static void add_link(history *past, const counter_entry *link, double point[COLUMNS])
+static void add_link(graphs *past, const counter_entry *link, double point[COLUMNS])
 {
     bool inward = link->kind == ROW_LINK_IN;
     point[inward ? RECEIVED : SENT] += growth(&past->row_bytes[link->number], link->bytes);
@@ -46,7 +46,7 @@ static void add_link(history *past, const counter_entry *link, double point[COLU
         *lag = MAX(*lag, (double)link->lag_us / SECOND);
 }
 
-void history_add(history *past, const snapshot *look)
+void graphs_add(graphs *past, const snapshot *look)
 {
     if (look->queue_error.status != PQ_OK)
         return;
@@ -71,7 +71,7 @@ void history_add(history *past, const snapshot *look)
     past->added++;
 }
 
-json_t *history_report(const history *past, double after)
+json_t *graphs_report(const graphs *past, double after)
 {
     json_t *columns = json_array(), *points = json_array();
     for (int column = 0; column < COLUMNS; column++)
@@ -86,5 +86,5 @@ json_t *history_report(const history *past, double after)
         json_array_append_new(points, row);
     }
     return json_pack("{si si so so}", "format", REPORT_FORMAT, "step_seconds",
-                     (int)(HISTORY_STEP / SECOND), "columns", columns, "points", points);
+                     (int)(GRAPHS_STEP / SECOND), "columns", columns, "points", points);
 }

@@ -5,15 +5,15 @@
 
 #include <jansson.h>
 
-#define HISTORY_STEP (2 * SECOND)
+#define GRAPHS_STEP (2 * SECOND)
 
-typedef struct history history;
+typedef struct graphs graphs;
 
-history *history_new(void); /* the caller frees it with free() */
+graphs *graphs_new(void); /* the caller frees it with free() */
 
-/* Call every HISTORY_STEP. */
-void history_add(history *past, const snapshot *look);
+/* Call every GRAPHS_STEP. */
+void graphs_add(graphs *past, const snapshot *look);
 
 /* {format, step_seconds, columns, points}: the points later than `after`, oldest first, each a row
  * of numbers in the order of `columns`. Times are in seconds since 1970. */
-json_t *history_report(const history *past, double after);
+json_t *graphs_report(const graphs *past, double after);
