@@ -1,4 +1,5 @@
 librelay_a_SOURCES += \
+	%D%/consumer.c %D%/consumer.h \
 	%D%/counters.c %D%/counters.h \
 	%D%/counters_file.c %D%/counters_file.h \
 	%D%/process.c %D%/process.h \

@@ -1,0 +1,225 @@
+#include "relay/worker/consumer.h"
+
+#include "base/bytes.h"
+#include "base/units.h"
+#include "pq/events.h"
+#include "pq/inspect.h"
+#include "pq/reader.h"
+#include "relay/common/log.h"
+
+#include <poll.h>
+
+#define GROUP_TIME (20 * MILLISECOND) /* with a backlog, a group is filled for this long */
+#define RETRY_LEAST (100 * MILLISECOND)
+#define RETRY_MOST (2 * SECOND)
+
+typedef struct consumer {
+    worker *self;
+    destination *to;
+    selector *selection;
+    pq_cursor *cursor;
+    pq_reader *reader;
+    pq_events *waiter;
+    pq_position taken, syncing; /* the ends of the two groups */
+    int64_t sync_started, pause;
+    bool tidy;   /* nothing that a crash left half written can remain */
+    bool failed; /* the destination's failure, which is waited out, rather than the queue's */
+    int cause;   /* the errno last logged */
+} consumer;
+
+static void note_backlog(consumer *job)
+{
+    pq_lag lag;
+    if (pq_lag_after(job->self->queue, pq_cursor_position(job->cursor).seq, &lag, NULL) == PQ_OK)
+        job->self->row->backlog = lag.products;
+}
+
+static void note_working(consumer *job)
+{
+    if (!job->pause)
+        return;
+    log_info("filing goes on");
+    job->pause = 0;
+    row_clear_error(job->self->row);
+    row_set_state(job->self->row, ROW_UP);
+}
+
+/* Moves the cursor if the running sync has ended, and then starts the next. */
+static pq_status advance(consumer *job, bool wait, pq_error *error)
+{
+    uint64_t products = job->self->row->products;
+    pq_status status = job->to->finish_sync(job->to, wait, error);
+    if (status == PQ_AGAIN)
+        return PQ_OK;
+    if ((job->failed = status != PQ_OK && status != PQ_END))
+        return status;
+    if (status == PQ_OK) {
+        if (job->self->row->products != products)
+            note_working(job);
+        if ((status = pq_cursor_move(job->cursor, &job->syncing, error)) != PQ_OK)
+            return status;
+        note_backlog(job);
+    }
+    if (memcmp(&job->taken, &job->syncing, sizeof job->taken) != 0) {
+        job->to->start_sync(job->to);
+        job->syncing = job->taken;
+        job->sync_started = clock_steady();
+    }
+    return PQ_OK;
+}
+
+static pq_status flush(consumer *job, pq_error *error)
+{
+    pq_status status = advance(job, true, error);
+    return status == PQ_OK ? advance(job, true, error) : status;
+}
+
+static pq_status return_to_cursor(consumer *job, pq_error *error)
+{
+    job->taken = job->syncing = pq_cursor_position(job->cursor);
+    note_backlog(job);
+    return pq_reader_seek(job->reader, &job->taken, error);
+}
+
+static pq_status take(consumer *job, const pq_product *product, pq_error *error)
+{
+    pq_status status = job->to->take(job->to, product, error);
+    if (status == PQ_OK) {
+        log_debug("filing %s", product->info.id);
+        job->taken = pq_reader_position(job->reader);
+        return PQ_OK;
+    }
+    if (status == PQ_INTERRUPTED)
+        return PQ_OK;
+    pq_position before = pq_reader_position_before(job->reader);
+    if (status == PQ_DAMAGED && pq_reader_verify(job->reader, product, NULL) == PQ_DAMAGED)
+        return pq_reader_seek(job->reader, &before, error); /* to meet it as a gap */
+    pq_status earlier = flush(job, error);
+    job->failed |= earlier == PQ_OK;
+    return earlier == PQ_OK ? status : earlier;
+}
+
+static pq_status pass_gap(consumer *job, const pq_gap *gap, pq_error *error)
+{
+    worker_report_gap(job->self, gap);
+    pq_status status = flush(job, error);
+    if (status == PQ_OK && !job->tidy) {
+        job->to->sweep(job->to);
+        job->tidy = true;
+    }
+    job->taken = pq_reader_position(job->reader);
+    pq_cursor_lost(job->cursor, job->taken.seq);
+    return status;
+}
+
+static pq_status rewind_to(consumer *job, int64_t since, pq_error *error)
+{
+    pq_status status = flush(job, error);
+    if (status != PQ_OK && !job->failed)
+        return status;
+    job->failed = false;
+    log_info("going back to %s", show_time(since).text);
+    if ((status = pq_reader_seek_time(job->reader, since, error)) != PQ_OK)
+        return status;
+    pq_position there = pq_reader_position(job->reader);
+    if (there.seq < pq_cursor_position(job->cursor).seq)
+        status = pq_cursor_move(job->cursor, &there, error);
+    if (status != PQ_OK)
+        return status;
+    pq_cursor_went_back(job->cursor);
+    return return_to_cursor(job, error);
+}
+
+static pq_status rest(consumer *job, int longest, pq_error *error)
+{
+    job->tidy = true;
+    job->taken = pq_reader_position(job->reader);
+    pq_status status = advance(job, false, error);
+    if (pq_cursor_position(job->cursor).seq == job->taken.seq)
+        note_working(job); /* what could not be filed may have left the queue */
+    struct pollfd events[] = {{pq_events_fd(job->waiter), POLLIN, 0},
+                              {job->to->fd, POLLIN, 0},
+                              {job->self->signal_fd, POLLIN, 0}};
+    if (status == PQ_OK)
+        poll(events, COUNT_OF(events), longest);
+    return status;
+}
+
+static pq_status step(consumer *job, pq_error *error)
+{
+    int64_t since;
+    int longest_rest = job->to->tend(job->to);
+    pq_events_arm(job->waiter);
+    if (pq_cursor_take_rewind(job->cursor, &since))
+        return rewind_to(job, since, error);
+    pq_product product;
+    pq_gap gap;
+    pq_status status = pq_read(job->reader, &product, &gap, error);
+    if (status == PQ_END)
+        return rest(job, longest_rest, error);
+    if (status == PQ_OK) {
+        status = take(job, &product, error);
+    } else if (status == PQ_GAP) {
+        status = pass_gap(job, &gap, error);
+    } else if (status == PQ_AGAIN) {
+        job->taken = pq_reader_position(job->reader);
+        status = PQ_OK;
+    }
+    bool full = job->to->is_full(job->to);
+    if (status == PQ_OK && (full || clock_steady() - job->sync_started >= GROUP_TIME))
+        status = advance(job, full, error);
+    return status;
+}
+
+static pq_status wait_out(consumer *job, pq_error *error)
+{
+    counter_row *row = job->self->row;
+    if (!job->pause || error->system_errno != job->cause) {
+        log_warn("%s; waiting until that is put right, with nothing skipped", error->message);
+        row->failures++;
+    }
+    job->cause = error->system_errno;
+    job->failed = false;
+    job->pause = MIN(MAX(2 * job->pause, RETRY_LEAST), RETRY_MOST);
+    row_set_error(row, "%s; filing goes on once that is put right", error->message);
+    row_set_state(row, ROW_BLOCKED);
+    pq_reader_rest(job->reader);
+    note_backlog(job);
+    poll(&(struct pollfd){job->self->signal_fd, POLLIN, 0}, 1, (int)(job->pause / MILLISECOND));
+    return return_to_cursor(job, error);
+}
+
+static pq_status set_up(consumer *job, pq_error *error)
+{
+    const config_line *line = job->self->line;
+    pq *queue = job->self->queue;
+    pq_status status = selector_add(&job->selection, line->feeds, line->pattern, NULL, 0, error);
+    if (status == PQ_OK)
+        status = pq_cursor_open(queue, PQ_CURSOR_FILING, line->cursor, &job->cursor, error);
+    if (status == PQ_OK)
+        status = pq_cursor_select(job->cursor, job->selection, error);
+    if (status == PQ_OK)
+        status = pq_reader_new(queue, job->selection, PQ_READ_UNVERIFIED | PQ_READ_YIELDING,
+                               &job->reader, error);
+    if (status == PQ_OK)
+        status = pq_events_open(queue, PQ_EVENT_PRODUCTS, &job->waiter, error);
+    return status == PQ_OK ? return_to_cursor(job, error) : status;
+}
+
+pq_status consumer_run(worker *self, destination *to, pq_error *error)
+{
+    consumer job = {.self = self, .to = to};
+    pq_status status = set_up(&job, error);
+    while (status == PQ_OK && worker_check(self) != WORKER_STOP) {
+        status = step(&job, error);
+        if (job.failed)
+            status = wait_out(&job, error);
+    }
+    if (status == PQ_OK)
+        status = flush(&job, error);
+    pq_events_close(job.waiter);
+    pq_reader_close(job.reader);
+    pq_cursor_close(job.cursor);
+    selector_free(job.selection);
+    return status;
+}
