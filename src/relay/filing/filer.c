@@ -5,6 +5,7 @@
 #include "base/checksum.h"
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/text.h"
 #include "base/thread.h"
 #include "product/description.h"
 #include "product/hasher.h"
@@ -19,6 +20,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fts.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <semaphore.h>
 #include <stdatomic.h>
@@ -35,7 +37,6 @@
 /* The product being written. */
 typedef struct current {
     group_file *file; /* NULL: none; otherwise the first unused one of the group */
-    pq_info info;     /* without its strings */
     bool is_direct, is_sparse, has_mtime, has_mode;
     struct timespec mtime;
     mode_t mode;
@@ -45,7 +46,7 @@ typedef struct current {
 
 struct filer {
     filer_options options;
-    uint64_t owner;
+    char prefix[24];   /* of its temporary names */
     uint64_t rejected; /* in the groups collected so far */
     manifest *list;
     checksum *sum;
@@ -70,19 +71,18 @@ static void *publish_groups(void *argument)
             continue;
         if (!files->committed)
             return NULL;
-        pq_status status = group_publish(files->committed, files->owner, &files->failure);
-        if (status == PQ_OK && files->list && files->committed->file_count)
-            status = manifest_add(files->list, files->committed, &files->failure);
-        files->outcome = status;
+        files->outcome = group_publish(files->committed, files->list ? manifest_add : NULL,
+                                       files->list, &files->failure);
         eventfd_write(files->done_fd, 1);
     }
 }
 
-static uint64_t owner_on_this_host(const char *owner)
+static uint32_t owner_on_this_host(const char *owner)
 {
     struct utsname host = {0};
     uname(&host);
-    return checksum_seeded(owner, strlen(owner), checksum_of(host.nodename, strlen(host.nodename)));
+    return (uint32_t)checksum_seeded(owner, strlen(owner),
+                                     checksum_of(host.nodename, strlen(host.nodename)));
 }
 
 pq_status filer_open(const filer_options *options, filer **made, pq_error *error)
@@ -90,7 +90,8 @@ pq_status filer_open(const filer_options *options, filer **made, pq_error *error
     filer *files = must_alloc(1, sizeof *files);
     files->options = *options;
     files->options.layout = options->layout ? options->layout : "%id";
-    files->owner = owner_on_this_host(options->owner);
+    snprintf(files->prefix, sizeof files->prefix, TEMPORARY_PREFIX "%08" PRIx32 "-",
+             owner_on_this_host(options->owner));
     files->list = options->manifest ? manifest_new(options->manifest) : NULL;
     files->groups[0].directory = files->groups[1].directory = options->directory;
     files->writing = files->groups;
@@ -117,7 +118,7 @@ void filer_close(filer *files)
         return;
     filer_abort(files);
     filer_collect(files, true, NULL, NULL);
-    group_clear(files->writing, files->owner);
+    group_clear(files->writing);
     if (files->has_thread) {
         sem_post(&files->work);
         pthread_join(files->thread, NULL);
@@ -154,48 +155,44 @@ static bool is_manifest(const filer *files, const char *path)
            (!path[strlen(own)] || path[strlen(own)] == '/' || !strcmp(path + strlen(own), ".new"));
 }
 
-/* NULL, with errno set, if the product has to wait. */
-static const group_folder *find_place(filer *files, const pq_info *info, char path[FILED_PATH_MAX])
+/* False, with errno set, if the product has to wait. */
+static bool find_place(filer *files, group_file *file)
 {
-    const char *fault = path_template_expand(files->options.layout, info, path);
-    if (!fault && is_manifest(files, path))
-        fault = "that name is the manifest's";
-    const group_folder *folder = NULL;
-    if (!fault) {
-        folder = group_folder_for(files->writing, path, mode_for_folder, files);
-        if (folder || !group_path_is_impossible(errno))
-            return folder;
-        fault = errno == ENOTDIR ? "a file or link is in its way" : strerror(errno);
+    char path[FILED_PATH_MAX];
+    file->fault = path_template_expand(files->options.layout, &file->info, path);
+    if (!file->fault && is_manifest(files, path))
+        file->fault = "that name is the manifest's";
+    file->path = must_copy(file->fault ? "" : path);
+    if (!file->fault) {
+        file->folder = group_folder_for(files->writing, path, mode_for_folder, files);
+        if (file->folder || !group_path_is_impossible(errno))
+            return file->folder;
+        file->fault = errno == ENOTDIR ? "a file or link is in its way" : strerror(errno);
     }
-    files->now.group_depth = files->now.others_depth = 0;
-    snprintf(path, FILED_PATH_MAX, "%s", group_rejected_path(info->signature).text);
-    folder = group_folder_for(files->writing, path, mode_for_folder, files);
-    if (folder)
-        log_warn("filing as %s an id that cannot be a path in %s (%s): %s", path,
-                 files->options.directory, fault, info->id);
-    return folder;
+    return (file->folder = group_folder_for(files->writing, "", NULL, NULL));
 }
 
 /* The name follows from the signature, so that a second try replaces what a crash left. */
 static int create_temporary(filer *files, group_file *file, mode_t mode)
 {
-    file->temporary = checksum_of(file->signature, sizeof file->signature);
+    uint64_t number = checksum_of(file->info.signature, sizeof file->info.signature);
     for (;;) {
-        group_name name = group_temporary_name(files->owner, file->temporary);
-        int fd = openat(file->folder->fd, name.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+        const char *name = file->temporary;
+        hex_encode(stpcpy(file->temporary, files->prefix), &number, sizeof number);
+        int fd = openat(file->folder->fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
         if (fd >= 0 || errno != EEXIST)
             return fd;
-        if (group_has_temporary(&files->groups[0], file->temporary) ||
-            group_has_temporary(&files->groups[1], file->temporary))
-            file->temporary++;
-        else if (unlinkat(file->folder->fd, name.text, 0) != 0)
+        if (group_has_temporary(&files->groups[0], name) ||
+            group_has_temporary(&files->groups[1], name))
+            number++;
+        else if (unlinkat(file->folder->fd, name, 0) != 0)
             return -1;
     }
 }
 
 static bool needs_sha256(const filer *files)
 {
-    return files->list && files->now.info.digest_kind != PQ_SHA256;
+    return files->list && files->now.file->info.digest_kind != PQ_SHA256;
 }
 
 static int64_t attribute_or_zero(const pq_info *info, const char *key)
@@ -220,59 +217,54 @@ static void read_attributes(current *now, const pq_info *info, mode_t chosen_mod
     }
 }
 
+void filer_abort(filer *files)
+{
+    if (files->now.file)
+        group_drop(files->now.file);
+    files->now.file = NULL;
+}
+
+static pq_status drop(filer *files, pq_status status)
+{
+    filer_abort(files);
+    return status;
+}
+
+static pq_status fail(filer *files, const char *verb, pq_error *error)
+{
+    return drop(files, error_system(error, "cannot %s %s/%s", verb, files->options.directory,
+                                    files->now.file->path));
+}
+
 pq_status filer_begin(filer *files, const pq_info *info, pq_error *error)
 {
     if (filer_is_full(files))
         return error_set(error, PQ_BUSY, "the group must be committed first");
     if (!files->writing->file_count) /* folders opened for a failed product may be stale by now */
-        group_clear(files->writing, files->owner);
+        group_clear(files->writing);
     if (!files->writing->file_count && !archive_flag_set(files->options.directory))
         log_warn(
             "cannot mark %s as an archive, so scour ages its files from their sources' times: %s",
             files->options.directory, strerror(errno));
     current *now = &files->now;
-    *now = (current){.info = *info};
-    now->info.id = now->info.feed = now->info.origin = now->info.attributes = "";
+    group_file *file = &files->writing->files[files->writing->file_count];
+    *now = (current){.file = file};
+    *file = (group_file){.description = must_alloc(1, description_size(info)), .fd = -1};
+    description_decode(file->description, description_encode(info, file->description), &file->info);
+    memcpy(file->sha256, info->digest, sizeof file->sha256);
     read_attributes(now, info, files->options.mode);
     checksum_reset(files->sum);
     if (needs_sha256(files) &&
         hasher_start(files->hashing, &(pq_info){.signing = PQ_SIGN_GIVEN}, error) != PQ_OK)
-        return PQ_INVALID;
-
-    char path[FILED_PATH_MAX];
-    group_file *file = &files->writing->files[files->writing->file_count];
-    *file = (group_file){.folder = find_place(files, info, path)};
-    memcpy(file->signature, info->signature, sizeof file->signature);
-    memcpy(file->sha256, info->digest, sizeof file->sha256);
-    if (!file->folder && access(files->options.directory, F_OK) != 0)
-        return error_system(error, "cannot file in %s", files->options.directory);
+        return drop(files, PQ_INVALID);
+    if (!find_place(files, file) && access(files->options.directory, F_OK) != 0)
+        return drop(files, error_system(error, "cannot file in %s", files->options.directory));
     if (!file->folder ||
         (file->fd = create_temporary(files, file, now->has_mode ? 0600 : 0666)) < 0)
-        return error_system(error, "cannot create %s/%s", files->options.directory, path);
-    file->path = must_copy(path);
-    now->file = file;
+        return fail(files, "create", error);
     now->is_sparse = now->is_sparse && ftruncate(file->fd, (off_t)info->size) == 0;
     now->is_direct = !now->is_sparse && direct_start(&files->uncached, file->fd, info->size);
     return PQ_OK;
-}
-
-void filer_abort(filer *files)
-{
-    group_file *file = files->now.file;
-    if (!file)
-        return;
-    if (file->fd >= 0)
-        close(file->fd);
-    unlinkat(file->folder->fd, group_temporary_name(files->owner, file->temporary).text, 0);
-    free(file->path);
-    files->now.file = NULL;
-}
-
-static pq_status fail_writing(filer *files, pq_error *error)
-{
-    error_fill_system(error, "cannot write %s/%s", files->options.directory, files->now.file->path);
-    filer_abort(files);
-    return PQ_SYSTEM;
 }
 
 static bool write_slice(filer *files, const char *bytes, size_t size)
@@ -294,7 +286,7 @@ pq_status filer_write(filer *files, const void *bytes, size_t size, pq_error *er
         if (needs_sha256(files))
             hasher_add(files->hashing, from, slice);
         if (!write_slice(files, from, slice))
-            return fail_writing(files, error);
+            return fail(files, "write", error);
         now->written += slice;
         if (!now->is_direct && now->written - now->started >= WRITE_AHEAD) {
             sync_file_range(now->file->fd, (off_t)now->started,
@@ -323,23 +315,18 @@ pq_status filer_end(filer *files, pq_error *error)
 {
     current *now = &files->now;
     group_file *file = now->file;
-    if (now->written != now->info.size || checksum_value(files->sum) != now->info.checksum) {
-        error_fill(error, PQ_DAMAGED, "the bytes for %s fail their checksum", file->path);
-        filer_abort(files);
-        return PQ_DAMAGED;
-    }
+    if (now->written != file->info.size || checksum_value(files->sum) != file->info.checksum)
+        return drop(files, error_set(error, PQ_DAMAGED, "the bytes for %s fail their checksum",
+                                     file->path));
     if (needs_sha256(files)) {
-        now->info.digest_kind = PQ_SHA256;
-        now->info.signing = PQ_SIGN_GIVEN;
-        if (hasher_finish(files->hashing, &now->info, error) != PQ_OK) {
-            filer_abort(files);
-            return PQ_SYSTEM;
-        }
-        memcpy(file->sha256, now->info.digest, sizeof file->sha256);
+        pq_info hashed = {.digest_kind = PQ_SHA256, .signing = PQ_SIGN_GIVEN};
+        if (hasher_finish(files->hashing, &hashed, error) != PQ_OK)
+            return drop(files, PQ_SYSTEM);
+        memcpy(file->sha256, hashed.digest, sizeof file->sha256);
     }
     if ((now->is_direct && !direct_finish(&files->uncached)) || !set_attributes(now) ||
-        !group_add(files->writing, now->written))
-        return fail_writing(files, error);
+        !group_add(files->writing))
+        return fail(files, "write", error);
     files->writing->has_private |= now->has_mode && !(now->mode & S_IROTH);
     now->file = NULL;
     return PQ_OK;
@@ -372,7 +359,7 @@ static filer_counts counts_of(const group *filed)
 {
     filer_counts counts = {.products = filed->file_count, .bytes = filed->bytes};
     for (size_t i = 0; i < filed->file_count; i++)
-        counts.rejected += filed->files[i].state == FILE_REJECTED;
+        counts.rejected += filed->files[i].fault != NULL;
     return counts;
 }
 
@@ -393,9 +380,9 @@ pq_status filer_collect(filer *files, bool wait, filer_counts *counts, pq_error 
         if (error)
             *error = files->failure;
         filer_abort(files);
-        group_clear(files->writing, files->owner);
+        group_clear(files->writing);
     }
-    group_clear(files->committed, files->owner);
+    group_clear(files->committed);
     files->committed = NULL;
     return status;
 }
@@ -424,12 +411,11 @@ pq_status filer_flush(filer *files, pq_error *error)
 
 void filer_sweep(filer *files)
 {
-    group_name prefix = group_temporary_prefix(files->owner);
     char *top = must_copy(files->options.directory);
     FTS *walk = fts_open((char *[]){top, NULL},
                          FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR | FTS_NOSTAT, NULL);
     for (const FTSENT *entry; walk && (entry = fts_read(walk));)
-        if (strncmp(entry->fts_name, prefix.text, strlen(prefix.text)) == 0)
+        if (strncmp(entry->fts_name, files->prefix, strlen(files->prefix)) == 0)
             unlink(entry->fts_path);
     if (walk)
         fts_close(walk);

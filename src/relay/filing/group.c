@@ -9,32 +9,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-group_name group_temporary_prefix(uint64_t owner)
-{
-    group_name name;
-    snprintf(name.text, sizeof name.text, TEMPORARY_PREFIX "%08" PRIx32 "-", (uint32_t)owner);
-    return name;
-}
-
-group_name group_temporary_name(uint64_t owner, uint64_t temporary)
-{
-    group_name name = group_temporary_prefix(owner);
-    hex_encode(name.text + strlen(name.text), &temporary, sizeof temporary);
-    return name;
-}
-
-group_name group_rejected_path(const uint8_t *signature)
-{
-    group_name name;
-    hex_encode(stpcpy(name.text, REJECTED_FOLDER "/"), signature, PQ_SIGNATURE_SIZE);
-    return name;
-}
 
 static bool is_text(const char *text, const char *bytes, size_t length)
 {
@@ -52,7 +30,9 @@ const group_folder *group_folder_for(group *files, const char *path, folder_make
     if (fd < 0)
         return NULL;
     group_folder *folder = &files->folders[files->folder_count++];
-    *folder = (group_folder){must_format("%.*s", (int)length, path), fd, syncfs_is_reliable(fd)};
+    struct stat status = {0};
+    bool has_syncfs = syncfs_is_reliable(fd) && fstat(fd, &status) == 0;
+    *folder = (group_folder){must_format("%.*s", (int)length, path), fd, status.st_dev, has_syncfs};
     return folder;
 }
 
@@ -70,10 +50,10 @@ bool group_has_path(const group *files, const char *path, size_t length)
     return false;
 }
 
-bool group_has_temporary(const group *files, uint64_t temporary)
+bool group_has_temporary(const group *files, const char *temporary)
 {
     for (size_t i = 0; i < files->file_count; i++)
-        if (files->files[i].temporary == temporary)
+        if (strcmp(files->files[i].temporary, temporary) == 0)
             return true;
     return false;
 }
@@ -86,14 +66,14 @@ static bool close_file(group_file *file)
     return fd < 0 || close(fd) == 0;
 }
 
-bool group_add(group *files, uint64_t size)
+bool group_add(group *files)
 {
     group_file *file = &files->files[files->file_count];
     if (files->file_count >= GROUP_FEW && file->folder->has_syncfs && !close_file(file))
         return false;
     files->open_count += file->fd >= 0;
     files->file_count++;
-    files->bytes += size;
+    files->bytes += file->info.size;
     return true;
 }
 
@@ -104,20 +84,13 @@ static bool is_left_to_syncfs(const group *files, const group_folder *folder)
 
 static bool sync_file_systems(const group *files)
 {
-    dev_t devices[GROUP_FOLDERS + 1];
-    size_t count = 0;
-    for (size_t i = 0; i < files->folder_count; i++) {
-        struct stat status;
-        if (!is_left_to_syncfs(files, &files->folders[i]))
-            continue;
-        if (fstat(files->folders[i].fd, &status) != 0)
+    const group_folder *end = files->folders + files->folder_count;
+    for (const group_folder *folder = files->folders; folder < end; folder++) {
+        const group_folder *first = files->folders;
+        while (first->device != folder->device)
+            first++;
+        if (first == folder && is_left_to_syncfs(files, folder) && syncfs(folder->fd) != 0)
             return false;
-        size_t at = 0;
-        for (devices[count] = status.st_dev; devices[at] != status.st_dev;)
-            at++;
-        if (at == count && syncfs(files->folders[i].fd) != 0)
-            return false;
-        count += at == count;
     }
     return true;
 }
@@ -169,48 +142,61 @@ static mode_t always(void *context, const char *path, size_t length)
     return 0777;
 }
 
-static bool give_name(group *files, group_file *file, const char *temporary)
+static bool rename_into(const group_folder *folder, const group_file *file, const char *path)
 {
-    if (renameat(file->folder->fd, temporary, file->folder->fd, path_name(file->path)) == 0) {
-        file->state = strncmp(file->path, REJECTED_FOLDER "/", sizeof REJECTED_FOLDER) == 0
-                          ? FILE_REJECTED
-                          : FILE_FILED;
-        return true;
-    }
-    int cause = errno;
-    if (!group_path_is_impossible(cause))
+    return folder && renameat(file->folder->fd, file->temporary, folder->fd, path_name(path)) == 0;
+}
+
+static bool reject(group *files, group_file *file)
+{
+    char path[sizeof REJECTED_FOLDER "/" + 2 * sizeof file->info.signature];
+    hex_encode(stpcpy(path, REJECTED_FOLDER "/"), file->info.signature, PQ_SIGNATURE_SIZE);
+    if (!rename_into(group_folder_for(files, path, always, NULL), file, path))
         return false;
-    group_name path = group_rejected_path(file->signature);
-    const group_folder *rejects = group_folder_for(files, path.text, always, NULL);
-    if (!rejects || renameat(file->folder->fd, temporary, rejects->fd, path_name(path.text)) != 0)
-        return false;
-    log_warn("\"%s\" cannot be a file in %s (%s): filed as %s", file->path, files->directory,
-             strerror(cause), path.text);
-    file->state = FILE_REJECTED;
+    log_warn("filing as %s an id that cannot be a path in %s (%s): %s", path, files->directory,
+             file->fault, file->info.id);
+    file->aside = must_copy(path);
     return true;
 }
 
-pq_status group_publish(group *files, uint64_t owner, pq_error *error)
+static bool choose_name(group *files, group_file *file)
+{
+    if (!file->fault && !rename_into(file->folder, file, file->path)) {
+        if (!group_path_is_impossible(errno))
+            return false;
+        file->fault = strerror(errno);
+    }
+    return !file->fault || reject(files, file);
+}
+
+pq_status group_publish(group *files, group_recorder *record, void *context, pq_error *error)
 {
     if (!sync_contents(files))
         return error_system(error, "cannot sync the files in %s", files->directory);
-    for (group_file *file = files->files; file < files->files + files->file_count; file++)
-        if (!give_name(files, file, group_temporary_name(owner, file->temporary).text))
+    for (group_file *file = files->files; file < files->files + files->file_count; file++) {
+        if (!choose_name(files, file))
             return error_system(error, "cannot file %s/%s", files->directory, file->path);
+        file->folder = NULL;
+    }
     if (!sync_names(files))
         return error_system(error, "cannot sync the folders in %s", files->directory);
-    return PQ_OK;
+    return record && files->file_count ? record(context, files, error) : PQ_OK;
 }
 
-void group_clear(group *files, uint64_t owner)
+void group_drop(group_file *file)
 {
-    for (group_file *file = files->files; file < files->files + files->file_count; file++) {
-        if (file->fd >= 0)
-            close(file->fd);
-        if (file->state == FILE_WRITTEN)
-            unlinkat(file->folder->fd, group_temporary_name(owner, file->temporary).text, 0);
-        free(file->path);
-    }
+    close_file(file);
+    if (file->folder)
+        unlinkat(file->folder->fd, file->temporary, 0);
+    free(file->description);
+    free(file->aside);
+    free(file->path);
+}
+
+void group_clear(group *files)
+{
+    for (size_t i = 0; i < files->file_count; i++)
+        group_drop(&files->files[i]);
     for (size_t i = 0; i < files->folder_count; i++) {
         close(files->folders[i].fd);
         free(files->folders[i].path);

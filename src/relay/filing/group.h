@@ -19,16 +19,20 @@ enum {
 typedef struct group_folder {
     char *path;
     int fd;
+    dev_t device;
     bool has_syncfs;
 } group_folder;
 
 typedef struct group_file {
-    const group_folder *folder;
-    char *path; /* below the directory */
-    uint64_t temporary;
+    pq_info info; /* its strings are in `description` */
+    void *description;
+    char *path;                 /* the one that it wants, below the directory; may be empty */
+    char *aside;                /* where it went instead, or NULL */
+    const char *fault;          /* why it cannot have that path, or NULL */
+    const group_folder *folder; /* the one that has its temporary name; NULL once named */
+    char temporary[48];
     int fd; /* -1 once closed */
-    enum { FILE_WRITTEN, FILE_FILED, FILE_REJECTED } state;
-    uint8_t signature[PQ_SIGNATURE_SIZE], sha256[PQ_DIGEST_MAX];
+    uint8_t sha256[PQ_DIGEST_MAX];
 } group_file;
 
 typedef struct group {
@@ -40,16 +44,9 @@ typedef struct group {
     group_folder folders[GROUP_FOLDERS + 1]; /* the last may be needed for rejects */
 } group;
 
-typedef struct group_name {
-    char text[48];
-} group_name;
-
-/* A temporary name starts with what its owner's all do. */
-group_name group_temporary_prefix(uint64_t owner);
-group_name group_temporary_name(uint64_t owner, uint64_t temporary);
-
-/* ".rejected/SIGNATURE" */
-group_name group_rejected_path(const uint8_t *signature);
+/* Called once a group's files are durable under their names, and before anyone is told so. After a
+ * failure or a crash the same files come again. */
+typedef pq_status group_recorder(void *context, const group *files, pq_error *error);
 
 /* The folder for this file, opened once for the group. NULL, with errno set, as safe_path_open().
  */
@@ -60,14 +57,16 @@ const group_folder *group_folder_for(group *files, const char *path, folder_make
 bool group_path_is_impossible(int cause);
 
 bool group_has_path(const group *files, const char *path, size_t length);
-bool group_has_temporary(const group *files, uint64_t temporary);
+bool group_has_temporary(const group *files, const char *temporary);
 
 /* Takes in the first unused file, which has been written. False, with errno set, if closing it
  * shows that a write failed. */
-bool group_add(group *files, uint64_t size);
+bool group_add(group *files);
 
-/* Syncs the files, renames them in order, and syncs their folders. */
-pq_status group_publish(group *files, uint64_t owner, pq_error *error);
+/* Syncs the files, chooses and gives their names in order, syncs those, and calls `record`, which
+ * may be NULL. */
+pq_status group_publish(group *files, group_recorder *record, void *context, pq_error *error);
 
-/* Removes what still has a temporary name, and empties the group. */
-void group_clear(group *files, uint64_t owner);
+/* Frees a file, and removes it if it still has a temporary name. */
+void group_drop(group_file *file);
+void group_clear(group *files);

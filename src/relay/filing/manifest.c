@@ -68,8 +68,7 @@ static bool note_line(manifest *list, const char *line)
 
 static char *line_for(const group_file *file)
 {
-    group_name rejected = group_rejected_path(file->signature);
-    const char *path = file->state == FILE_REJECTED ? rejected.text : file->path;
+    const char *path = file->aside ? file->aside : file->path;
     char *line = must_alloc(HEX_DIGITS + 2 * strlen(path) + 8, 1), *to = line;
     if (strpbrk(path, "\\\n\r"))
         *to++ = '\\';
@@ -191,8 +190,9 @@ static FILE *open_locked(const char *path, struct stat *status)
     }
 }
 
-pq_status manifest_add(manifest *list, const group *files, pq_error *error)
+pq_status manifest_add(void *context, const group *files, pq_error *error)
 {
+    manifest *list = context;
     struct stat now;
     FILE *file = open_locked(list->path, &now);
     bool done = file != NULL;

@@ -12,5 +12,5 @@ typedef struct manifest manifest;
 manifest *manifest_new(const char *path);
 void manifest_free(manifest *list);
 
-/* Adds a published group's files, durably. After a failure or a crash, add them again. */
-pq_status manifest_add(manifest *list, const group *files, pq_error *error);
+/* Adds a group's files, durably, to the manifest that is the context. */
+group_recorder manifest_add;
