@@ -1,3 +1,15 @@
+/* Invariants:
+ *
+ * - Entries leave strictly oldest first, so marks->evicted alone says which are gone.
+ * - Nothing leaves unless the product will then fit. A rehearsal frees extents, and no slot, until
+ *   it does; one that fails is undone before the lock is let go.
+ * - Eviction passes neither a hold (turn.evictable) nor the floor that a finished sync has recorded
+ *   (safe_floor). So after a power cut, only records at or below the floor can be overwritten.
+ * - A pinned entry leaves in its turn like any other, but keeps its slot and extent, as a zombie,
+ *   until no pin covers it. It counts for no room.
+ * - The store to marks->evicted.seq commits an eviction. A rebuild finishes one that a kill cut
+ *   short after it, and derives the free space anew, so a kill in a rehearsal loses nothing.
+ */
 #include "pq/write/eviction.h"
 
 #include "base/clock.h"

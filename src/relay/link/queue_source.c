@@ -1,3 +1,16 @@
+/* Invariants:
+ *
+ * - At most one thing is in hand, and the reader is just past it. position() is just before it, so
+ *   a receiver is never told of a position beyond what it was sent whole.
+ * - The hold moves on only to a position that the receiver calls durable, that is in this queue,
+ *   and that is not beyond `sent`. The cursor's live position is at least the last one told.
+ * - Whatever is selected and passed without being sent is a gap, and pq_cursor_lost() has noted it
+ *   before the hold can pass it. A held product that is too big is not passed at all.
+ * - After a change of selection, nothing is sent until what it leaves out has been logged.
+ * - A receiver with another queue's position keeps it until it has had the gap that says so.
+ * - Content that is lent stays pinned. When an insert needs that room, the product in hand is put
+ *   back; if what is lent does not return in time, the session ends.
+ */
 #include "relay/link/queue_source.h"
 
 #include "base/alloc.h"

@@ -1,3 +1,16 @@
+/* Invariants:
+ *
+ * - A parcel is one gap, one piece, or a run of whole records, and parcels keep the source's order.
+ * - The source is passed only when all of a thing is in parcels, or the receiver has said that it
+ *   has it. So the source's position is always a true one for the parcel just made.
+ * - `first_piece` is not 0 exactly while a product is under way, and `seq` and `offset` then say
+ *   which and how far. If the source has something else in hand, that product is abandoned, and
+ *   the receiver sees so from the next parcel.
+ * - Only the first product to go in pieces can be resumed, and only if both its signature and its
+ *   checksum are those of the receiver's partial one.
+ * - Lent bytes are kept from before the source moves past them until the transport returns them.
+ *   Whatever is not lent is copied before the source moves.
+ */
 #include "usw/session/packer.h"
 
 #include "base/alloc.h"
