@@ -1,7 +1,10 @@
 """Queue files of every released format open whole. The stored files must never be regenerated."""
 
+import struct
+
 import pytest
 from harness import SOURCE
+from peer import checksum
 
 
 def unpack(name, path):
@@ -39,3 +42,43 @@ def test_a_stored_queue_opens_whole(site, name):
         ("centre", 2, True),
     ]
     assert "centre" in site.run("insert", "-q", hub.queue, "--no-wait", "-", status=1).stderr
+
+
+def test_a_queue_can_be_read_by_the_offsets_in_the_manual(site):
+    unpack("queue-1-closed.txt", site.folder / "queue")
+    file = (site.folder / "queue").read_bytes()
+
+    def numbers(at, count=1):
+        return struct.unpack_from(f"<{count}Q", file, at)
+
+    def text(at):
+        return file[at : file.index(0, at)].decode()
+
+    def pages(size):
+        return -(-size // 4096) * 4096
+
+    _, slots, _, history, indexes = numbers(40, 5)
+    assert file[80:88] == checksum(file[:80])
+    dirty, _, watermark, _, _, _, last, evicted = numbers(512, 8)
+    assert (dirty, watermark, last, evicted) == (0, 8, 8, 2)
+
+    cursors_at = 40 * 4096
+    slots_at = cursors_at + 512 * 2048 + 256 * 512
+    data_at = slots_at + pages(64 * slots) + pages(16 * history) + pages(indexes)
+    products = {}
+    for slot in range(slots_at, slots_at + 64 * slots, 64):
+        seq, _, offset, size = numbers(slot + 8, 4)
+        if file[slot + 56] == 2:
+            description = data_at + offset + 8
+            content = description + int.from_bytes(file[slot + 58 : slot + 60], "little")
+            assert file[description + 24 :][:8] == checksum(file[content : content + size])
+            products[seq] = text(description + 108)
+    assert products == {3: "scan3", 4: "scan4", 6: "SAUS70 KWBC", 8: "empty"}
+
+    cursors = {}
+    for cursor in range(cursors_at, cursors_at + 512 * 2048, 2048):
+        kind, _, held = numbers(cursor + 512, 3)
+        if kind:
+            latest = max(range(cursor, cursor + 288, 72), key=lambda at: numbers(at + 56))
+            cursors[text(cursor + 552)] = (kind, held, *numbers(latest + 16))
+    assert cursors == {"127.0.0.1:24787 ANY": (1, 0, 6), "centre": (2, 1, 2)}
