@@ -60,7 +60,7 @@ def test_a_queue_can_be_read_by_the_offsets_in_the_manual(site):
     _, slots, _, history, indexes = numbers(40, 5)
     assert file[80:88] == checksum(file[:80])
     dirty, _, watermark, _, _, _, last, evicted = numbers(512, 8)
-    assert (dirty, watermark, last, evicted) == (0, 8, 8, 2)
+    assert (dirty, watermark, last, evicted) == (0, 8, 8 + 2**20, 2)
 
     cursors_at = 40 * 4096
     slots_at = cursors_at + 512 * 2048 + 256 * 512
