@@ -142,7 +142,8 @@ static int run(const cli_args *args)
     if (status != EXIT_DONE)
         return status;
     wanted.follow = cli_flag(args, "follow");
-    cli_stop_on_signal(&peer);
+    cli_catch_stops(true);
+    peer.stopped = cli_stopped;
 
     const char *directory = cli_operand(args, 1);
     pq_error error;

@@ -51,7 +51,8 @@ static int run(const cli_args *args)
     if (status != EXIT_DONE)
         return status;
     wanted.follow = !cli_flag(args, "once");
-    cli_stop_on_signal(&peer);
+    cli_catch_stops(true);
+    peer.stopped = cli_stopped;
     bool missed = false;
     fetch_hooks hooks = {.notice = cli_flag(args, "json") ? print_json : print_text,
                          .gap = note_gap,

@@ -5,6 +5,7 @@
 
 #include <assert.h>
 #include <getopt.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -138,4 +139,24 @@ int cli_fail(const pq_error *error)
 {
     log_error("%s", error->message);
     return EXIT_FAILED;
+}
+
+static volatile sig_atomic_t stop_signal;
+
+static void note_stop(int number)
+{
+    stop_signal = number;
+}
+
+void cli_catch_stops(bool once)
+{
+    struct sigaction action = {.sa_handler = note_stop, .sa_flags = once ? (int)SA_RESETHAND : 0};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+}
+
+bool cli_stopped(void *unused)
+{
+    (void)unused;
+    return stop_signal;
 }

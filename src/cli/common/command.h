@@ -44,3 +44,8 @@ const char *cli_operand(const cli_args *args, int index); /* NULL past the last 
 /* These print a message, and return EXIT_USAGE or EXIT_FAILED. */
 int cli_misuse(const cli_args *args, const char *format, ...) PRINTF_LIKE(2, 3);
 int cli_fail(const pq_error *error);
+
+/* From here on, SIGINT and SIGTERM only interrupt waits and make cli_stopped() true. With `once`,
+ * a second one ends the process. cli_stopped() ignores its argument, to suit a client_target. */
+void cli_catch_stops(bool once);
+bool cli_stopped(void *unused);

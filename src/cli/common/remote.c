@@ -3,8 +3,6 @@
 #include "base/units.h"
 #include "cli/common/queue_options.h"
 
-#include <signal.h>
-
 const cli_option cli_remote_options[] = {
     {"key", 0, "PUBLIC", "the relay's public key, in hex: encrypt the session"},
     {"secret", 0, "FILE", "our secret key, for a line there that has key="},
@@ -76,25 +74,4 @@ bool cli_fetch_is_done(const fetch_selection *wanted, pq_status status)
 {
     return status == PQ_OK ||
            (status == PQ_INTERRUPTED && wanted->follow && wanted->until == INT64_MAX);
-}
-
-static volatile sig_atomic_t signalled;
-
-static void note_signal(int number)
-{
-    signalled = number;
-}
-
-static bool was_signalled(void *context)
-{
-    (void)context;
-    return signalled;
-}
-
-void cli_stop_on_signal(client_target *peer)
-{
-    struct sigaction action = {.sa_handler = note_signal, .sa_flags = (int)SA_RESETHAND};
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
-    peer->stopped = was_signalled;
 }

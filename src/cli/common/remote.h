@@ -18,6 +18,3 @@ int cli_parse_fetch(const cli_args *args, fetch_selection *wanted);
 
 /* Whether a fetch has come to its end. For one that has no other, a signal is that. */
 bool cli_fetch_is_done(const fetch_selection *wanted, pq_status status);
-
-/* Has SIGINT and SIGTERM end the peer's calls with PQ_INTERRUPTED, rather than end the process. */
-void cli_stop_on_signal(client_target *peer);

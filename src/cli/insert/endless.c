@@ -1,13 +1,13 @@
 /* Reading a stdin that may never end, and cutting it into chunks. */
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "cli/common/command.h"
 #include "cli/insert/inserter.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -16,31 +16,20 @@ enum { IDLE_MS = 200 };
 /* After a signal: how long is spent on what the source has written already. */
 #define DRAIN (500 * MILLISECOND)
 
-static volatile sig_atomic_t stop_asked;
-
-static void ask_to_stop(int number)
-{
-    (void)number;
-    stop_asked = true;
-}
-
-/* A second signal ends the process at once. */
 static void prepare_once(void)
 {
     static bool prepared;
     if (prepared)
         return;
     prepared = true;
-    struct sigaction action = {.sa_handler = ask_to_stop, .sa_flags = (int)SA_RESETHAND};
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
+    cli_catch_stops(true);
     fcntl(STDIN_FILENO, F_SETPIPE_SZ, (int)MIB); /* the source runs on while a chunk is hashed */
 }
 
 static bool is_out_of_time(void)
 {
     static int64_t deadline;
-    if (stop_asked && !deadline)
+    if (cli_stopped(NULL) && !deadline)
         deadline = clock_steady() + DRAIN;
     return deadline && clock_steady() > deadline;
 }
@@ -51,7 +40,7 @@ size_t inserter_read_some(inserter *in, void *to, size_t most)
     struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
     for (bool synced = false; !in->halted && !in->cut_short;) {
         int ready = poll(&input, 1, IDLE_MS);
-        if (ready == 0 && stop_asked)
+        if (ready == 0 && cli_stopped(NULL))
             break;
         if (ready == 0) { /* a pause: what has come so far goes to disk */
             synced = synced || pq_sync(in->queue, NULL) == PQ_OK;

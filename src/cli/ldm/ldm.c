@@ -8,7 +8,6 @@
 #include "relay/config/config.h"
 
 #include <poll.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -19,8 +18,6 @@ static const ldm_command *const commands[] = {
 #include "cli/ldm/names.def"
 #undef LDM_NAME
 };
-
-static volatile sig_atomic_t stop_asked;
 
 const ldm_command *ldm_find(const char *program)
 {
@@ -136,29 +133,11 @@ bool ldm_open_queue(const ldm_args *args, pq **queue)
     return opened || ldm_fail(&error, false);
 }
 
-static void note_stop(int number)
-{
-    (void)number;
-    stop_asked = true;
-}
-
-void ldm_catch_stops(void)
-{
-    struct sigaction action = {.sa_handler = note_stop};
-    sigaction(SIGTERM, &action, NULL);
-    sigaction(SIGINT, &action, NULL);
-}
-
-bool ldm_stopped(void)
-{
-    return stop_asked;
-}
-
 bool ldm_repeat_after(int64_t interval)
 {
     fflush(stdout);
     int64_t end = clock_steady() + interval;
-    for (int64_t left; !stop_asked && (left = end - clock_steady()) > 0;)
+    for (int64_t left; !cli_stopped(NULL) && (left = end - clock_steady()) > 0;)
         poll(NULL, 0, (int)(MIN(left, SECOND) / MILLISECOND) + 1);
-    return interval && !stop_asked;
+    return interval && !cli_stopped(NULL);
 }

@@ -1,6 +1,7 @@
 /* The program under one of LDM's command names: LDM's flags, log lines and exit codes. */
 #pragma once
 
+#include "cli/common/command.h"
 #include "cli/ldm/log.h"
 #include "product/selector.h"
 
@@ -55,10 +56,6 @@ bool ldm_open_queue(const ldm_args *args, pq **queue);
 
 /* Logs the error, and returns `status`. */
 int ldm_fail(const pq_error *error, int status);
-
-/* From here on, SIGTERM and SIGINT only make ldm_stopped() true, and interrupt waits. */
-void ldm_catch_stops(void);
-bool ldm_stopped(void);
 
 /* Waits between the passes of a command that repeats. False for an interval of 0, or a stop. */
 bool ldm_repeat_after(int64_t interval);

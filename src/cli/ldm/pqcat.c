@@ -51,7 +51,7 @@ static void note_gap(cat *state, const pq_gap *gap)
 static pq_status copy_all(cat *state, pq_reader *reader, pq_error *error)
 {
     pq_status status = PQ_OK;
-    while (status == PQ_OK && !ldm_stopped()) {
+    while (status == PQ_OK && !cli_stopped(NULL)) {
         pq_product product;
         pq_gap gap;
         pq_status found = pq_read(reader, &product, &gap, error);
@@ -87,7 +87,7 @@ static pq_status cat_queue(const ldm_args *args, pq *queue, pq_reader *reader, c
         return error_system(error, "cannot write %s", path);
     pq_status status = args->flags['c'] ? hasher_new(&state->hashing, error) : PQ_OK;
     if (state->follow)
-        ldm_catch_stops();
+        cli_catch_stops(false);
     if (status == PQ_OK)
         status = copy_all(state, reader, error);
     ldm_log(LDM_NOTE, "Number of products %" PRIu64, state->count);

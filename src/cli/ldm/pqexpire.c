@@ -84,7 +84,7 @@ static int run(const ldm_args *args)
         selector_free(selection);
         return LDM_FAILED;
     }
-    ldm_catch_stops();
+    cli_catch_stops(false);
     pq_error error;
     pq_status status;
     do

@@ -55,7 +55,7 @@ static int run(const ldm_args *args)
     pq *queue;
     if (!ldm_seconds(args, 'i', &interval) || !ldm_open_queue(args, &queue))
         return LDM_FAILED;
-    ldm_catch_stops();
+    cli_catch_stops(false);
     if (!args->flags['S'])
         ldm_log(LDM_NOTE,
                 "nprods nfree  nempty      nbytes  maxprods  maxfree  minempty    maxext  age%s",

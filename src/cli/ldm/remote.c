@@ -2,12 +2,6 @@
 
 enum { LDM_PORT = 388 };
 
-static bool stopped(void *context)
-{
-    (void)context;
-    return ldm_stopped();
-}
-
 bool ldm_peer(const ldm_args *args, const char *host, client_target *peer)
 {
     uint64_t port = CONFIG_DEFAULT_PORT;
@@ -19,10 +13,10 @@ bool ldm_peer(const ldm_args *args, const char *host, client_target *peer)
     }
     if (port == LDM_PORT) /* a script from LDM means the usual port */
         port = CONFIG_DEFAULT_PORT;
-    *peer = (client_target){.stopped = stopped};
+    *peer = (client_target){.stopped = cli_stopped};
     pq_error error;
     if (endpoint_parse(host ? host : "localhost", (uint16_t)port, &peer->where, &error) != PQ_OK)
         return ldm_fail(&error, false);
-    ldm_catch_stops();
+    cli_catch_stops(false);
     return true;
 }
