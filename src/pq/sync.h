@@ -1,6 +1,8 @@
 /* Syncing in the background, for a caller with a poll() loop. */
 #pragma once
 
+#include "product/position.h"
+
 #include <pqrelay/pq.h>
 
 #include <stdbool.h>
@@ -18,3 +20,15 @@ pq_status pq_sync_start(pq *queue, uint64_t *ticket, pq_error *error);
 pq_status pq_sync_finish(pq *queue, pq_error *error);
 
 uint64_t pq_synced(const pq *queue);
+
+/* Follows how far a writer's products are on disk, by a position of its choosing. Zero it. */
+typedef struct pq_ticket {
+    pq_position syncing, durable;
+    uint64_t number; /* what pq_synced() must reach for `syncing`; 0: none is awaited */
+} pq_ticket;
+
+/* Whether `durable` has just moved. */
+bool pq_ticket_redeem(const pq *queue, pq_ticket *ticket);
+
+/* Keeps the awaited sync going; or starts one, if `latest` is not yet durable. */
+pq_status pq_ticket_renew(pq *queue, pq_ticket *ticket, const pq_position *latest, pq_error *error);

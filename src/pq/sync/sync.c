@@ -257,3 +257,20 @@ void sync_close(pq *queue)
     free(background);
     queue->background = NULL;
 }
+
+bool pq_ticket_redeem(const pq *queue, pq_ticket *ticket)
+{
+    if (!ticket->number || ticket->number > pq_synced(queue))
+        return false;
+    *ticket = (pq_ticket){.durable = ticket->syncing};
+    return true;
+}
+
+pq_status pq_ticket_renew(pq *queue, pq_ticket *ticket, const pq_position *latest, pq_error *error)
+{
+    if (ticket->number)
+        return pq_sync_start(queue, NULL, error);
+    ticket->syncing = *latest;
+    bool news = memcmp(latest, &ticket->durable, sizeof *latest) != 0;
+    return news ? pq_sync_start(queue, &ticket->number, error) : PQ_OK;
+}

@@ -2,7 +2,6 @@
 
 #include "pq/arrival.h"
 #include "pq/inspect.h"
-#include "pq/sync.h"
 #include "product/feed.h"
 #include "product/gap.h"
 #include "relay/common/log.h"
@@ -140,21 +139,17 @@ static pq_status durable(usw_sink *sink, int64_t now, pq_position *position, int
                          pq_error *error)
 {
     queue_sink *self = (queue_sink *)sink;
-    if (self->ticket > pq_synced(self->queue))
-        return pq_sync_start(self->queue, NULL, error);
-    if (self->ticket)
-        *position = self->durable = self->syncing;
-    self->ticket = 0;
-    if (same_place(&self->position, &self->durable))
-        return PQ_OK;
-    int64_t next = self->sync_started + (self->held ? HELD_SYNC_EVERY : SYNC_EVERY);
-    if (now < next) {
-        *due = MIN(*due, next);
-        return PQ_OK;
+    if (pq_ticket_redeem(self->queue, &self->ticket))
+        *position = self->ticket.durable;
+    if (!self->ticket.number && !same_place(&self->position, &self->ticket.durable)) {
+        int64_t next = self->sync_started + (self->held ? HELD_SYNC_EVERY : SYNC_EVERY);
+        if (now < next) {
+            *due = MIN(*due, next);
+            return PQ_OK;
+        }
+        self->sync_started = now;
     }
-    self->syncing = self->position;
-    self->sync_started = now;
-    return pq_sync_start(self->queue, &self->ticket, error);
+    return pq_ticket_renew(self->queue, &self->ticket, &self->position, error);
 }
 
 void queue_sink_open(queue_sink *self, usw_message *greeting)

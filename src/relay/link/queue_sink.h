@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pq/cursor.h"
+#include "pq/sync.h"
 #include "relay/link/grant.h"
 #include "usw/session/session.h"
 
@@ -18,8 +19,8 @@ typedef struct queue_sink {
 
     /* The rest belongs to the functions below. */
     pq_draft *draft;
-    pq_position position, syncing, durable;
-    uint64_t ticket; /* of the sync that makes `syncing` durable; 0 if none is awaited */
+    pq_position position;
+    pq_ticket ticket;
     int64_t sync_started;
 } queue_sink;
 

@@ -38,10 +38,8 @@ typedef struct watcher {
     int64_t next_trial;
     pq_events *room;
     int sync_fd, ledger_fd;
-    /* Sequence numbers of our products: the last given, the last that the running sync covers, and
-     * the last on disk. */
-    uint64_t newest, syncing, durable;
-    uint64_t ticket; /* what pq_synced() must reach for `syncing`; 0 if none is awaited */
+    uint64_t newest; /* the sequence number of our last product */
+    pq_ticket ticket;
     int64_t full_since, next_try; /* while the queue has no room */
     int64_t next_delivery, delivery_pause, next_publishing;
     int64_t next_removal, next_pruning; /* by clock_wall() */
@@ -171,7 +169,7 @@ static pq_status insert_files(watcher *job, int64_t *next, pq_error *error)
 
 static void note_durable(watcher *job, uint64_t seq)
 {
-    ledger_set_durable(job->tree.records, job->durable = seq);
+    ledger_set_durable(job->tree.records, job->ticket.durable.seq = seq);
     job->delivery_pause = DELIVERY_EVERY;
     job->next_delivery = MIN(job->next_delivery, clock_steady() + DELIVERY_EVERY);
 }
@@ -182,21 +180,16 @@ static pq_status keep_syncing(watcher *job, bool ended, pq_error *error)
     pq_status status = ended ? pq_sync_finish(queue, error) : PQ_OK;
     if (status != PQ_OK)
         return status == PQ_AGAIN ? PQ_OK : status;
-    if (job->ticket && pq_synced(queue) >= job->ticket) {
-        note_durable(job, job->syncing);
-        job->ticket = 0;
-    }
-    if (job->ticket)
-        return ended ? pq_sync_start(queue, NULL, error) : PQ_OK;
-    job->syncing = job->newest;
-    return job->durable < job->newest ? pq_sync_start(queue, &job->ticket, error) : PQ_OK;
+    if (pq_ticket_redeem(queue, &job->ticket))
+        note_durable(job, job->ticket.durable.seq);
+    return pq_ticket_renew(queue, &job->ticket, &(pq_position){.seq = job->newest}, error);
 }
 
 static pq_status follow_up(watcher *job, int64_t *next, pq_error *error)
 {
     int64_t now = clock_steady(), wall = clock_wall();
     if (now >= job->next_delivery) {
-        pq_status status = delivery_step(&job->tree, job->durable, error);
+        pq_status status = delivery_step(&job->tree, job->ticket.durable.seq, error);
         if (status != PQ_OK && status != PQ_AGAIN && status != PQ_END)
             return status;
         job->delivery_pause = MIN(job->delivery_pause * 9 / 8, DELIVERY_EVERY_IDLE);
@@ -291,7 +284,7 @@ static pq_status finish(watcher *job, pq_error *error)
     if (status != PQ_OK)
         return status;
     note_durable(job, job->newest);
-    while (delivery_step(&job->tree, job->durable, NULL) == PQ_AGAIN)
+    while (delivery_step(&job->tree, job->ticket.durable.seq, NULL) == PQ_AGAIN)
         continue;
     return ledger_flush(job->tree.records, error);
 }
