@@ -53,14 +53,6 @@ bool sync_folder(int fd)
     return fsync(fd) == 0 || errno == EINVAL || errno == ENOTSUP || errno == ENOSYS;
 }
 
-bool file_is_unchanged(int fd, const struct stat *before)
-{
-    struct stat now;
-    return fstat(fd, &now) == 0 && now.st_size == before->st_size &&
-           now.st_mtim.tv_sec == before->st_mtim.tv_sec &&
-           now.st_mtim.tv_nsec == before->st_mtim.tv_nsec;
-}
-
 FTSENT *fts_read_checked(FTS *tree, int *cut)
 {
     errno = 0;

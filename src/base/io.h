@@ -17,10 +17,6 @@ ssize_t read_full(int fd, void *bytes, size_t size);
  * that is no failure. */
 bool sync_folder(int fd);
 
-/* Whether an open file still has the size and the time of modification that it had. */
-struct stat;
-bool file_is_unchanged(int fd, const struct stat *before);
-
 /* fts_read() takes a listing that fails half way, as one over NFS can, for a whole one. This sets
  * *cut to the errno with which that of the entry's folder (for FTS_DP, its own) has failed; or 0.
  */

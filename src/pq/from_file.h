@@ -1,17 +1,33 @@
-/* Filling a local draft from a file with one copy, in place of pq_write(). What is hashed is the
- * queue's own copy, so the product is consistent whatever happens to the file meanwhile. */
+/* Putting a large file into the queue, a slice at a time. What is hashed is the queue's own copy,
+ * and it is committed only if the file has not changed. */
 #pragma once
+
+#include "product/file_read.h"
 
 #include <pqrelay/pq.h>
 
-#include <sys/types.h>
+#include <semaphore.h>
+#include <stdatomic.h>
 
-/* Copies these bytes of the file to the same place in the draft. The count is short only at the end
- * of the file; -1, with errno set. One other thread may call this, ahead of pq_draft_accept(). */
-ssize_t pq_draft_copy(const pq_draft *draft, int fd, uint64_t at, size_t size);
+/* Zero it, and set the first four. It must stay where it is until it has ended. */
+typedef struct pq_file {
+    pq *queue;
+    int fd;
+    const struct stat *status; /* from before it is read */
+    pq_info info;              /* completed as by pq_insert(); its size is the file's */
+    uint64_t done, seq;        /* bytes so far; and what pq_commit() gave */
+    /* The rest is its own. */
+    pq_draft *draft;
+    _Atomic uint64_t copied;
+    int cause; /* of the copy's stopping short */
+    atomic_bool threaded;
+    pthread_t thread;
+    sem_t progress; /* posted for each slice tried */
+} pq_file;
 
-/* Appends the next `size` bytes, which have been copied. */
-void pq_draft_accept(pq_draft *draft, size_t size);
+/* PQ_AGAIN: call again. Any other status ends it: that of pq_insert(), or of file_fail(). It waits
+ * for room only if the queue was opened to wait. */
+pq_status pq_file_step(pq_file *file, pq_error *error);
 
-/* XXH3 of all that has been appended. */
-uint64_t pq_draft_checksum(const pq_draft *draft);
+/* Ends it early. */
+void pq_file_abort(pq_file *file);

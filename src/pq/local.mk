@@ -66,7 +66,8 @@ libqueue_la_SOURCES += \
 	%D%/write/batch.c %D%/write/batch.h \
 	%D%/write/commit.c %D%/write/commit.h \
 	%D%/write/delete.c \
-	%D%/write/draft.c \
+	%D%/write/draft.c %D%/write/draft.h \
 	%D%/write/eviction.c %D%/write/eviction.h \
+	%D%/write/from_file.c \
 	%D%/write/insert.c \
 	%D%/write/partial.c %D%/write/partial.h

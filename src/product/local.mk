@@ -3,6 +3,8 @@ libqueue_la_SOURCES += \
 	%D%/description.c %D%/description.h \
 	%D%/feed.c %D%/feed.h \
 	%D%/feed_ldm.c %D%/feed_ldm.h \
+	%D%/file_read.c %D%/file_read.h \
+	%D%/file_state.h \
 	%D%/gap.c %D%/gap.h \
 	%D%/hasher.c %D%/hasher.h \
 	%D%/pattern.c %D%/pattern.h \

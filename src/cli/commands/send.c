@@ -39,10 +39,9 @@ static bool send_file(void *context, int fd, const struct stat *status,
     sending *self = context;
     pq_info info = self->model;
     info.id = info.id ? info.id : id;
-    info.size = (uint64_t)status->st_size;
     info.version = attributes->mtime;
     info.attributes = attributes->text;
-    if (link_upload_file(self->upload, &info, fd, &self->error) == PQ_OK) {
+    if (link_upload_file(self->upload, &info, fd, status, &self->error) == PQ_OK) {
         self->sent++;
         self->bytes += info.size;
         progress_add(&self->bar, 0, 1);

@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/io.h"
-#include "relay/common/file_state.h"
+#include "product/file_state.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -27,37 +27,21 @@ static void flush(gathering *files)
     files->used = 0;
 }
 
-static bool is_unchanged(inserter *in, int fd, const struct stat *before, const char *path)
-{
-    if (file_is_unchanged(fd, before))
-        return true;
-    inserter_fail(in, "%s: it changed while it was read", path);
-    return false;
-}
-
-static void take_large(inserter *in, pq_info *info, int fd, const struct stat *status,
-                       const char *path)
-{
-    uint64_t unread;
-    pq_draft *draft = inserter_copy(in, info, 0, fd, &unread);
-    if (draft && is_unchanged(in, fd, status, path))
-        inserter_commit(in, draft, info);
-    else
-        pq_abort(draft);
-}
-
 static void take_small(gathering *files, pq_info *info, int fd, const struct stat *status,
                        const char *path)
 {
     inserter *in = files->in;
     uint8_t *content = in->buffer + files->used;
+    pq_error error;
     /* To its end, since files under /proc and /sys do not know their size. */
     ssize_t count = read_full(fd, content, INSERTER_BUFFER - files->used);
     if (count < 0) {
         inserter_fail(in, "%s: %s", path, strerror(errno));
     } else if ((size_t)count == INSERTER_BUFFER - files->used) {
         inserter_fail(in, "%s: it is larger than it claims to be", path);
-    } else if (is_unchanged(in, fd, status, path)) {
+    } else if (file_check(fd, status, &error) != PQ_OK) {
+        inserter_fail(in, "%s: %s", path, error.message);
+    } else {
         info->size = (uint64_t)count;
         info->id = inserter_text(in, info->id, strlen(info->id));
         info->attributes = inserter_text(in, info->attributes, strlen(info->attributes));
@@ -86,7 +70,7 @@ static bool take_file(void *context, int fd, const struct stat *status,
         take_small(files, &info, fd, status, path);
     } else {
         flush(files);
-        take_large(in, &info, fd, status, path);
+        inserter_file(in, &info, fd, status);
     }
     free(joined);
     return !in->halted;
@@ -105,12 +89,13 @@ void inserter_path(inserter *in, const char *path)
 }
 
 /* A product's size is needed before its first byte, so a long stdin waits beside the queue. */
-static bool spool(inserter *in, int fd, pq_info *info)
+static bool spool(inserter *in, int fd, struct stat *status)
 {
     uint64_t most = pq_limits_of(in->queue).max_product;
     ssize_t count = INSERTER_BUFFER;
-    for (info->size = 0; count > 0; count = read_full(STDIN_FILENO, in->buffer, INSERTER_BUFFER)) {
-        if ((info->size += (uint64_t)count) > most) {
+    for (uint64_t size = 0; count > 0;
+         count = read_full(STDIN_FILENO, in->buffer, INSERTER_BUFFER)) {
+        if ((size += (uint64_t)count) > most) {
             inserter_fail(
                 in,
                 "stdin: too big: more than the queue's max-product of %s bytes; cut it up "
@@ -121,7 +106,7 @@ static bool spool(inserter *in, int fd, pq_info *info)
         if (!write_all(fd, in->buffer, (size_t)count))
             break;
     }
-    if (count == 0 && lseek(fd, 0, SEEK_SET) == 0)
+    if (count == 0 && fstat(fd, status) == 0)
         return true;
     inserter_fail(in, "cannot copy stdin to a temporary file beside the queue: %s",
                   strerror(errno));
@@ -132,12 +117,11 @@ static void take_long_stdin(inserter *in, pq_info *info)
 {
     char *name = must_format("%s.stdin-XXXXXX", pq_path(in->queue));
     int fd = mkostemp(name, O_CLOEXEC);
-    uint64_t unread;
-    pq_draft *draft;
+    struct stat status;
     if (fd < 0 || unlink(name) != 0)
         inserter_fail(in, "cannot make a temporary file beside the queue: %s", strerror(errno));
-    else if (spool(in, fd, info) && (draft = inserter_copy(in, info, 0, fd, &unread)))
-        inserter_commit(in, draft, info);
+    else if (spool(in, fd, &status))
+        inserter_file(in, info, fd, &status);
     if (fd >= 0)
         close(fd);
     free(name);

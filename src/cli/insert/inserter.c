@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #define PIECE (256 * KIB)
 #define SYNC_EVERY (200 * MILLISECOND)
@@ -86,39 +87,40 @@ void inserter_flush(inserter *in)
     keep_disk_busy(in);
 }
 
-static pq_status read_piece(inserter *in, int fd, size_t *held, uint64_t *unread, pq_error *error)
+void inserter_file(inserter *in, const pq_info *info, int fd, const struct stat *status)
 {
-    ssize_t count = read_full(fd, in->buffer, MIN(*unread, PIECE));
-    if (count <= 0) {
-        *unread = 0;
-        return error_set(error, PQ_INVALID, "%s", count ? strerror(errno) : "it ended early");
+    pq_file file = {.queue = in->queue, .fd = fd, .status = status, .info = *info};
+    pq_error error;
+    pq_status result = in->halted ? PQ_BUSY : PQ_AGAIN;
+    for (uint64_t shown = 0; result == PQ_AGAIN; shown = file.done) {
+        result = pq_file_step(&file, &error);
+        progress_add(&in->bar, file.done - shown, result != PQ_AGAIN);
+        keep_disk_busy(in);
     }
-    *held = (size_t)count;
-    *unread -= *held;
-    return PQ_OK;
+    settle(in, info, result, &error);
 }
 
-pq_draft *inserter_copy(inserter *in, const pq_info *info, size_t held, int fd, uint64_t *unread)
+uint64_t inserter_copy(inserter *in, const pq_info *info, size_t held)
 {
     pq_draft *draft = NULL;
     pq_error error;
-    *unread = info->size - held;
+    uint64_t unread = info->size - held;
     pq_status status = in->halted ? PQ_BUSY : pq_reserve(in->queue, info, &draft, &error);
     while (status == PQ_OK && (status = pq_write(draft, in->buffer, held, &error)) == PQ_OK) {
-        progress_add(&in->bar, held, 0);
+        progress_add(&in->bar, held, !unread);
         keep_disk_busy(in);
-        if (!*unread)
-            return draft;
-        status = read_piece(in, fd, &held, unread, &error);
+        if (!unread)
+            break;
+        ssize_t count = read_full(STDIN_FILENO, in->buffer, MIN(unread, PIECE));
+        if (count <= 0)
+            status =
+                error_set(&error, PQ_INVALID, "%s", count ? strerror(errno) : "it ended early");
+        unread -= held = count > 0 ? (size_t)count : unread;
     }
-    pq_abort(draft);
+    if (status == PQ_OK)
+        status = pq_commit(draft, NULL, &error);
+    else
+        pq_abort(draft);
     settle(in, info, status, &error);
-    return NULL;
-}
-
-void inserter_commit(inserter *in, pq_draft *draft, const pq_info *info)
-{
-    pq_error error;
-    settle(in, info, pq_commit(draft, NULL, &error), &error);
-    progress_add(&in->bar, 0, 1);
+    return unread;
 }

@@ -4,8 +4,7 @@
 #include "base/bytes.h"
 #include "base/error.h"
 #include "cli/common/progress.h"
-
-#include <pqrelay/pq.h>
+#include "pq/from_file.h"
 
 enum { INSERTER_BATCH = 512, INSERTER_TEXT = 128 * 1024 };
 
@@ -34,10 +33,12 @@ const char *inserter_text(inserter *in, const void *text, size_t length);
 void inserter_add(inserter *in, const pq_info *info, const void *content);
 void inserter_flush(inserter *in);
 
-/* Starts a product whose content is `held` bytes at the start of the buffer, and then the rest from
- * `fd`. Returns the full draft, or NULL after a report. *unread is what is left of it in `fd`. */
-pq_draft *inserter_copy(inserter *in, const pq_info *info, size_t held, int fd, uint64_t *unread);
-void inserter_commit(inserter *in, pq_draft *draft, const pq_info *info);
+/* A large file, all of it. */
+void inserter_file(inserter *in, const pq_info *info, int fd, const struct stat *status);
+
+/* A product whose content is `held` bytes at the start of the buffer, and then the rest from stdin.
+ * Returns what is left of it there, after a failure. */
+uint64_t inserter_copy(inserter *in, const pq_info *info, size_t held);
 
 /* Reports one failure, and counts it. */
 void inserter_fail(inserter *in, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -4,8 +4,6 @@
 #include "base/units.h"
 #include "cli/insert/inserter.h"
 
-#include <unistd.h>
-
 enum {
     AT_SIGNATURE = 4,
     AT_SIZE = 20,
@@ -94,10 +92,7 @@ static bool take_large(stream *input, size_t header_length)
     memmove(in->buffer, in->buffer + header_length, held);
     input->end = 0;
     input->offset += header_length + info.size;
-    uint64_t unread;
-    pq_draft *draft = inserter_copy(in, &info, held, STDIN_FILENO, &unread);
-    if (draft)
-        inserter_commit(in, draft, &info);
+    uint64_t unread = inserter_copy(in, &info, held);
     for (size_t count = 1; unread && count; unread -= count)
         count = inserter_read_some(in, in->buffer, MIN(unread, WINDOW));
     return !unread;

@@ -13,16 +13,14 @@ static pq_status send_file(link_upload *upload, pq_info info, pq_error *error)
     if (fd < 0)
         return error_system(error, "cannot read %s", info.id);
     struct stat file;
-    pq_status status;
-    if (fstat(fd, &file) != 0 || !S_ISREG(file.st_mode)) {
-        status = error_set(error, PQ_INVALID, "%s is not a regular file", info.id);
-    } else {
-        info.size = (uint64_t)file.st_size;
-        status = link_upload_file(upload, &info, fd, error);
-    }
+    pq_status status = fstat(fd, &file) == 0 && S_ISREG(file.st_mode)
+                           ? link_upload_file(upload, &info, fd, &file, error)
+                           : error_set(error, PQ_INVALID, "not a regular file");
     close(fd);
     if (status == PQ_OK)
         ldm_log_product(&info, false);
+    else if (link_upload_is_up(upload))
+        error_prefix(error, "%.400s", info.id);
     return status;
 }
 

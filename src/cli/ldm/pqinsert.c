@@ -2,52 +2,34 @@
 #include "base/bytes.h"
 #include "base/io.h"
 #include "cli/ldm/ldm.h"
+#include "pq/from_file.h"
 #include "pq/inspect.h"
 #include "product/feed.h"
 #include "relay/rules/actions/framing.h"
+#include "usw/session/message.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/random.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum { NO_QUEUE = 2, BAD_FILE = 3, DUPLICATE = 4 };
 
-/* A smaller file is copied first, which makes it safe from whoever may still be changing it. */
-#define MAP_FROM (64 * MIB)
+#define LARGE MIB
 
-static int insert(pq *queue, pq_info info, const void *content)
+static int conclude(pq_status status, const pq_info *info, const char *name, pq_error *error)
 {
-    pq_error error;
-    if (info.signing == PQ_SIGN_GIVEN && getentropy(info.signature, PQ_SIGNATURE_SIZE) != 0) {
-        error_fill_system(&error, "cannot make a random signature");
-        return ldm_fail(&error, LDM_FAILED);
-    }
-    pq_status status = pq_insert(queue, &info, content, &error);
     if (status == PQ_DUPLICATE) {
-        ldm_log(LDM_ERROR, "Product already in queue: %s", ldm_describe(&info).text);
+        ldm_log(LDM_ERROR, "Product already in queue: %s", ldm_describe(info).text);
         return DUPLICATE;
     }
+    bool unreadable = status == PQ_INVALID && error->system_errno;
+    if (unreadable)
+        error_prefix(error, "cannot read %s", name);
     if (status != PQ_OK)
-        return ldm_fail(&error, status == PQ_TOO_BIG ? BAD_FILE : LDM_FAILED);
-    ldm_log_product(&info, false);
+        return ldm_fail(error, unreadable || status == PQ_TOO_BIG ? BAD_FILE : LDM_FAILED);
+    ldm_log_product(info, false);
     return 0;
-}
-
-static int refuse(const char *path)
-{
-    pq_error error;
-    error_fill_system(&error, "cannot read %s", path);
-    return ldm_fail(&error, BAD_FILE);
-}
-
-static int refuse_changed(const char *path)
-{
-    ldm_log(LDM_ERROR, "%s changed while it was read", path);
-    return BAD_FILE;
 }
 
 /* Reads to the end, or until it is clear that the queue will not take it. `file` is NULL for
@@ -63,40 +45,35 @@ static int insert_stream(pq *queue, pq_info info, int fd, const char *name, cons
         got = read_full(fd, content + info.size, capacity - info.size);
         info.size += (uint64_t)MAX(got, 0);
     }
-    int status = got < 0                                ? refuse(name)
-                 : file && !file_is_unchanged(fd, file) ? refuse_changed(name)
-                                                        : insert(queue, info, content);
+    pq_error error;
+    pq_status status = got < 0 ? file_fail(errno, &error)
+                       : file  ? file_check(fd, file, &error)
+                               : PQ_OK;
+    if (status == PQ_OK)
+        status = pq_insert(queue, &info, content, &error);
     free(content);
-    return status;
-}
-
-static int insert_mapped(pq *queue, pq_info info, int fd, const char *path)
-{
-    void *content = mmap(NULL, info.size, PROT_READ, MAP_PRIVATE, fd, 0);
-    if (content == MAP_FAILED)
-        return refuse(path);
-    int status = insert(queue, info, content);
-    munmap(content, info.size);
-    return status;
+    return conclude(status, &info, name, &error);
 }
 
 static int insert_file(pq *queue, pq_info info, const char *path)
 {
+    pq_error error;
     int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC), status = BAD_FILE;
     if (fd < 0)
-        return refuse(path);
+        return conclude(file_fail(errno, &error), &info, path, &error);
     struct stat file;
     if (fstat(fd, &file) != 0 || !S_ISREG(file.st_mode)) {
         ldm_log(LDM_ERROR, "%s is not a regular file", path);
     } else if (file.st_size == 0) {
         ldm_log(LDM_ERROR, "%s is empty", path);
-    } else if ((uint64_t)file.st_size < MAP_FROM) {
+    } else if ((uint64_t)file.st_size < LARGE) {
         status = insert_stream(queue, info, fd, path, &file);
     } else {
-        info.size = (uint64_t)file.st_size;
-        status = insert_mapped(queue, info, fd, path);
-        if (!status && !file_is_unchanged(fd, &file))
-            status = refuse_changed(path);
+        pq_file large = {.queue = queue, .fd = fd, .status = &file, .info = info};
+        pq_status result;
+        while ((result = pq_file_step(&large, &error)) == PQ_AGAIN)
+            continue;
+        status = conclude(result, &large.info, path, &error);
     }
     close(fd);
     return status;
@@ -105,6 +82,7 @@ static int insert_file(pq *queue, pq_info info, const char *path)
 static int insert_all(const ldm_args *args, pq *queue, pq_info info)
 {
     const char *given = args->flags['p'];
+    memcpy(info.signature, usw_token_make().bytes, PQ_SIGNATURE_SIZE); /* for -r */
     if (!args->count) {
         info.id = given ? given : "STDIN";
         return insert_stream(queue, info, STDIN_FILENO, "the standard input", NULL);
@@ -114,6 +92,7 @@ static int insert_all(const ldm_args *args, pq *queue, pq_info info)
         char *id = given && args->count > 1 ? must_format("%s.%" PRIu64, given, info.number)
                                             : must_copy(given ? given : *path);
         info.id = id;
+        memcpy(info.signature, usw_token_make().bytes, PQ_SIGNATURE_SIZE);
         int status = insert_file(queue, info, *path);
         last_failure = status ? status : last_failure;
         free(id);

@@ -1,12 +1,11 @@
 /* Products that are written piece by piece, by a local source or by a link. */
-#include "base/checksum.h"
+#include "pq/write/draft.h"
+
 #include "base/clock.h"
 #include "base/units.h"
 #include "pq/arrival.h"
 #include "pq/cursor/hold.h"
 #include "pq/cursor/internal.h"
-#include "pq/file/record.h"
-#include "pq/from_file.h"
 #include "pq/lock/futex.h"
 #include "pq/reader.h"
 #include "pq/sync/internal.h"
@@ -15,22 +14,7 @@
 #include "pq/write/partial.h"
 #include "product/description.h"
 
-#include <errno.h>
 #include <stdlib.h>
-#include <sys/sendfile.h>
-#include <unistd.h>
-
-struct pq_draft {
-    pq *queue;
-    file_cursor *owner;
-    uint32_t number;
-    slot reserved;
-    uint64_t filled;
-    hasher *hashing; /* a local product's */
-    checksum *sum;   /* an arrival's */
-    pq_info info;    /* points into `description` */
-    uint8_t description[];
-};
 
 static void draft_free(pq_draft *draft)
 {
@@ -236,47 +220,6 @@ pq_status pq_write(pq_draft *draft, const void *bytes, size_t size, pq_error *er
     return PQ_OK;
 }
 
-/* GPFS, ZFS and some FUSE file systems cannot be the source of sendfile(). */
-static ssize_t copy_by_reading(const pq_draft *draft, int fd, off_t *from, off_t end)
-{
-    uint8_t bytes[64 * KIB];
-    ssize_t count = pread(fd, bytes, MIN(sizeof bytes, (size_t)(end - *from)), *from);
-    if (count <= 0)
-        return count;
-    if (record_fill(draft->queue, &draft->reserved, (uint64_t)*from, bytes, (size_t)count, NULL) !=
-        PQ_OK)
-        return -1;
-    *from += count;
-    return count;
-}
-
-ssize_t pq_draft_copy(const pq_draft *draft, int fd, uint64_t at, size_t size)
-{
-    const pq *queue = draft->queue;
-    off_t from = (off_t)at, end = (off_t)MIN(at + size, draft->info.size);
-    if (lseek(queue->fd, record_content(queue, &draft->reserved) - queue->map + from, SEEK_SET) < 0)
-        return -1;
-    while (from < end && sendfile(queue->fd, fd, &from, (size_t)(end - from)) > 0)
-        continue;
-    for (ssize_t count = 1; count && from < end;)
-        if ((count = copy_by_reading(draft, fd, &from, end)) < 0 && errno != EINTR)
-            return -1;
-    return from - (off_t)at;
-}
-
-void pq_draft_accept(pq_draft *draft, size_t size)
-{
-    const uint8_t *bytes = record_content(draft->queue, &draft->reserved) + draft->filled;
-    size = MIN(size, draft->info.size - draft->filled);
-    hasher_add(draft->hashing, bytes, size);
-    draft->filled += size;
-}
-
-uint64_t pq_draft_checksum(const pq_draft *draft)
-{
-    return hasher_checksum(draft->hashing);
-}
-
 static pq_status finish(pq_draft *draft, pq_error *error)
 {
     if (draft->filled != draft->info.size)
@@ -289,11 +232,17 @@ static pq_status finish(pq_draft *draft, pq_error *error)
         return PQ_OK;
     }
     uint8_t description[DESCRIPTION_MAX];
-    pq_status status = hasher_finish(draft->hashing, &draft->info, error);
+    pq_info *info = &draft->info;
+    pq_status status = hasher_finish(draft->hashing, info, error);
     if (status != PQ_OK)
         return status;
-    memcpy(draft->reserved.signature, draft->info.signature, PQ_SIGNATURE_SIZE);
-    description_encode(&draft->info, description);
+    memcpy(draft->reserved.signature, info->signature, PQ_SIGNATURE_SIZE);
+    if (draft->hashed) {
+        draft->hashed->checksum = info->checksum;
+        memcpy(draft->hashed->digest, info->digest, PQ_DIGEST_MAX);
+        memcpy(draft->hashed->signature, info->signature, PQ_SIGNATURE_SIZE);
+    }
+    description_encode(info, description);
     record_describe(draft->queue, &draft->reserved, description, false);
     return PQ_OK;
 }

@@ -64,10 +64,12 @@ pq_status link_upload_open(const client_target *peer, const char *feeds,
                            void (*sent)(void *context, uint64_t bytes), link_upload **upload,
                            pq_error *error);
 
-/* Sends a regular file of info->size bytes. *info is as for pq_insert(), and is
+struct stat;
+/* Sends a regular file that is as *file says. *info is as for pq_insert(), and is
  * completed. If link_upload_is_up() after a failure, only this file failed: it is unreadable,
  * changing, too big for the relay, or not accepted by it. */
-pq_status link_upload_file(link_upload *upload, pq_info *info, int fd, pq_error *error);
+pq_status link_upload_file(link_upload *upload, pq_info *info, int fd, const struct stat *file,
+                           pq_error *error);
 bool link_upload_is_up(const link_upload *upload);
 
 /* Returns once all that was sent is on the relay's disk. `duplicates` (may be NULL) counts what

@@ -4,19 +4,17 @@
 
 #include "base/alloc.h"
 #include "base/bytes.h"
-#include "base/io.h"
 #include "base/units.h"
 #include "product/defaults.h"
 #include "product/feed.h"
+#include "product/file_read.h"
 #include "product/hasher.h"
 #include "product/pattern.h"
 #include "relay/client/dial.h"
 #include "relay/link/grant.h"
 #include "usw/session/sender.h"
 
-#include <errno.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define SMALL_MAX MIB
@@ -86,25 +84,13 @@ static pq_status acknowledge(usw_source *source, const pq_position *durable, pq_
     return PQ_OK;
 }
 
-static pq_status read_part(int fd, const char *id, uint64_t offset, void *to, size_t size,
-                           pq_error *error)
-{
-    for (size_t done = 0; done < size;) {
-        ssize_t got = pread(fd, (uint8_t *)to + done, size - done, (off_t)(offset + done));
-        if (got < 0 && errno != EINTR)
-            return error_system(error, "cannot read %.500s", id);
-        if (!got)
-            return error_set(error, PQ_INVALID, "%.500s shrank while it was being read", id);
-        done += (size_t)MAX(got, 0);
-    }
-    return PQ_OK;
-}
-
 static pq_status read_content(usw_source *source, uint64_t offset, void *to, size_t size,
                               pq_error *error)
 {
-    const item *large = ((link_upload *)source)->first;
-    return read_part(large->fd, source->product.info.id, offset, to, size, error);
+    pq_status status = file_read(((link_upload *)source)->first->fd, offset, to, size, error);
+    if (status != PQ_OK)
+        error_prefix(error, "%.500s", source->product.info.id);
+    return status;
 }
 
 static pq_status fail(link_upload *self, pq_status status, pq_error *error)
@@ -199,15 +185,13 @@ static pq_status vet(const link_upload *self, const pq_info *info, pq_error *err
 }
 
 /* Leaves a small file's content in the buffer. The session is kept alive meanwhile. */
-static pq_status hash_file(link_upload *self, pq_info *info, int fd, pq_error *error)
+static pq_status hash_file(link_upload *self, pq_info *info, int fd, const struct stat *before,
+                           pq_error *error)
 {
-    struct stat before;
-    if (fstat(fd, &before) != 0)
-        return error_system(error, "cannot read %.500s", info->id);
     pq_status status = hasher_start(self->hashing, info, error);
     for (uint64_t at = 0; at < info->size && status == PQ_OK; at += SMALL_MAX) {
         size_t size = MIN(info->size - at, SMALL_MAX);
-        if ((status = read_part(fd, info->id, at, self->buffer, size, error)) != PQ_OK)
+        if ((status = file_read(fd, at, self->buffer, size, error)) != PQ_OK)
             break;
         hasher_add(self->hashing, self->buffer, size);
         poll_set glance;
@@ -217,24 +201,24 @@ static pq_status hash_file(link_upload *self, pq_info *info, int fd, pq_error *e
         if (at)
             status = step(self, error);
     }
-    if (status != PQ_OK)
+    if (status != PQ_OK || (status = file_check(fd, before, error)) != PQ_OK)
         return status;
-    if (!file_is_unchanged(fd, &before) || pread(fd, &(char){0}, 1, (off_t)info->size) > 0)
-        return error_set(error, PQ_INVALID,
-                         "%.500s changed while it was read, or is larger than it claims to be",
-                         info->id);
+    if (pread(fd, &(char){0}, 1, (off_t)info->size) > 0)
+        return error_set(error, PQ_INVALID, "it has grown, or is larger than it claims to be");
     return hasher_finish(self->hashing, info, error);
 }
 
-pq_status link_upload_file(link_upload *upload, pq_info *info, int fd, pq_error *error)
+pq_status link_upload_file(link_upload *upload, pq_info *info, int fd, const struct stat *file,
+                           pq_error *error)
 {
     if (!upload->up)
         return error_set(error, PQ_NOT_FOUND, "the session has ended");
+    info->size = (uint64_t)file->st_size;
     pq_status status = defaults_apply(&upload->defaults, info, clock_wall(), error);
     if (status == PQ_OK)
         status = vet(upload, info, error);
     if (status == PQ_OK)
-        status = hash_file(upload, info, fd, error);
+        status = hash_file(upload, info, fd, file, error);
     if (status != PQ_OK)
         return status;
 

@@ -1,5 +1,4 @@
 librelay_a_SOURCES += \
-	%D%/file_state.h \
 	%D%/findings.c %D%/findings.h \
 	%D%/log.c %D%/log.h \
 	%D%/path.c %D%/path.h \

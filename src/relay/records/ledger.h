@@ -5,8 +5,8 @@
  * A failure is remembered: later calls do nothing, and ledger_commit() reports it. */
 #pragma once
 
+#include "product/file_state.h"
 #include "product/position.h"
-#include "relay/common/file_state.h"
 #include "relay/config/config.h"
 
 /* The numbers are stored. */

@@ -191,14 +191,3 @@ examine_verdict examine(watch_tree *tree, pending_file *file, candidate *ready)
         close(ready->fd);
     return verdict;
 }
-
-bool candidate_is_unchanged(const candidate *ready)
-{
-    struct stat status;
-    if (fstat(ready->fd, &status) != 0 || status.st_ino != ready->status.st_ino)
-        return false;
-    file_state before = file_state_of(&ready->status), after = file_state_of(&status);
-    /* Unlinking changes ctime too, but leaves a whole version that will not come again. */
-    return status.st_nlink ? file_states_equal(&before, &after)
-                           : file_states_alike(&before, &after);
-}

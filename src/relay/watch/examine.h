@@ -21,6 +21,3 @@ typedef struct candidate {
 
 /* A file that is ready but has to let others go first waits in PENDING_BEHIND. */
 examine_verdict examine(watch_tree *tree, pending_file *file, candidate *ready);
-
-/* Whether it is as it was when it was examined. Ask once it has been read. */
-bool candidate_is_unchanged(const candidate *ready);

@@ -2,15 +2,12 @@
 
 #include "base/alloc.h"
 #include "base/bytes.h"
-#include "base/io.h"
 #include "base/text.h"
 #include "pq/from_file.h"
 #include "product/description.h"
 #include "relay/common/log.h"
-#include "relay/watch/copy.h"
 #include "relay/watch/examine.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -91,25 +88,14 @@ static pq_status conclude(intake *work, candidate *ready, pq_status status, uint
 {
     if (status == PQ_OK || status == PQ_DUPLICATE)
         note_result(work, ready, status == PQ_DUPLICATE, seq, sum);
+    else if (status == PQ_INVALID && error->system_errno == FILE_CHANGED)
+        pending_move(&work->tree->waiting, ready->file, PENDING_SETTLING);
     else if (status == PQ_TOO_BIG || status == PQ_INVALID)
-        tree_fault(work->tree, ready->file->path, PENDING_FAULTY, EFBIG, error->message);
+        tree_fault(work->tree, ready->file->path, PENDING_FAULTY,
+                   error->system_errno ? error->system_errno : EFBIG, error->message);
     else
         return status;
     return PQ_OK;
-}
-
-/* `reading` is as copy_file() gives it. Unless this is true, the file waits again. */
-static bool was_read_whole(intake *work, const candidate *ready, pq_status reading)
-{
-    if (reading == PQ_OK && candidate_is_unchanged(ready))
-        return true;
-    if (reading == PQ_SYSTEM) {
-        tree_fault(work->tree, ready->file->path, PENDING_FAULTY, errno, strerror(errno));
-    } else {
-        log_debug("%s changed while it was read", ready->file->path);
-        pending_move(&work->tree->waiting, ready->file, PENDING_SETTLING);
-    }
-    return false;
 }
 
 static pq_status insert_buffer(intake *work, pq_error *error)
@@ -130,9 +116,12 @@ static pq_status insert_buffer(intake *work, pq_error *error)
 static void buffer_file(intake *work, candidate *ready)
 {
     size_t size = (size_t)ready->status.st_size, at = work->count;
-    ssize_t count = read_full(ready->fd, work->buffer + work->used, size);
-    if (!was_read_whole(work, ready, count < 0 ? PQ_SYSTEM : (size_t)count < size ? PQ_END : PQ_OK))
+    pq_error error;
+    if (file_read(ready->fd, 0, work->buffer + work->used, size, &error) != PQ_OK ||
+        file_check(ready->fd, &ready->status, &error) != PQ_OK) {
+        conclude(work, ready, error.status, 0, 0, &error);
         return;
+    }
     work->owners[at] = ready;
     work->items[at] =
         (pq_item){.info = describe(work->tree, ready), .content = work->buffer + work->used};
@@ -143,21 +132,22 @@ static void buffer_file(intake *work, candidate *ready)
 static pq_status insert_large(intake *work, candidate *ready, pq_error *error)
 {
     worker *self = work->tree->self;
-    pq_info info = describe(work->tree, ready);
-    pq_draft *draft;
-    pq_status status = PQ_OK;
-    if (info.size > BATCH_BYTES) /* `resend` must not wait for this */
-        status = ledger_commit(work->tree->records, error);
-    if (status != PQ_OK || (status = pq_reserve(self->queue, &info, &draft, error)) != PQ_OK)
-        return conclude(work, ready, status, 0, 0, error);
-    status = copy_file(self, ready->fd, draft, info.size);
-    if (status == PQ_INTERRUPTED || !was_read_whole(work, ready, status)) {
-        pq_abort(draft);
-        return status == PQ_INTERRUPTED ? status : PQ_OK;
+    pq_file file = {.queue = self->queue,
+                    .fd = ready->fd,
+                    .status = &ready->status,
+                    .info = describe(work->tree, ready)};
+    pq_status status;
+    if (file.info.size > BATCH_BYTES && /* `resend` must not wait for this */
+        (status = ledger_commit(work->tree->records, error)) != PQ_OK)
+        return status;
+    while ((status = pq_file_step(&file, error)) == PQ_AGAIN) {
+        self->row->busy_since = (uint64_t)clock_steady();
+        if (worker_check(self) == WORKER_STOP) {
+            pq_file_abort(&file);
+            return PQ_INTERRUPTED;
+        }
     }
-    uint64_t seq, sum = pq_draft_checksum(draft);
-    status = pq_commit(draft, &seq, error);
-    return conclude(work, ready, status, seq, sum, error);
+    return conclude(work, ready, status, file.seq, file.info.checksum, error);
 }
 
 static pq_status insert_all(intake *work, size_t count, pq_error *error)

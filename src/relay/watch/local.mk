@@ -1,6 +1,5 @@
 librelay_a_SOURCES += \
 	%D%/age_index.c %D%/age_index.h \
-	%D%/copy.c %D%/copy.h \
 	%D%/delivery.c %D%/delivery.h \
 	%D%/examine.c %D%/examine.h \
 	%D%/filter.c %D%/filter.h \

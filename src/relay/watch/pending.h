@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/clock.h"
-#include "relay/common/file_state.h"
+#include "product/file_state.h"
 #include "relay/watch/age_index.h"
 
 #include <sys/queue.h>
