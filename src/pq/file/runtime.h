@@ -37,6 +37,7 @@ typedef struct shared_state {
     uint32_t version, generation;
     int32_t attaching_pid;
     uint64_t boot; /* differs once the page cache may have been lost */
+    _Atomic uint32_t receipts_word;
 
     _Alignas(CACHE_LINE) _Atomic uint32_t lock;
     _Atomic uint32_t orphans; /* a handle died with reservations */

@@ -23,7 +23,7 @@ struct pq_events {
 
 static bool has_rung(const pq_events *waiter)
 {
-    return waiter->queue->shared->event_words[waiter->kind] != waiter->heard;
+    return *event_word(waiter->queue, waiter->kind) != waiter->heard;
 }
 
 static void *forward_events(void *argument)
@@ -87,4 +87,9 @@ void pq_events_arm(pq_events *waiter)
     waiter->armed = true;
     waiter->heard = event_subscribe(waiter->queue, waiter->kind);
     sem_post(&waiter->go);
+}
+
+void pq_events_signal(const pq *queue, pq_event_kind kind)
+{
+    event_signal(queue, kind);
 }

@@ -26,17 +26,17 @@ void futex_wake(_Atomic uint32_t *word)
 
 uint32_t event_subscribe(const pq *queue, pq_event_kind kind)
 {
-    return atomic_fetch_or(&queue->shared->event_words[kind], LISTENING) | LISTENING;
+    return atomic_fetch_or(event_word(queue, kind), LISTENING) | LISTENING;
 }
 
 pq_status event_wait(const pq *queue, pq_event_kind kind, uint32_t heard, int64_t timeout)
 {
-    return futex_sleep(&queue->shared->event_words[kind], heard, timeout);
+    return futex_sleep(event_word(queue, kind), heard, timeout);
 }
 
 void event_signal(const pq *queue, pq_event_kind kind)
 {
-    _Atomic uint32_t *word = &queue->shared->event_words[kind];
+    _Atomic uint32_t *word = event_word(queue, kind);
     /* Adding 1 clears LISTENING. The kernel adds and wakes in one step, which no kill can split. */
     if (atomic_load(word) & LISTENING)
         syscall(SYS_futex, word, FUTEX_WAKE_OP, INT_MAX, NULL, word,

@@ -1,2 +1,5 @@
 librelay_a_SOURCES += \
-	%D%/ledger.c %D%/ledger.h
+	%D%/database.c %D%/database.h \
+	%D%/ledger.c %D%/ledger.h \
+	%D%/receipt.c %D%/receipt.h \
+	%D%/receipts.c %D%/receipts.h
