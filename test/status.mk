@@ -27,3 +27,4 @@ UNIT_TESTS += test/unit/queue_fork_test
 test_unit_queue_fork_test_SOURCES = test/unit/queue_fork_test.c $(QUEUE_KIT)
 test_unit_queue_fork_test_LDADD = $(TEST_LDADD)
 SCENARIOS += test/scenario/test_health.py
+SCENARIOS += test/scenario/test_status_figures.py

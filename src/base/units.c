@@ -152,6 +152,14 @@ shown show_count(uint64_t count)
     return out;
 }
 
+shown show_amount(uint64_t count, const char *noun)
+{
+    shown out = show_count(count);
+    size_t used = strlen(out.text);
+    snprintf(out.text + used, sizeof out.text - used, " %s%s", noun, count == 1 ? "" : "s");
+    return out;
+}
+
 static shown show_scaled(double value, double step, const char *const names[5])
 {
     size_t i = 0;

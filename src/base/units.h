@@ -19,9 +19,10 @@ typedef struct shown {
     char text[40];
 } shown;
 
-shown show_count(uint64_t count);         /* 1,204 */
-shown show_size(uint64_t bytes);          /* 1.5 GiB */
-shown show_rate(double bytes_per_second); /* 120 MB/s */
-shown show_duration(int64_t duration);    /* 40 min */
-shown show_time(int64_t time);            /* 2024-03-01T00:10:00Z */
-shown show_exact_time(int64_t time);      /* 2024-03-01T00:10:00.000000Z */
+shown show_count(uint64_t count);                    /* 1,204 */
+shown show_amount(uint64_t count, const char *noun); /* 1 file; 1,204 files */
+shown show_size(uint64_t bytes);                     /* 1.5 GiB */
+shown show_rate(double bytes_per_second);            /* 120 MB/s */
+shown show_duration(int64_t duration);               /* 40 min */
+shown show_time(int64_t time);                       /* 2024-03-01T00:10:00Z */
+shown show_exact_time(int64_t time);                 /* 2024-03-01T00:10:00.000000Z */

@@ -1,5 +1,7 @@
 """The status page, in Chromium."""
 
+import re
+
 import pytest
 from browser import CHROMIUM, Browser
 from harness import until
@@ -25,6 +27,9 @@ def test_the_page_follows_a_relay_from_healthy_to_failing_to_gone(site):
     assert browser.value("document.querySelectorAll('main :is(img, b, i, u, script)').length") == 0
     until(lambda: browser.value("document.querySelector('.trace').points.length > 1"))
 
+    assert browser.text("#sources h3") == "a" and "1 product ·" in browser.text("#relay")
+    select = "getSelection().selectAllChildren(document.querySelector('{} p'))"
+    browser.value(select.format("#verdict"))
     a.kill()
     until(lambda: "has been down" in browser.text("#verdict"))
     assert "down" in browser.text("#sources .state") and "Failing" in browser.text("title")
@@ -36,8 +41,9 @@ def test_the_page_follows_a_relay_from_healthy_to_failing_to_gone(site):
     assert len(backgrounds) == 2
     assert not browser.reported("Log.entryAdded")
 
+    browser.value(select.format("#verdict"))
     b.kill()
-    until(lambda: "does not answer" in browser.text("#verdict"))
+    until(lambda: re.search(r"does not answer.* are [\d.]+ s old", browser.text("#verdict")))
     assert not browser.reported("Runtime.exceptionThrown")
     asked = [each["request"]["url"] for each in browser.reported("Network.requestWillBeSent")]
     assert asked and all(url.startswith((home, "data:")) for url in asked)

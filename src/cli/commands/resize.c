@@ -22,7 +22,8 @@ static int run(const cli_args *args)
     if (result != PQ_OK)
         return result == PQ_INVALID ? cli_misuse(args, "%s", error.message) : cli_fail(&error);
     if (dropped)
-        log_warn("the oldest %s products did not fit, and were evicted", show_count(dropped).text);
+        log_warn("the oldest %s did not fit, and %s evicted", show_amount(dropped, "product").text,
+                 dropped == 1 ? "was" : "were");
     return EXIT_DONE;
 }
 

@@ -30,9 +30,9 @@ static int run(const cli_args *args)
     free(file);
     fflush(stdout);
     if (listing && status != PQ_INVALID)
-        log_info("%s %s files (%s) and %s folders", dry_run ? "would delete" : "deleted",
-                 show_count(counts.files).text, show_size(counts.bytes).text,
-                 show_count(counts.folders).text);
+        log_info("%s %s (%s) and %s", dry_run ? "would delete" : "deleted",
+                 show_amount(counts.files, "file").text, show_size(counts.bytes).text,
+                 show_amount(counts.folders, "folder").text);
     return status == PQ_OK ? EXIT_DONE : status == PQ_INVALID ? EXIT_USAGE : EXIT_FAILED;
 }
 

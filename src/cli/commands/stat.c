@@ -128,10 +128,10 @@ static void print_text(const figures *found)
         puts("A sync has failed, so nothing more is acknowledged: repair the disk, then restart.");
     print_fill(stats);
     print_times(stats);
-    printf("so far     %s inserted, %s duplicates, %s evicted, %s deleted, %s damaged, %s gaps\n",
-           show_count(stats->inserted).text, show_count(stats->duplicates).text,
+    printf("so far     %s inserted, %s, %s evicted, %s deleted, %s damaged, %s\n",
+           show_count(stats->inserted).text, show_amount(stats->duplicates, "duplicate").text,
            show_count(stats->evicted).text, show_count(stats->deleted).text,
-           show_count(stats->damaged).text, show_count(stats->gaps).text);
+           show_count(stats->damaged).text, show_amount(stats->gaps, "gap").text);
     print_cursors(found);
     table *rows = table_new("FEED\t>PRODUCTS\t>BYTES");
     for (void *at = json_object_iter(found->feeds); at;

@@ -31,7 +31,7 @@ void progress_add(progress *bar, uint64_t bytes, uint64_t products)
         snprintf(share, sizeof share, "[%-*.*s] %3.0f%%  ", WIDTH, (int)(done * WIDTH),
                  "####################", done * 100);
     }
-    fprintf(stderr, "\r%s%s products  %s  %s\033[K", share, show_count(bar->products).text,
+    fprintf(stderr, "\r%s%s  %s  %s\033[K", share, show_amount(bar->products, "product").text,
             show_size(bar->bytes).text,
             show_rate((double)bar->bytes * SECOND / (double)(now - bar->started)).text);
 }

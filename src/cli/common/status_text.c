@@ -23,6 +23,7 @@ static escaped escaped_field(const json_t *object, const char *key)
 /* Each of these shows a field of `row`. */
 #define TEXT(key) escaped_field(row, key).text
 #define COUNT(key) show_count(field_count(row, key)).text
+#define AMOUNT(key, noun) show_amount(field_count(row, key), noun).text
 #define SIZE(key) show_size(field_count(row, key)).text
 #define RATE(key) show_rate(field_number(row, key)).text
 #define SPAN(key) show_duration(field_duration(row, key)).text
@@ -45,17 +46,22 @@ static void print_relay(const json_t *report, FILE *out)
     row = json_object_get(report, "queue");
     if (!json_is_object(row))
         return;
-    fprintf(out, "queue  %s products, %s of %s; %.0f%% used, %.0f%% held", COUNT("products"),
+    fprintf(out, "queue  %s, %s of %s; %.0f%% used, %.0f%% held", AMOUNT("products", "product"),
             SIZE("bytes"), SIZE("capacity_bytes"), 100 * field_number(row, "fill"),
             100 * field_number(row, "held"));
     if (field_count(row, "products"))
         fprintf(out, "; the oldest came %s ago", SPAN("oldest_seconds"));
     if (!strcmp(field_text(row, "limit"), "slots"))
         fprintf(out, "; its %s slots are the limit", COUNT("slots"));
-    fprintf(out, "\n       taking %s, %.4g products a second; ", RATE("bytes_per_second"),
-            field_number(row, "products_per_second"));
-    fprintf(out, "%s inserted, %s duplicates, %s evicted, %s damaged\n", COUNT("inserted"),
-            COUNT("duplicates"), COUNT("evicted"), COUNT("damaged"));
+    fprintf(out, "\n       taking %s, %.4g product%s a second; ", RATE("bytes_per_second"),
+            field_number(row, "products_per_second"),
+            field_number(row, "products_per_second") == 1 ? "" : "s");
+    fprintf(out, "%s inserted, %s, %s evicted, %s damaged\n", COUNT("inserted"),
+            AMOUNT("duplicates", "duplicate"), COUNT("evicted"), COUNT("damaged"));
+    row = json_object_get(report, "losses");
+    if (field_count(row, "products"))
+        fprintf(out, "lost   up to %s, in %s\n", AMOUNT("products", "product"),
+                AMOUNT("gaps", "gap"));
 }
 
 static void add_error(table *rows, const json_t *row)
@@ -67,9 +73,10 @@ static void add_error(table *rows, const json_t *row)
 static void add_link(table *rows, const json_t *row)
 {
     table_add(rows, "%s\t%s\t%s\t%s%s\t%s\t%s\t%s, %s, %s\t%s\t%s\t%.3g ms", TEXT("direction"),
-              TEXT("name"), TEXT("peer"), TEXT("state"), field_flag(row, "held") ? ", held" : "",
-              RATE("bytes_per_second"), COUNT("products"), COUNT("lag_products"), SIZE("lag_bytes"),
-              SPAN("lag_seconds"), COUNT("gaps"), COUNT("streams"), field_number(row, "rtt_ms"));
+              TEXT(*field_text(row, "peer_name") ? "peer_name" : "name"), TEXT("peer"),
+              TEXT("state"), field_flag(row, "held") ? ", held" : "", RATE("bytes_per_second"),
+              COUNT("products"), COUNT("lag_products"), SIZE("lag_bytes"), SPAN("lag_seconds"),
+              COUNT("gaps"), COUNT("streams"), field_number(row, "rtt_ms"));
     add_error(rows, row);
 }
 

@@ -29,11 +29,12 @@ static uint64_t newest_number(const pq *queue)
     return newest;
 }
 
-static const file_gap *find_same(const pq *queue, const file_gap *wanted, const pq_gap *gap)
+/* `who` may be NULL, for anyone. */
+static const file_gap *find_same(const pq *queue, const char *who, const pq_gap *gap)
 {
     for (const file_gap *entry = queue->gaps; entry < queue->gaps + PQ_GAP_LOG; entry++) {
         pq_gap_entry old;
-        if (entry->number && strncmp(entry->who, wanted->who, sizeof entry->who) == 0 &&
+        if (entry->number && (!who || strncmp(entry->who, who, sizeof entry->who) == 0) &&
             read_entry(entry, &old) && memcmp(old.gap.id, gap->id, sizeof gap->id) == 0)
             return entry;
     }
@@ -45,10 +46,10 @@ void loss_log(pq *queue, const pq_gap *gap, const char *who)
     file_gap entry = {.logged = order_now(queue)};
     text_copy(entry.who, sizeof entry.who, who);
     gap_encode(gap, entry.gap);
-    const file_gap *same = find_same(queue, &entry, gap);
+    const file_gap *same = find_same(queue, entry.who, gap);
     if (same)
         entry.logged = same->logged;
-    else
+    else if (!find_same(queue, NULL, gap))
         queue->counters->gaps++;
     entry.number = same ? same->number : newest_number(queue) + 1;
     entry.check = check_of(&entry);

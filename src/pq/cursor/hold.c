@@ -57,10 +57,10 @@ void holds_blame(pq *queue, uint64_t incoming, pq_error *reason)
             continue;
         cursor_shared(queue, cursor)->blocked_at = clock_steady();
         error_fill(reason, PQ_BUSY,
-                   "no room in the queue %s: the hold for %.*s keeps %s products (%s); bring that "
+                   "no room in the queue %s: the hold for %.*s keeps %s (%s); bring that "
                    "reader back, or let go of them with \"pqrelay release\"",
-                   queue->path, PQ_CURSOR_NAME_MAX, cursor->name, show_count(held.products).text,
-                   show_size(held.bytes).text);
+                   queue->path, PQ_CURSOR_NAME_MAX, cursor->name,
+                   show_amount(held.products, "product").text, show_size(held.bytes).text);
     }
 }
 

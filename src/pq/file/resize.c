@@ -118,9 +118,9 @@ static pq_status copy_over(pq *old, pq_limits limits, uint64_t *dropped, pq_erro
     if (cut > allowed) {
         pq_lag held = order_after(old, allowed);
         return error_set(error, PQ_BUSY,
-                         "%s products (%s) are held, and would not fit: choose a larger size and "
+                         "what is held, %s (%s), would not fit: choose a larger size and "
                          "enough slots, or first use \"pqrelay release\"",
-                         show_count(held.products).text, show_size(held.bytes).text);
+                         show_amount(held.products, "product").text, show_size(held.bytes).text);
     }
     *dropped =
         order_after(old, old->marks->evicted.tally).products - order_after(old, cut).products;

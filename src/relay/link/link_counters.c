@@ -15,8 +15,9 @@ static void tell_changes(const link_counters *report, const usw_figures *now)
 {
     const usw_figures *before = &report->told;
     if (now->gaps != before->gaps && now->lost != before->lost)
-        row_set_error(report->row, "gap: up to %s products were lost; see pqrelay gaps",
-                      show_count(now->lost - before->lost).text);
+        row_set_error(report->row, "gap: up to %s %s lost; see pqrelay gaps",
+                      show_amount(now->lost - before->lost, "product").text,
+                      now->lost - before->lost == 1 ? "was" : "were");
     else if (now->gaps != before->gaps)
         row_set_error(report->row, "gap: products may have been lost; see pqrelay gaps");
 

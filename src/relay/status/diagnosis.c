@@ -9,6 +9,7 @@
 #include "product/gap.h"
 #include "relay/status/hold_problems.h"
 #include "relay/status/json.h"
+#include "relay/status/losses.h"
 #include "relay/status/watch_problems.h"
 
 #include <fcntl.h>
@@ -123,7 +124,7 @@ static void check_worker(problems *found, const counter_entry *worker)
                since(found, worker->error_time).text, cause_of(worker->last_error).text);
 }
 
-static char *title_of(const snapshot *look, const counter_entry *link)
+char *link_subject(const snapshot *look, const counter_entry *link)
 {
     if (link->configured)
         return must_copy(snapshot_owner(look, link));
@@ -133,23 +134,25 @@ static char *title_of(const snapshot *look, const counter_entry *link)
 
 static void check_link(problems *found, const counter_entry *link)
 {
-    char *title = title_of(found->look, link);
+    char *subject = link_subject(found->look, link);
+    char *title =
+        *link->peer_name ? must_format("%s (%s)", link->peer_name, subject) : must_copy(subject);
     shown span = since(found, link->state_since);
     if (link->state == ROW_BLOCKED)
-        report(found, FAULT, "link_blocked", title,
+        report(found, FAULT, "link_blocked", subject,
                remedy_of(link->last_error, "mend that, and it goes on by itself"),
                "%s has been blocked for %s: %s", title, span.text, cause_of(link->last_error).text);
     else if (link->state == ROW_DOWN && link->configured)
-        report(found, FAULT, "link_down", title,
+        report(found, FAULT, "link_down", subject,
                remedy_of(link->last_error,
                          "check that the relay there is running and admits this host"),
                "%s has been down for %s: %s", title, span.text, cause_of(link->last_error).text);
     else if (link->state == ROW_UP && link->lag_us > (uint64_t)FAR_BEHIND)
-        report(found, WARNING, "link_behind", title,
+        report(found, WARNING, "link_behind", subject,
                must_copy("if it is not catching up, measure the path with pqrelay probe"),
-               "%s is %s behind (%s in %s products)", title,
-               show_duration((int64_t)link->lag_us).text, show_size(link->lag_bytes).text,
-               show_count(link->lag_products).text);
+               "%s is %s behind (%s in %s)", title, show_duration((int64_t)link->lag_us).text,
+               show_size(link->lag_bytes).text, show_amount(link->lag_products, "product").text);
+    free(subject);
     free(title);
 }
 
@@ -182,15 +185,25 @@ static const char *gap_remedy(const pq_gap *gap)
 static void check_gaps(problems *found)
 {
     const snapshot *look = found->look;
-    size_t count = 0;
-    for (size_t i = 0; i < look->gap_count; i++)
-        count += look->now - look->gaps[i].logged < RECENT_GAP;
+    size_t count;
+    uint64_t lost = losses_total(look, look->now - RECENT_GAP, &count);
     if (!count)
         return;
     const pq_gap_entry *last = &look->gaps[look->gap_count - 1];
+    char total[96] = "";
+    if (count > 1 && lost)
+        snprintf(total, sizeof total, ", of up to %s in all", show_amount(lost, "product").text);
     report(found, WARNING, "gap", last->who, must_copy(gap_remedy(&last->gap)),
-           "%zu gap%s in the last hour, most recently at %s: %s", count, count == 1 ? "" : "s",
+           "%s in the last hour%s, most recently at %s: %s", show_amount(count, "gap").text, total,
            last->who, gap_show(&last->gap).text);
+}
+
+static void check_overrun(problems *found, const overrun *reader)
+{
+    report(found, WARNING, "overrun", reader->name,
+           must_copy(gap_remedy(&(pq_gap){.reason = PQ_GAP_EVICTED})),
+           "%s has no hold, and has lost up to %s to eviction", reader->name,
+           show_amount(reader->products, "product").text);
 }
 
 json_t *diagnose(const snapshot *look)
@@ -214,6 +227,8 @@ json_t *diagnose(const snapshot *look)
         if (line->kind == CONFIG_REQUEST || line->kind == CONFIG_SEND)
             check_line(&found, line);
     }
+    for (size_t i = 0; i < look->overrun_count; i++)
+        check_overrun(&found, &look->overruns[i]);
     check_gaps(&found);
     json_array_extend(found.faults, found.warnings);
     json_decref(found.warnings);

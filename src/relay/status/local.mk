@@ -4,6 +4,7 @@ librelay_a_SOURCES += \
 	%D%/fields.c %D%/fields.h \
 	%D%/hold_problems.c %D%/hold_problems.h \
 	%D%/json.c %D%/json.h \
+	%D%/losses.c %D%/losses.h \
 	%D%/metrics.c %D%/metrics.h \
 	%D%/problems.c %D%/problems.h \
 	%D%/report.c %D%/report.h \

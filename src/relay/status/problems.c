@@ -29,18 +29,36 @@ shown since(const problems *found, int64_t time)
     return show_duration(MAX(found->look->now - time, SECOND) / SECOND * SECOND);
 }
 
+/* The first "; " that is outside brackets and quotes, or NULL. */
+static const char *end_of_cause(const char *error)
+{
+    int depth = 0;
+    bool quoted = false;
+    for (const char *at = error; *at; at++) {
+        if (*at == '"')
+            quoted = !quoted;
+        else if (!quoted && strchr("([{", *at))
+            depth++;
+        else if (!quoted && depth && strchr(")]}", *at))
+            depth--;
+        else if (!quoted && !depth && at[0] == ';' && at[1] == ' ')
+            return at;
+    }
+    return NULL;
+}
+
 cause cause_of(const char *error)
 {
     cause out;
     text_copy(out.text, sizeof out.text, *error ? error : "no cause is known yet");
-    char *end = strstr(out.text, "; ");
+    const char *end = end_of_cause(out.text);
     if (end)
-        *end = '\0';
+        out.text[end - out.text] = '\0';
     return out;
 }
 
 char *remedy_of(const char *error, const char *general)
 {
-    const char *end = strstr(error, "; ");
+    const char *end = end_of_cause(error);
     return must_copy(end ? end + 2 : general);
 }

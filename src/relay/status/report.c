@@ -7,14 +7,12 @@
 #include "relay/status/capacity.h"
 #include "relay/status/diagnosis.h"
 #include "relay/status/json.h"
+#include "relay/status/losses.h"
 
 #include <math.h>
 #include <stdlib.h>
 
 enum { GAPS_SHOWN = 20 };
-
-/* A peer that came by itself is forgotten once it has been gone this long. */
-#define FORGOTTEN DAY
 
 #define put json_object_set_new
 #define PUT_COUNT(key, kind, help) put(object, #key, json_of_count(entry->key));
@@ -43,9 +41,44 @@ static json_t *json_of_entry(const counter_entry *entry)
     return object;
 }
 
-static json_t *json_of_link(const snapshot *look, const counter_entry *entry)
+/* The level of the worst problem with either subject, or null. */
+static json_t *trouble_of(const json_t *report, const char *subject, const char *other)
+{
+    const json_t *problems = json_object_get(report, "problems");
+    for (size_t i = 0; i < json_array_size(problems); i++) {
+        const json_t *problem = json_array_get(problems, i);
+        const char *about = field_text(problem, "subject");
+        if (!strcmp(about, subject) || (other && !strcmp(about, other)))
+            return json_string(field_text(problem, "level"));
+    }
+    return json_null();
+}
+
+static int rank_of(const json_t *row)
+{
+    const char *trouble = field_text(row, "trouble");
+    if (*trouble)
+        return strcmp(trouble, "fault") != 0;
+    return strcmp(field_text(row, "state"), "down") ? 3 : 2;
+}
+
+/* Those in trouble come first; otherwise the order is kept. */
+static void add_ranked(json_t *list, json_t *row)
+{
+    size_t at = json_array_size(list);
+    for (int rank = rank_of(row); at && rank_of(json_array_get(list, at - 1)) > rank;)
+        at--;
+    json_array_insert_new(list, at, row);
+}
+
+static json_t *json_of_link(const json_t *report, const snapshot *look, const counter_entry *entry)
 {
     json_t *object = json_of_entry(entry);
+    char *subject = link_subject(look, entry);
+    bool subscribes = entry->kind == ROW_LINK_OUT && !entry->configured;
+    put(object, "trouble", trouble_of(report, subject, subscribes ? entry->name : NULL));
+    free(subject);
+    put(object, "peer_name", *entry->peer_name ? json_of_text(entry->peer_name) : json_null());
     ROW_LINK_COUNTS(PUT_COUNT)
     put(object, "direction", json_string(entry->kind == ROW_LINK_IN ? "in" : "out"));
     put(object, "peer", json_of_text(entry->peer));
@@ -67,11 +100,12 @@ static json_t *json_of_worker(const counter_entry *entry)
     return object;
 }
 
-static json_t *json_of_hold(const hold_view *hold)
+static json_t *json_of_hold(const json_t *report, const hold_view *hold)
 {
     const pq_cursor_state *cursor = &hold->cursor;
     json_t *object = json_pack("{so ss}", "name", json_of_text(cursor->name), "kind",
                                pq_cursor_kind_name(cursor->kind));
+    put(object, "trouble", trouble_of(report, cursor->name, hold->worker));
     put(object, "worker", hold->worker ? json_of_text(hold->worker) : json_null());
     put(object, "products", json_of_count(cursor->lag.products));
     put(object, "bytes", json_of_count(cursor->lag.bytes));
@@ -117,9 +151,15 @@ static char *summary_of(const snapshot *look, const json_t *problems)
     const char *name = look->config->name;
     if (first)
         return must_format("%s; %s", field_text(first, "message"), field_text(first, "remedy"));
-    if (look->products_per_second > 0)
+    if (look->flow > 0 && look->backlog)
+        return must_format("%s is healthy: data is flowing at %s, with %s to go", name,
+                           show_rate(look->flow).text, show_amount(look->backlog, "product").text);
+    if (look->flow > 0 || look->products_per_second > 0)
         return must_format("%s is healthy: data is flowing at %s", name,
-                           show_rate(look->bytes_per_second).text);
+                           show_rate(look->flow).text);
+    if (look->backlog)
+        return must_format("%s is healthy, with %s to go", name,
+                           show_amount(look->backlog, "product").text);
     if (!look->stats.newest_time)
         return must_format("%s is healthy, and its queue is empty", name);
     return must_format("%s is healthy and idle: the last product came %s ago", name,
@@ -153,12 +193,24 @@ static void add_rows(json_t *report, const snapshot *look)
         char note[COUNTERS_NOTE_SIZE];
         if (entry->kind == ROW_WORKER)
             json_array_append_new(workers, json_of_worker(entry));
-        else if (entry->configured || entry->state != ROW_DOWN ||
-                 look->now - entry->state_since < FORGOTTEN)
-            json_array_append_new(links, json_of_link(look, entry));
+        else if (!snapshot_forgets(look, entry))
+            add_ranked(links, json_of_link(report, look, entry));
         if (counters_read_note(look->counters, entry, note))
             json_array_append_new(probes, json_of_probe(look, entry, note));
     }
+}
+
+static json_t *json_of_losses(const snapshot *look)
+{
+    size_t gaps;
+    uint64_t products = losses_total(look, 0, &gaps);
+    json_t *overruns = json_array();
+    for (size_t i = 0; i < look->overrun_count; i++)
+        json_array_append_new(overruns,
+                              json_pack("{so so}", "name", json_of_text(look->overruns[i].name),
+                                        "products", json_of_count(look->overruns[i].products)));
+    return json_pack("{so so so}", "gaps", json_of_count(gaps), "products", json_of_count(products),
+                     "overruns", overruns);
 }
 
 json_t *report_of(const snapshot *look)
@@ -170,11 +222,13 @@ json_t *report_of(const snapshot *look)
                                json_of_time(look->now), "started", json_of_time(started),
                                "uptime_seconds", json_of_seconds(MAX(look->now - started, 0)));
     add_verdict(report, look);
+    put(report, "bytes_per_second", json_of_rate(look->flow));
+    put(report, "losses", json_of_losses(look));
     put(report, "queue", json_of_queue(look));
     add_rows(report, look);
     json_t *holds = new_list(report, "holds"), *gaps = new_list(report, "recent_gaps");
     for (size_t i = 0; i < look->hold_count; i++)
-        json_array_append_new(holds, json_of_hold(&look->holds[i]));
+        add_ranked(holds, json_of_hold(report, &look->holds[i]));
     for (size_t i = 1; i <= MIN(look->gap_count, GAPS_SHOWN); i++)
         json_array_append_new(gaps, json_of_gap(&look->gaps[look->gap_count - i]));
     return report;

@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "base/bytes.h"
 #include "pq/reader.h"
+#include "relay/status/losses.h"
 #include "relay/worker/queue_claim.h"
 
 #include <stdlib.h>
@@ -17,6 +18,7 @@
 /* Above what heartbeats make: a link that is in the middle of a large product. */
 #define BUSY_BYTES_PER_SECOND 2000
 
+#define FORGOTTEN DAY
 #define FAR_OFF (3650 * DAY)
 
 static int give_up(void *context, const char *message)
@@ -33,6 +35,27 @@ static pq_status open_queue(const char *path, pq **queue, pq_error *error)
 static double seconds(int64_t duration)
 {
     return (double)duration / SECOND;
+}
+
+static double rate_of_links(const snapshot *look, row_kind kind)
+{
+    double sum = 0;
+    for (size_t i = 0; i < look->entry_count; i++)
+        sum += look->entries[i].kind == kind ? look->entries[i].bytes_per_second : 0;
+    return sum;
+}
+
+/* A large product enters the index only once it is whole, and a catch-up inserts nothing. */
+static void measure_flow(snapshot *look)
+{
+    look->bytes_per_second = MAX(look->bytes_per_second, rate_of_links(look, ROW_LINK_IN));
+    look->flow = MAX(look->bytes_per_second, rate_of_links(look, ROW_LINK_OUT));
+    for (size_t i = 0; i < look->entry_count; i++) {
+        const counter_entry *entry = &look->entries[i];
+        look->flow = MAX(look->flow, entry->bytes_per_second);
+        if (entry->state == ROW_UP)
+            look->backlog = MAX(look->backlog, MAX(entry->backlog, entry->lag_products));
+    }
 }
 
 /* The queue's index by time gives a rate from one look. */
@@ -101,12 +124,23 @@ static const counter_entry *subscriber(const snapshot *look, const char *name)
     return best;
 }
 
+bool snapshot_forgets(const snapshot *look, const counter_entry *link)
+{
+    return !link->configured && link->state == ROW_DOWN &&
+           look->now - link->state_since >= FORGOTTEN;
+}
+
+const config_line *snapshot_line_of(const snapshot *look, const pq_cursor_state *cursor)
+{
+    for (size_t i = 0; i < look->config->line_count; i++)
+        if (config_line_has_cursor(&look->config->lines[i], cursor->kind, cursor->name))
+            return &look->config->lines[i];
+    return NULL;
+}
+
 static void find_reader(const snapshot *look, hold_view *hold)
 {
-    const config_line *line = NULL;
-    for (size_t i = 0; !line && i < look->config->line_count; i++)
-        if (config_line_has_cursor(&look->config->lines[i], hold->cursor.kind, hold->cursor.name))
-            line = &look->config->lines[i];
+    const config_line *line = snapshot_line_of(look, &hold->cursor);
     hold->orphan = !line && !hold->cursor.open;
     hold->worker = line && line->kind != CONFIG_ALLOW ? line->label : NULL;
     if (!hold->worker)
@@ -205,6 +239,7 @@ static pq_status read_holds(snapshot *look, pq *queue, pq_error *error)
         view_hold(look, hold);
         carry_lag(look, hold);
     }
+    losses_find_overruns(look, cursors, count);
     free(cursors);
     return PQ_OK;
 }
@@ -216,10 +251,12 @@ static pq_status read_queue(snapshot *look, pq **queue, pq_error *error)
         status = pq_stat(*queue, &look->stats, error);
     if (status == PQ_OK)
         status = measure_rate(look, *queue, error);
+    measure_flow(look);
     if (status == PQ_OK)
         status = read_holds(look, *queue, error);
     if (status == PQ_OK)
         status = pq_gap_list(*queue, look->gaps, &look->gap_count, error);
+    losses_merge_gaps(look);
     return status;
 }
 
@@ -242,5 +279,6 @@ void snapshot_free(snapshot *look)
     free(look->entries);
     free(look->holds);
     free(look->filers);
+    free(look->overruns);
     free(look);
 }

@@ -20,6 +20,12 @@ typedef struct hold_view {
     int64_t until_full; /* -1 if it is not growing */
 } hold_view;
 
+/* An unheld reader whose next products have been evicted. It meets the gap when it reads on. */
+typedef struct overrun {
+    char name[ROW_NAME_SIZE]; /* of a subscriber, or the label of a line */
+    uint64_t products;        /* at most */
+} overrun;
+
 typedef struct snapshot {
     const config *config;
     const counters *counters;
@@ -32,12 +38,16 @@ typedef struct snapshot {
     pq_error queue_error;
     pq_stats stats;
     double bytes_per_second, products_per_second; /* inserted, over the last few seconds */
+    double flow;      /* bytes a second: of what comes in, goes out or is filed, the most */
+    uint64_t backlog; /* the most products that a link or worker has yet to handle */
     hold_view *holds;
     size_t hold_count;
     hold_view *filers; /* the STORE and RULES lines that hold nothing */
     size_t filer_count;
-    pq_gap_entry gaps[PQ_GAP_LOG];
+    pq_gap_entry gaps[PQ_GAP_LOG]; /* each loss once */
     size_t gap_count;
+    overrun *overruns;
+    size_t overrun_count;
 } snapshot;
 
 /* Borrows `settings` and `table`. If *queue is NULL it is opened, so that a stuck lock fails a call
@@ -48,6 +58,12 @@ void snapshot_free(snapshot *look);
 /* A worker's row by the label of its line, and the link that it runs; or NULL. */
 const counter_entry *snapshot_worker(const snapshot *look, const char *label);
 const counter_entry *snapshot_link_of(const snapshot *look, const counter_entry *worker);
+
+/* The line that asks for a cursor, or NULL. */
+const config_line *snapshot_line_of(const snapshot *look, const pq_cursor_state *cursor);
+
+/* Whether the link is a peer that came by itself, and has been gone too long to be shown. */
+bool snapshot_forgets(const snapshot *look, const counter_entry *link);
 
 /* The label of a link's worker. */
 const char *snapshot_owner(const snapshot *look, const counter_entry *link);

@@ -108,6 +108,8 @@ pq_status reconnect_call(reconnecting_link *link, usw_message *hello, pq_error *
     const char *name = status == PQ_OK ? link->dial.welcome->name : NULL;
     text_copy(link->peer_name, sizeof link->peer_name,
               name && *name ? name : link->peer.where.host);
+    if (name)
+        row_set_peer_name(link->report.row, name);
     return status;
 }
 

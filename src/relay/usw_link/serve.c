@@ -163,8 +163,13 @@ static void look_after(served_peer *one, int64_t now)
         usw_end(&session->ending, USW_CLOSED, "done");
     if (is_probe(one) && now - one->started > PROBE_MAX)
         usw_end(&session->ending, USW_REFUSED, "the probe went on too long");
-    if (one->report.row)
-        link_counters_update(&one->report, &session->figures);
+    if (!one->report.row)
+        return;
+    link_counters_update(&one->report, &session->figures);
+    if (one->from_queue && !one->cursor && !one->one_off) {
+        usw_source *source = queue_source_interface(one->from_queue);
+        one->report.row->next_seq = source->position(source).seq + 1;
+    }
 }
 
 static void tell_crowding(const serve_state *server_state)

@@ -195,6 +195,13 @@ void row_clear_error(counter_row *row)
         put_error(row, "", 0);
 }
 
+void row_set_peer_name(counter_row *row, const char *name)
+{
+    row->edits |= 1;
+    text_copy(row->peer_name, sizeof row->peer_name, name);
+    row->edits++;
+}
+
 void counters_set_awaited(counter_row *row, const char *text)
 {
     row->edits |= 1;
@@ -279,6 +286,7 @@ static void read_row(const counter_row *row, int64_t now, counter_entry *entry)
     entry->error_time = row->error_time;
     read_text(row, entry->name, row->name, sizeof entry->name);
     read_text(row, entry->awaited, row->awaited, sizeof entry->awaited);
+    read_text(row, entry->peer_name, row->peer_name, sizeof entry->peer_name);
     read_text(row, entry->peer, row->peer, sizeof entry->peer);
     read_text(row, entry->last_error, row->last_error, sizeof entry->last_error);
 }

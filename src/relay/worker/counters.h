@@ -40,6 +40,7 @@
     X(lag_us, GAUGE, "Age of the oldest product that the link has yet to pass")                    \
     X(turned_away_at, GAUGE, "When the last was refused; last_error names the limit")              \
     X(busy_since, GAUGE, "When a watcher last got on, by clock_steady(); 0 while it is idle")      \
+    X(next_seq, GAUGE, "What an unheld subscriber is to be sent next; else 0")                     \
     X(rtt_us, GAUGE, "Round-trip time")
 
 typedef enum row_kind { ROW_WORKER = 1, ROW_LINK_IN, ROW_LINK_OUT } row_kind;
@@ -78,7 +79,7 @@ typedef struct counter_row {
     _Atomic unsigned note; /* from 1 */
     counter_sample samples[2];
     char name[ROW_NAME_SIZE], peer[ROW_PEER_SIZE], last_error[ROW_ERROR_SIZE];
-    char awaited[ROW_ERROR_SIZE];
+    char awaited[ROW_ERROR_SIZE], peer_name[ROW_NAME_SIZE];
 } counter_row;
 
 /* For the supervisor, before it forks. PQ_BUSY: a relay is running on this queue. It first waits
@@ -116,6 +117,9 @@ void row_set_state(counter_row *row, row_state state);
 void row_set_error(counter_row *row, const char *format, ...) PRINTF_LIKE(2, 3);
 void row_clear_error(counter_row *row);
 
+/* What the relay at the other end of a REQUEST or SEND calls itself. */
+void row_set_peer_name(counter_row *row, const char *name);
+
 /* Names the unfinished file that a watcher has waited for longest; "" if there is none. */
 void counters_set_awaited(counter_row *row, const char *text);
 
@@ -143,7 +147,7 @@ typedef struct counter_entry {
     int64_t state_since, error_time;
     double products_per_second, bytes_per_second, wire_bytes_per_second; /* lately */
     char name[ROW_NAME_SIZE], peer[ROW_PEER_SIZE], last_error[ROW_ERROR_SIZE];
-    char awaited[ROW_ERROR_SIZE];
+    char awaited[ROW_ERROR_SIZE], peer_name[ROW_NAME_SIZE];
 } counter_entry;
 
 /* The caller frees the entries. */

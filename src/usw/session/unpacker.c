@@ -41,7 +41,6 @@ static void count(usw_unpacker *self, uint64_t size, bool duplicate)
     usw_figures *figures = &self->session->figures;
     figures->duplicates += duplicate;
     figures->products += !duplicate;
-    figures->bytes += duplicate ? 0 : size;
     usw_standby_count(self->standby, size, duplicate);
 }
 
@@ -72,8 +71,10 @@ static usw_unpacked hand_over(usw_unpacker *self, int64_t now)
     size_t done = 0;
     pq_status status =
         self->sink->take(self->sink, products, self->batched - self->taken, &done, &self->error);
-    for (size_t i = 0; i < done; i++)
+    for (size_t i = 0; i < done; i++) {
         count(self, products[i].info.size, products[i].duplicate);
+        self->session->figures.bytes += products[i].duplicate ? 0 : products[i].info.size;
+    }
     self->taken += done;
     return outcome(self, status);
 }
@@ -199,6 +200,8 @@ static usw_unpacked write_piece(usw_unpacker *self, const usw_parcel *parcel)
         return USW_UNPACKED;
     usw_sink *sink = self->sink;
     pq_status status = size ? sink->write(sink, self->at, size, &self->error) : PQ_OK;
+    if (status == PQ_OK) /* as it comes, so that the link has a rate meanwhile */
+        self->session->figures.bytes += size;
     if (status == PQ_OK && self->large_filled < self->large_size) {
         self->standby->fresh += size;
     } else if (status == PQ_OK) {

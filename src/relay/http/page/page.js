@@ -1,6 +1,6 @@
 // Draws status.json and history.json, and asks for them again every two seconds.
 import { Chart, roundTop } from "./chart.js";
-import { badge, bitRate, count, duration, element, fillTable, percent, rate, size, toneOf, update } from "./show.js";
+import { amount, badge, bitRate, count, duration, element, fillTable, percent, rate, size, toneOf, update } from "./show.js";
 
 const REFRESH_MS = 2000, PATIENCE_MS = 10000, HOUR = 3600;
 const PROBLEMS_SHOWN = 5, NEIGHBOURS_SHOWN = 8, PRODUCTS_SHOWN = 10;
@@ -36,7 +36,8 @@ function linkState(link) {
   return link.held && link.direction === "out" ? "away" : "left";
 }
 
-const linkTitle = (link) => (link.configured ? link.peer : link.name);
+const linkTitle = (link) => link.peer_name ?? (link.configured ? link.peer : link.name);
+const troubleTone = (row) => ({ fault: "bad", warning: "warn" })[row.trouble];
 const linkRole = (link) => link.configured ? link.worker : `${link.direction === "in" ? "sender" : "subscriber"} at ${link.peer}`;
 const workerState = (worker) => (worker.failing ? "failing" : worker.state);
 
@@ -44,7 +45,8 @@ function linkNeighbour(link, ago) {
   const role = link.configured ? { in: "upstream", out: "pushed to" } : { in: "sender", out: "subscriber" };
   const doing = link.state === "down" ? `went down ${ago(link.since)}` : rate(link.bytes_per_second);
   const lag = link.state !== "down" && link.lag_seconds >= 1 && `${duration(link.lag_seconds)} behind`;
-  return { title: linkTitle(link), state: linkState(link), detail: join(role[link.direction], link.held && "held", doing, lag) };
+  return { title: linkTitle(link), state: linkState(link), tone: troubleTone(link),
+    detail: join(role[link.direction], link.peer_name && link.peer, link.held && "held", doing, lag) };
 }
 
 function workerNeighbours(status, ...kinds) {
@@ -81,15 +83,16 @@ function gauge(queue) {
   return element("div", "gauge", ...bars);
 }
 
-function queueFigures(queue) {
+function queueFigures({ queue, bytes_per_second }) {
+  const inserted = Number(queue.products_per_second.toPrecision(3)).toLocaleString("en-US");
   const reach = queue.products && `reaches back ${duration(queue.oldest_seconds)}`;
   return [
-    element("p", "figure", rate(queue.bytes_per_second)),
-    note(`${Number(queue.products_per_second.toPrecision(3)).toLocaleString("en-US")} products a second`),
+    element("p", "figure", rate(bytes_per_second)),
+    note(`${amount(queue.products_per_second, "new product", inserted)} a second`),
     gauge(queue),
     element("small", "", element("span", "key first", `${percent(queue.fill)} of ${size(queue.capacity_bytes)} used`),
       element("span", "key second", `${percent(queue.held)} held`)),
-    note(join(`${count(queue.products)} products`, reach)),
+    note(join(amount(queue.products, "product"), reach)),
   ];
 }
 
@@ -103,7 +106,7 @@ function drawFlow(status, ago) {
     [...links("out"), ...away.map(holdNeighbour), ...workerNeighbours(status, "store", "rules")], "No subscribers yet");
   byId("relay").className = moodOf(status)[0];
   update(byId("relay"), element("h3", "", status.name),
-    ...(status.queue ? queueFigures(status.queue) : [note("The queue does not answer")]));
+    ...(status.queue ? queueFigures(status) : [note("The queue does not answer")]));
 }
 
 function holdState(hold) {
@@ -121,9 +124,9 @@ function drawTables(status, ago) {
   };
   draw("links", status.links, "", [
     ["Link", "", (link) => [linkTitle(link), note(linkRole(link)), lastError(link, ago)]],
-    ["State", "", (link) => badge(linkState(link))],
+    ["State", "", (link) => badge(linkState(link), troubleTone(link))],
     ["Rate", "number", (link) => rate(link.bytes_per_second)],
-    ["Carried", "number", (link) => [size(link.bytes), note(`${count(link.products)} products`)]],
+    ["Carried", "number", (link) => [size(link.bytes), note(amount(link.products, "product"))]],
     ["Lag", "number", (link) => [duration(link.lag_seconds), note(`${count(link.lag_products)} · ${size(link.lag_bytes)}`)]],
     ["Round trip", "number", (link) => link.streams ? [duration(link.rtt_ms / 1000), note(`${link.streams} × TCP`)] : "–"],
     ["Gaps", "number", (link) => count(link.gaps)],
@@ -150,10 +153,14 @@ function drawTables(status, ago) {
     ["Delay", "number", (product) => duration(product.delay_seconds)],
     ["Arrived", "number", (product) => ago(product.inserted)],
   ]);
-  draw("gaps", status.recent_gaps, "Nothing has been lost", [
+  const { gaps, products, overruns } = status.losses;
+  const losing = overruns.map((reader) =>
+    ({ who: reader.name, message: `up to ${amount(reader.products, "product")} evicted so far, since it has no hold` }));
+  byId("lost").textContent = gaps ? join(amount(gaps, "gap"), products && `up to ${amount(products, "product")} in all`) : "";
+  draw("gaps", [...losing, ...status.recent_gaps], "No loss is known here", [
     ["Met by", "", (gap) => gap.who],
     ["What was lost", "wide", (gap) => gap.message],
-    ["When", "number", (gap) => ago(gap.logged)],
+    ["When", "number", (gap) => (gap.logged ? ago(gap.logged) : "now")],
   ]);
   draw("probes", status.probes, "", [
     ["Path to", "", (probe) => [probe.peer, note(probe.verdict), ...probe.remedy.map((line) => element("code", "", line))]],
@@ -181,7 +188,7 @@ const charts = [
     (most) => roundTop(Math.max(most, 1), [86400, HOUR, 60].find((unit) => most > 2 * unit)), duration),
   new Chart("Queue fill", [["fill", "used"], ["held", "held"]], () => 1, percent),
 ];
-let points = [], chosenSpan = null;
+let points = [], chosenSpan = null, answeredAt = null;
 
 // Until the reader chooses, the shortest span that shows all that there is.
 function drawCharts() {
@@ -206,6 +213,7 @@ async function load(path) {
 
 function draw([status, history]) {
   const ago = (time) => `${duration(Math.max(Math.round((Date.parse(status.time) - Date.parse(time)) / 1000), 0))} ago`;
+  answeredAt = Date.now();
   document.body.classList.remove("stale");
   drawVerdict(status);
   drawFlow(status, ago);
@@ -217,7 +225,8 @@ function draw([status, history]) {
 function drawSilence() {
   document.body.classList.add("stale");
   document.title = `No answer · ${byId("name").textContent} · pqrelay`;
-  update(byId("verdict"), notice("bad", "No answer", "The relay does not answer, so the figures below are old",
+  const age = answeredAt && `, so the figures below are ${duration(Math.round((Date.now() - answeredAt) / 1000))} old`;
+  update(byId("verdict"), notice("bad", "No answer", `The relay does not answer${age ?? ""}`,
     "check that it is running; this page keeps trying"));
 }
 

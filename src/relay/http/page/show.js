@@ -17,6 +17,7 @@ export const size = (bytes) => scaled(bytes, 1024, ["B", "KiB", "MiB", "GiB", "T
 export const rate = (bytes) => scaled(bytes, 1000, ["B/s", "kB/s", "MB/s", "GB/s", "TB/s"]);
 export const bitRate = (bytes) => scaled(bytes * 8, 1000, ["bit/s", "kbit/s", "Mbit/s", "Gbit/s"]);
 export const count = (value) => Math.round(value).toLocaleString("en-US");
+export const amount = (value, noun, shown = count(value)) => `${shown} ${noun}${shown === "1" ? "" : "s"}`;
 export const percent = (share) => `${Number((share * 100).toPrecision(share < 0.1 ? 2 : 3))}%`;
 
 export function duration(seconds) {
@@ -45,11 +46,15 @@ export function fillTable(table, rows, columns, whenEmpty) {
   else update(table, element("tbody", "", element("tr", "", element("td", "", whenEmpty))));
 }
 
-// Leaves alone what has not changed, and what the reader is selecting.
+const sameShell = (a, b) => a.nodeType === Node.ELEMENT_NODE && a.cloneNode().isEqualNode(b.cloneNode());
+
+// Replaces only the nodes that differ, so that a selection lasts as long as its text is true.
 export function update(parent, ...children) {
-  const selection = document.getSelection();
-  if (!selection.isCollapsed && parent.contains(selection.anchorNode)) return;
-  const same = children.length === parent.children.length &&
-    children.every((child, at) => child.isEqualNode(parent.children[at]));
-  if (!same) parent.replaceChildren(...children);
+  children.forEach((child, at) => {
+    const old = parent.childNodes[at];
+    if (!old) parent.append(child);
+    else if (sameShell(old, child)) update(old, ...child.childNodes);
+    else if (!old.isEqualNode(child)) old.replaceWith(child);
+  });
+  while (parent.childNodes.length > children.length) parent.lastChild.remove();
 }
