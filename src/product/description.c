@@ -129,20 +129,31 @@ size_t description_decode(const void *from, size_t available, pq_info *info)
     return size;
 }
 
-bool attribute_number(const pq_info *info, const char *key, int64_t *value)
+const char *attribute_text(const pq_info *info, const char *key, size_t *length)
 {
-    size_t length = strlen(key);
+    size_t key_length = strlen(key);
     for (const char *line = info->attributes; line && *line;) {
-        if (strncmp(line, key, length) == 0 && line[length] == '=') {
-            char *end;
-            errno = 0;
-            *value = strtoll(line + length + 1, &end, 0);
-            return !errno && end > line + length + 1 && (*end == '\n' || !*end);
+        if (strncmp(line, key, key_length) == 0 && line[key_length] == '=') {
+            *length = strcspn(line + key_length + 1, "\n");
+            return line + key_length + 1;
         }
         line = strchrnul(line, '\n');
         line += *line == '\n';
     }
-    return false;
+    *length = 0;
+    return NULL;
+}
+
+bool attribute_number(const pq_info *info, const char *key, int64_t *value)
+{
+    size_t length;
+    const char *text = attribute_text(info, key, &length);
+    if (!length)
+        return false;
+    char *end;
+    errno = 0;
+    *value = strtoll(text, &end, 0);
+    return !errno && end == text + length;
 }
 
 static void add_unless_zero(file_attributes *to, const char *key, long value)

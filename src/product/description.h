@@ -30,6 +30,9 @@ size_t description_encode(const pq_info *info, void *to);
  * fails its checksum. The strings of *info point into `from`. */
 size_t description_decode(const void *from, size_t available, pq_info *info);
 
+/* An attribute's value, which ends with no NUL; NULL, with a length of 0, if there is none. */
+const char *attribute_text(const pq_info *info, const char *key, size_t *length);
+
 /* Finds an attribute whose value is an integer, in C's notation. doc/protocol.md lists those
  * that files carry. */
 bool attribute_number(const pq_info *info, const char *key, int64_t *value);

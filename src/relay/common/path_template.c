@@ -45,6 +45,11 @@ static const char *expand(const char *layout, const pq_info *info, char *to)
     return NULL;
 }
 
+static bool is_name(const char *name, const char *component, size_t length)
+{
+    return length == strlen(name) && strncmp(component, name, length) == 0;
+}
+
 /* Drops empty and "." components, in place. Returns NULL, or what is wrong. */
 static const char *tidy(char *path)
 {
@@ -58,8 +63,9 @@ static const char *tidy(char *path)
         if (length > NAME_MAX)
             return "a component is longer than 255 bytes";
         if (strncmp(from, TEMPORARY_PREFIX, strlen(TEMPORARY_PREFIX)) == 0 ||
-            (to == path && length == strlen(REJECTED_FOLDER) &&
-             strncmp(from, REJECTED_FOLDER, length) == 0))
+            is_name(DOT_FILE, from, length) ||
+            (to == path &&
+             (is_name(REJECTED_FOLDER, from, length) || is_name(VERSIONS_FOLDER, from, length))))
             return "that name is reserved";
         if (last && idle)
             return "it names a folder";

@@ -6,6 +6,8 @@
 
 #include <stdbool.h>
 
+#define DOT_FILE ".pqrelay"
+#define VERSIONS_FOLDER ".versions"
 #define REJECTED_FOLDER ".rejected"
 #define TEMPORARY_PREFIX ".pqrelay-" /* how a temporary file's name starts */
 

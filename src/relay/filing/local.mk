@@ -1,6 +1,7 @@
 librelay_a_SOURCES += \
 	%D%/archive_flag.c %D%/archive_flag.h \
 	%D%/direct_io.c %D%/direct_io.h \
+	%D%/dot_file.c %D%/dot_file.h \
 	%D%/file_sync.c %D%/file_sync.h \
 	%D%/filer.c %D%/filer.h \
 	%D%/group.c %D%/group.h \

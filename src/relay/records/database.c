@@ -44,6 +44,13 @@ static bool went_well(database *file, int result)
     return false;
 }
 
+void database_fail_as_damaged(database *file)
+{
+    if (is_well(file))
+        error_fill(&file->failure, PQ_DAMAGED, "the %s %s has a damaged row; %s", file->kind->name,
+                   file->path, file->kind->remedy);
+}
+
 static void execute(database *file, const char *text)
 {
     if (is_well(file))

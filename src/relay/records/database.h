@@ -47,6 +47,9 @@ sqlite3_stmt *database_read(database *file, size_t query);
 /* True if there is a row, which lasts until the next query or commit. */
 bool database_step(database *file, sqlite3_stmt *statement);
 
+/* For a row that makes no sense. */
+void database_fail_as_damaged(database *file);
+
 /* How many rows the last query changed. */
 uint64_t database_changes(const database *file);
 

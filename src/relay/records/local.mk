@@ -1,4 +1,5 @@
 librelay_a_SOURCES += \
+	%D%/catalogue.c %D%/catalogue.h \
 	%D%/database.c %D%/database.h \
 	%D%/ledger.c %D%/ledger.h \
 	%D%/receipt.c %D%/receipt.h \

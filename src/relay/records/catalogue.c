@@ -1,0 +1,338 @@
+#include "relay/records/catalogue.h"
+
+#include "base/alloc.h"
+#include "base/bytes.h"
+#include "base/checksum.h"
+#include "product/description.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static const char *const steps[] = {
+    "CREATE TABLE files (key INTEGER PRIMARY KEY AUTOINCREMENT, path TEXT NOT NULL UNIQUE,"
+    " id TEXT NOT NULL, file INTEGER NOT NULL, description BLOB NOT NULL, mtime INTEGER NOT NULL,"
+    " filed INTEGER NOT NULL, checked INTEGER NOT NULL, state INTEGER NOT NULL,"
+    " shared INTEGER NOT NULL);"
+    "CREATE INDEX by_id ON files (id, file, state = 1);"
+    "CREATE INDEX by_check ON files (checked);"
+    "CREATE INDEX by_state ON files (state, key, filed) WHERE state != 0;"
+    "CREATE TABLE settings (name TEXT PRIMARY KEY, value) WITHOUT ROWID;"
+    "CREATE TABLE lines (manifest INTEGER, name TEXT, start INTEGER NOT NULL,"
+    " PRIMARY KEY (manifest, name)) WITHOUT ROWID",
+};
+
+typedef enum query {
+    AT,
+    WITH_ID,
+    WITH_PREFIX,
+    VERSIONS,
+    BY_CHECK,
+    IN_STATE,
+    SEARCH,
+    LAST_KEY,
+    COUNT,
+    PUT,
+    UPDATE,
+    REMOVE,
+    SETTING,
+    SET,
+    LINE,
+    SET_LINE,
+    FORGET_LINES,
+} query;
+
+#define ROWS "SELECT key, path, description, mtime, filed, checked, state, shared FROM files "
+
+static const char *const queries[] = {
+    [AT] = ROWS "WHERE path = ?",
+    [WITH_ID] = ROWS "WHERE id = ?",
+    [WITH_PREFIX] = ROWS "WHERE id >= ? AND id < ? ORDER BY id",
+    [VERSIONS] = ROWS "WHERE id = ? AND file = ? AND (state = 1) = ?",
+    [BY_CHECK] = ROWS "WHERE checked = ?1 AND key > ?2 UNION ALL " ROWS
+                      "WHERE checked > ?1 ORDER BY checked, key",
+    [IN_STATE] = ROWS "INDEXED BY by_state WHERE state != 0 AND state = ? AND key > ? ORDER BY key",
+    [SEARCH] = ROWS "WHERE key < ?2 AND key >= ?2 - ?3 AND instr(lower(id), lower(?1))"
+                    " ORDER BY key DESC",
+    [LAST_KEY] = "SELECT max(key) FROM files",
+    [COUNT] = "SELECT count(*) FROM files WHERE state != 0 AND state = ? AND filed >= ?",
+    [PUT] = "REPLACE INTO files VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+    [UPDATE] = "UPDATE files SET state = ?2, checked = ?3 WHERE key = ?1",
+    [REMOVE] = "DELETE FROM files WHERE key = ?",
+    [SETTING] = "SELECT value FROM settings WHERE name = ?",
+    [SET] = "REPLACE INTO settings VALUES (?, ?)",
+    [LINE] = "SELECT start FROM lines WHERE manifest = ? AND name = ?",
+    [SET_LINE] = "REPLACE INTO lines VALUES (?, ?, ?)",
+    [FORGET_LINES] = "DELETE FROM lines WHERE manifest = ?",
+};
+
+static const database_kind kind = {
+    "catalogue", "pqrelay audit --adopt sets it aside, and makes a new one from the files",
+    steps,       COUNT_OF(steps),
+    queries,     COUNT_OF(queries)};
+
+struct catalogue {
+    database *file;
+};
+
+const char *catalogue_state_name(catalogue_state state)
+{
+    static const char *const names[] = {"ok",       "replaced", "conflict", "rejected",
+                                        "rejected", "missing",  "damaged"};
+    return names[state];
+}
+
+catalogue_row *catalogue_row_copy(const catalogue_row *row)
+{
+    catalogue_row *copy =
+        must_alloc(1, sizeof *copy + strlen(row->path) + 1 + description_size(&row->info));
+    *copy = *row;
+    char *path = (char *)(copy + 1), *description = stpcpy(path, row->path) + 1;
+    copy->path = path;
+    description_decode(description, description_encode(&row->info, description), &copy->info);
+    return copy;
+}
+
+static int64_t number_for(const char *text, int64_t seed)
+{
+    return (int64_t)checksum_seeded(text, strlen(text), (uint64_t)seed);
+}
+
+bool catalogue_same_file(const pq_info *a, const pq_info *b)
+{
+    size_t length, other_length;
+    const char *identity = attribute_text(a, "file", &length);
+    const char *other = attribute_text(b, "file", &other_length);
+    return !strcmp(a->id, b->id) && !strcmp(a->origin, b->origin) && !strcmp(a->feed, b->feed) &&
+           a->feed_mask == b->feed_mask && length == other_length &&
+           (!length || !memcmp(identity, other, length));
+}
+
+/* It only narrows a search. */
+static int64_t file_number(const pq_info *info)
+{
+    size_t length;
+    const char *identity = attribute_text(info, "file", &length);
+    return (int32_t)number_for(info->origin, length ? (int64_t)checksum_of(identity, length) : 0);
+}
+
+char *catalogue_path(const char *queue_path, const char *directory)
+{
+    return must_format("%s.%016" PRIx64 ".catalogue", queue_path,
+                       (uint64_t)number_for(directory, 0));
+}
+
+pq_status catalogue_open(const char *path, database_mode mode, catalogue **opened, pq_error *error)
+{
+    database *file;
+    pq_status status = database_open(&kind, path ? path : "", mode, &file, error);
+    if (status == PQ_OK) {
+        *opened = must_alloc(1, sizeof **opened);
+        (*opened)->file = file;
+    }
+    return status;
+}
+
+void catalogue_close(catalogue *files)
+{
+    if (files)
+        database_close(files->file);
+    free(files);
+}
+
+database *catalogue_database(catalogue *files)
+{
+    return files->file;
+}
+
+void catalogue_lock(catalogue *files)
+{
+    database_write(files->file, PUT);
+}
+
+pq_status catalogue_commit(catalogue *files, pq_error *error)
+{
+    return database_commit(files->file, error);
+}
+
+/* Binds an argument for each letter: t for a text, which is borrowed, and n for an int64_t. */
+static sqlite3_stmt *bound(sqlite3_stmt *statement, const char *types, ...)
+{
+    va_list arguments;
+    va_start(arguments, types);
+    for (int i = 0; types[i]; i++)
+        if (types[i] == 't')
+            sqlite3_bind_text(statement, i + 1, va_arg(arguments, const char *), -1, SQLITE_STATIC);
+        else
+            sqlite3_bind_int64(statement, i + 1, va_arg(arguments, int64_t));
+    va_end(arguments);
+    return statement;
+}
+
+#define READ(files, query, ...) bound(database_read((files)->file, query), __VA_ARGS__)
+#define WRITE(files, query, ...)                                                                   \
+    database_step((files)->file, bound(database_write((files)->file, query), __VA_ARGS__))
+
+static void visit_rows(catalogue *files, sqlite3_stmt *rows, catalogue_visitor *visit,
+                       void *context)
+{
+    while (database_step(files->file, rows)) {
+        catalogue_row row = {.key = sqlite3_column_int64(rows, 0),
+                             .path = (const char *)sqlite3_column_text(rows, 1),
+                             .mtime = sqlite3_column_int64(rows, 3),
+                             .filed = sqlite3_column_int64(rows, 4),
+                             .checked = sqlite3_column_int64(rows, 5),
+                             .state = (catalogue_state)sqlite3_column_int(rows, 6),
+                             .shared = sqlite3_column_int(rows, 7)};
+        const void *description = sqlite3_column_blob(rows, 2);
+        if (!row.path || row.state > CATALOGUE_DAMAGED ||
+            !description_decode(description, (size_t)sqlite3_column_bytes(rows, 2), &row.info))
+            database_fail_as_damaged(files->file);
+        else if (!visit(context, &row))
+            break;
+    }
+    sqlite3_reset(rows);
+}
+
+static int64_t first_number(catalogue *files, sqlite3_stmt *rows, int64_t otherwise)
+{
+    int64_t number = database_step(files->file, rows) ? sqlite3_column_int64(rows, 0) : otherwise;
+    sqlite3_reset(rows);
+    return number;
+}
+
+static bool copy_first(void *context, const catalogue_row *row)
+{
+    *(catalogue_row **)context = catalogue_row_copy(row);
+    return false;
+}
+
+catalogue_row *catalogue_at(catalogue *files, const char *path)
+{
+    catalogue_row *row = NULL;
+    visit_rows(files, READ(files, AT, "t", path), copy_first, (void *)&row);
+    return row;
+}
+
+void catalogue_with_id(catalogue *files, const char *id, catalogue_visitor *visit, void *context)
+{
+    visit_rows(files, READ(files, WITH_ID, "t", id), visit, context);
+}
+
+void catalogue_with_prefix(catalogue *files, const char *prefix, catalogue_visitor *visit,
+                           void *context)
+{
+    char end[PQ_ID_MAX + 2] = ""; /* above every id that has the prefix */
+    memset(end, 0xff, PQ_ID_MAX + 1);
+    memcpy(end, prefix, strnlen(prefix, PQ_ID_MAX));
+    visit_rows(files, READ(files, WITH_PREFIX, "tt", prefix, end), visit, context);
+}
+
+typedef struct same_file {
+    const pq_info *info;
+    catalogue_visitor *visit;
+    void *context;
+} same_file;
+
+static bool visit_if_same(void *context, const catalogue_row *row)
+{
+    const same_file *as = context;
+    return !catalogue_same_file(as->info, &row->info) || as->visit(as->context, row);
+}
+
+void catalogue_versions(catalogue *files, const pq_info *info, bool replaced,
+                        catalogue_visitor *visit, void *context)
+{
+    visit_rows(files, READ(files, VERSIONS, "tnn", info->id, file_number(info), (int64_t)replaced),
+               visit_if_same, &(same_file){info, visit, context});
+}
+
+void catalogue_by_check(catalogue *files, int64_t checked, int64_t key, catalogue_visitor *visit,
+                        void *context)
+{
+    visit_rows(files, READ(files, BY_CHECK, "nn", checked, key), visit, context);
+}
+
+void catalogue_in_state(catalogue *files, catalogue_state state, int64_t key,
+                        catalogue_visitor *visit, void *context)
+{
+    visit_rows(files, READ(files, IN_STATE, "nn", (int64_t)state, key), visit, context);
+}
+
+void catalogue_search(catalogue *files, const char *text, int64_t key, int64_t span,
+                      catalogue_visitor *visit, void *context)
+{
+    visit_rows(files, READ(files, SEARCH, "tnn", text, key, span), visit, context);
+}
+
+int64_t catalogue_last_key(catalogue *files)
+{
+    return first_number(files, READ(files, LAST_KEY, ""), 0);
+}
+
+uint64_t catalogue_count(catalogue *files, catalogue_state state, int64_t since)
+{
+    return (uint64_t)first_number(files, READ(files, COUNT, "nn", (int64_t)state, since), 0);
+}
+
+void catalogue_put(catalogue *files, const catalogue_row *row)
+{
+    char description[DESCRIPTION_MAX];
+    sqlite3_stmt *put = bound(database_write(files->file, PUT), "ttntnnnnn", row->path,
+                              row->info.id, file_number(&row->info), "", row->mtime, row->filed,
+                              row->checked, (int64_t)row->state, (int64_t)row->shared);
+    sqlite3_bind_blob(put, 4, description, (int)description_encode(&row->info, description),
+                      SQLITE_STATIC);
+    database_step(files->file, put);
+}
+
+bool catalogue_update(catalogue *files, const catalogue_row *row)
+{
+    WRITE(files, UPDATE, "nnn", row->key, (int64_t)row->state, row->checked);
+    return database_changes(files->file) > 0;
+}
+
+bool catalogue_remove(catalogue *files, const catalogue_row *row)
+{
+    WRITE(files, REMOVE, "n", row->key);
+    return database_changes(files->file) > 0;
+}
+
+char *catalogue_text(catalogue *files, const char *name)
+{
+    sqlite3_stmt *rows = READ(files, SETTING, "t", name);
+    const char *text =
+        database_step(files->file, rows) ? (const char *)sqlite3_column_text(rows, 0) : NULL;
+    char *copy = text ? must_copy(text) : NULL;
+    sqlite3_reset(rows);
+    return copy;
+}
+
+int64_t catalogue_number(catalogue *files, const char *name)
+{
+    return first_number(files, READ(files, SETTING, "t", name), 0);
+}
+
+void catalogue_set_text(catalogue *files, const char *name, const char *text)
+{
+    WRITE(files, SET, "tt", name, text);
+}
+
+void catalogue_set_number(catalogue *files, const char *name, int64_t number)
+{
+    WRITE(files, SET, "tn", name, number);
+}
+
+int64_t catalogue_line(catalogue *files, const char *manifest, const char *name)
+{
+    return first_number(files, READ(files, LINE, "nt", number_for(manifest, 0), name), -1);
+}
+
+void catalogue_set_line(catalogue *files, const char *manifest, const char *name, int64_t offset)
+{
+    WRITE(files, SET_LINE, "ntn", number_for(manifest, 0), name, offset);
+}
+
+void catalogue_forget_lines(catalogue *files, const char *manifest)
+{
+    WRITE(files, FORGET_LINES, "n", number_for(manifest, 0));
+}
