@@ -37,19 +37,19 @@ static double seconds(int64_t duration)
     return (double)duration / SECOND;
 }
 
-static double rate_of_links(const snapshot *look, row_kind kind)
+static double rate_received(const snapshot *look)
 {
     double sum = 0;
     for (size_t i = 0; i < look->entry_count; i++)
-        sum += look->entries[i].kind == kind ? look->entries[i].bytes_per_second : 0;
+        sum += look->entries[i].kind == ROW_LINK_IN ? look->entries[i].bytes_per_second : 0;
     return sum;
 }
 
 /* A large product enters the index only once it is whole, and a catch-up inserts nothing. */
 static void measure_flow(snapshot *look)
 {
-    look->bytes_per_second = MAX(look->bytes_per_second, rate_of_links(look, ROW_LINK_IN));
-    look->flow = MAX(look->bytes_per_second, rate_of_links(look, ROW_LINK_OUT));
+    look->bytes_per_second = MAX(look->bytes_per_second, rate_received(look));
+    look->flow = look->bytes_per_second;
     for (size_t i = 0; i < look->entry_count; i++) {
         const counter_entry *entry = &look->entries[i];
         look->flow = MAX(look->flow, entry->bytes_per_second);

@@ -38,7 +38,7 @@ typedef struct snapshot {
     pq_error queue_error;
     pq_stats stats;
     double bytes_per_second, products_per_second; /* inserted, over the last few seconds */
-    double flow;      /* bytes a second: of what comes in, goes out or is filed, the most */
+    double flow;      /* bytes a second: what comes in, or a link or worker that has more */
     uint64_t backlog; /* the most products that a link or worker has yet to handle */
     hold_view *holds;
     size_t hold_count;
