@@ -93,8 +93,10 @@ pq_status pq_cursor_select_unproven(pq_cursor *cursor, const selector *selection
 /* Whether a selection is stored, and is another one than this. */
 bool pq_cursor_selected_otherwise(const pq_cursor *cursor, const selector *selection);
 
-/* The stored one, for selector_parse(): empty if there is none, NULL if it was too long. */
-const char *pq_cursor_selection(const pq_cursor *cursor);
+/* The stored one, for selector_parse(); the caller frees it. Empty if there is none, NULL if it
+ * cannot be told. What was too long to store comes back as a clause that selects anything, but for
+ * a first clause and its alternatives that are those of `current`. */
+char *pq_cursor_selection(const pq_cursor *cursor, const selector *current);
 
 /* Asks a cursor's worker to go back to a time. It signals PQ_EVENT_PRODUCTS. */
 pq_status pq_cursor_ask_rewind(pq *queue, pq_cursor_kind kind, const char *name, int64_t since,

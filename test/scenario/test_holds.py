@@ -156,22 +156,23 @@ def test_what_a_narrower_selection_leaves_out_is_a_gap_at_both_ends(site, edited
     assert b.ids() == ["hello", *names] and losses(a) == losses(b) == [("released", 4)]
 
 
+@pytest.mark.parametrize("hold", ["yes", "no"])
 @pytest.mark.parametrize("directive", ["STORE", "RULES", "SEND"])
-def test_a_narrower_line_logs_what_its_hold_gives_up(site, directive):
+def test_a_narrower_line_logs_what_its_hold_gives_up(site, directive, hold):
     (site.folder / "rules").touch()
     line = {
         "STORE": f'STORE {{}} ".*" {site.folder}/archive',
-        "RULES": f"RULES {site.folder}/rules feed={{}} hold=yes name=mine",
+        "RULES": f"RULES {site.folder}/rules feed={{}} name=mine",
         "SEND": f'SEND {{}} ".*" 127.0.0.1:{site.port()} name=mine',
     }[directive]
     (site.folder / "archive").mkdir()
-    a = site.relay("a", line.format("a.*")).start()
+    a = site.relay("a", line.format("a.*") + " hold=yes").start()
     a.insert("other", b"x", "-f", "b.y")
     until(lambda: a.status()["holds"][0]["products"] == 0, "the hold to move")
     a.stop()
     fill("y", 4, 10, a, feed="a.y")
     names = fill("x", 2, 10, a, feed="a.x")
-    a.configure(line.format("a.x"))
+    a.configure(line.format("a.x") + f" hold={hold}")
     until(a.start().gaps, "the gap")
     assert losses(a) == [("released", 4)]
     if directive == "STORE":
@@ -189,6 +190,39 @@ def test_a_hold_passes_what_its_lines_do_not_select(site):
     until(lambda: a.status()["holds"][0]["products"] == 4, "the hold to stop at its own")
     wait_for_id(b.start(), "mine")
     assert losses(a) == losses(b) == []
+
+
+@pytest.mark.parametrize("long", ["lines", "request", "both"])
+def test_a_hold_with_a_long_selection_passes_too_and_notices_edits(site, long):
+    feeds = ["a.x", "a.y"] + [f"a.station{n}" for n in range(0 if long == "request" else 100)]
+    pattern = ".*" if long == "lines" else "^(hello|mine|x0|y0|" + "n" * 1000 + ")"
+    a = upstream(site, feeds="a.x", allow="hold-for=b", queue="size=1M")
+    reload(a, holding(a, *feeds))
+    fill("v", 12, 100_000, a, feed="b.y")
+    b = site.relay("b", f'REQUEST ANY "{pattern}" {a.at}').start()
+    caught_up(a, b)
+    b.stop()
+    a.stop()
+    fill("w", 12, 100_000, a.start(), feed="b.y")
+    a.insert("mine", b"x", "-f", "a.x")
+    a.insert("other", b"x", "-f", "b.y")
+    wait_for_id(b.start(), "mine")
+    until(lambda: held_bytes(a, "b") == 0, "the acknowledgement")
+    assert losses(a) == losses(b) == []
+
+    b.stop()
+    fill("y", 4, 10, a, feed="a.y")
+    reload(a, holding(a, *(feed for feed in feeds if feed != "a.y")))
+    until(a.gaps, "the gap")
+    assert losses(a) == [("released", 4)]
+
+
+def test_shrinking_a_queue_past_hold_max_is_a_gap(site):
+    a = upstream(site, allow="hold-for=b hold-max=300K", queue="size=8M")
+    fill("p", 40, 100_000, a)
+    a.stop()
+    site.run("resize", "-q", a.queue, "--size", "1M")
+    assert losses(a) == [("evicted", 40 - len(a.ids()))]
 
 
 def test_a_released_hold_goes_on_passing_and_its_subscriber_is_told(site):

@@ -10,6 +10,9 @@
 #include "pq/lock/handles.h"
 #include "pq/lock/lock.h"
 
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 static pq_status take(pq *queue, pq_cursor_kind kind, const char *name, bool borrowed,
@@ -165,9 +168,35 @@ static uint64_t check_of(const char *selection)
     return checksum_of(selection, strlen(selection));
 }
 
-static pq_status store_selection(pq_cursor *cursor, const char *text, bool proves, pq_error *error)
+/* A selection that is too long is stored as "#", the checksums of it and of its first clause with
+ * the alternatives, and then its other clauses if they fit. */
+#define ANYTHING "---"
+enum { CHECK_END = 17, ABRIDGED_END = 33 };
+
+static int first_length(const selector *selection)
 {
+    return (int)(selector_text_after_first(selection) - selector_text(selection));
+}
+
+static void abridge(const selector *selection, uint64_t check,
+                    char text[PQ_CURSOR_SELECTION_MAX + 1])
+{
+    const char *rest = selector_text_after_first(selection);
+    snprintf(text, PQ_CURSOR_SELECTION_MAX + 1, "#%016" PRIx64 "%016" PRIx64 "%s", check,
+             checksum_of(selector_text(selection), (size_t)first_length(selection)),
+             strlen(rest) <= PQ_CURSOR_SELECTION_MAX - ABRIDGED_END ? rest : ANYTHING);
+}
+
+static pq_status store_selection(pq_cursor *cursor, const selector *selection, bool proves,
+                                 pq_error *error)
+{
+    const char *text = selector_text(selection);
     uint64_t check = check_of(text);
+    char abridged[PQ_CURSOR_SELECTION_MAX + 1];
+    if (strlen(text) > PQ_CURSOR_SELECTION_MAX) {
+        abridge(selection, check, abridged);
+        text = abridged;
+    }
     pq_status status = queue_lock(cursor->queue, error);
     if (status != PQ_OK)
         return status;
@@ -189,12 +218,12 @@ static pq_status store_selection(pq_cursor *cursor, const char *text, bool prove
 
 pq_status pq_cursor_select(pq_cursor *cursor, const selector *selection, pq_error *error)
 {
-    return store_selection(cursor, selector_text(selection), true, error);
+    return store_selection(cursor, selection, true, error);
 }
 
 pq_status pq_cursor_select_unproven(pq_cursor *cursor, const selector *selection, pq_error *error)
 {
-    return store_selection(cursor, selector_text(selection), false, error);
+    return store_selection(cursor, selection, false, error);
 }
 
 bool pq_cursor_selected_otherwise(const pq_cursor *cursor, const selector *selection)
@@ -203,15 +232,20 @@ bool pq_cursor_selected_otherwise(const pq_cursor *cursor, const selector *selec
     return check && check != check_of(selector_text(selection));
 }
 
-const char *pq_cursor_selection(const pq_cursor *cursor)
+char *pq_cursor_selection(const pq_cursor *cursor, const selector *current)
 {
-    const file_cursor *stored = cursor->stored;
-    if (!stored->selection_check)
-        return "";
-    size_t length = strnlen(stored->selection, PQ_CURSOR_SELECTION_MAX);
-    bool whole =
-        !stored->selection[length] && stored->selection_check == check_of(stored->selection);
-    return whole ? stored->selection : NULL;
+    uint64_t check = cursor->stored->selection_check;
+    char stored[PQ_CURSOR_SELECTION_MAX + 1], expected[sizeof stored], *text;
+    text_copy(stored, sizeof stored, cursor->stored->selection);
+    if (!check || check == check_of(stored))
+        return strdup(check ? stored : "");
+    abridge(current, check, expected);
+    if (strlen(stored) < ABRIDGED_END || strncmp(stored, expected, CHECK_END) != 0)
+        return NULL;
+    bool same = strncmp(stored, expected, ABRIDGED_END) == 0;
+    int length = asprintf(&text, "%.*s%s", same ? first_length(current) : INT_MAX,
+                          same ? selector_text(current) : ANYTHING, stored + ABRIDGED_END);
+    return length < 0 ? NULL : text;
 }
 
 void pq_cursor_lost(pq_cursor *cursor, uint64_t seq)

@@ -72,6 +72,7 @@ static void copy_tables(pq *old, pq *new, uint64_t cut)
     *new->counters = *old->counters;
     memcpy(new->gaps, old->gaps, PQ_GAP_LOG * sizeof *new->gaps);
     memcpy(new->cursors, old->cursors, PQ_CURSORS * sizeof *new->cursors);
+    new->shared->cursors_used = old->shared->cursors_used;
     for (size_t i = 0; i < PQ_CURSORS; i++)
         new->cursors[i].partial_slot = 0;
     for (uint64_t age = history_count(old); age-- > 0;)

@@ -18,20 +18,24 @@ struct away_entry {
     bool empty, busy;
 };
 
-/* The stored selection, with today's lines in place of its own. NULL if either cannot be stored:
- * the subscriber's next session then finds any change. */
-static selector *with_request(const selector *lines, const pq_cursor *cursor)
+/* The stored selection, with today's lines in place of its own. PQ_END: it has them already.
+ * PQ_NOT_FOUND: it cannot be read, and the subscriber's next session finds any change. */
+static pq_status with_request(const selector *lines, const pq_cursor *cursor, selector **selection)
 {
-    const char *stored = pq_cursor_selection(cursor);
-    selector *old, *selection = NULL;
-    if (!stored || selector_parse(stored, &old, NULL) != PQ_OK)
-        return NULL;
-    char *text = must_format("%s%s", selector_text(lines), selector_text_after_first(old));
-    if (*stored || strlen(text) <= PQ_CURSOR_SELECTION_MAX)
-        selector_parse(text, &selection, NULL);
-    free(text);
+    char *stored = pq_cursor_selection(cursor, lines);
+    selector *old = NULL;
+    pq_status status = PQ_NOT_FOUND;
+    if (stored && selector_parse(stored, &old, NULL) == PQ_OK) {
+        char *text = must_format("%s%s", selector_text(lines), selector_text_after_first(old));
+        if (!strcmp(text, stored))
+            status = PQ_END;
+        else if (selector_parse(text, selection, NULL) == PQ_OK)
+            status = PQ_OK;
+        free(text);
+    }
     selector_free(old);
-    return selection;
+    free(stored);
+    return status;
 }
 
 /* Until this is done, the hold may have products that only its earlier lines selected. */
@@ -39,8 +43,10 @@ static pq_status settle(away_hold *self, pq *queue, pq_cursor *cursor, pq_error 
 {
     pq_status status = PQ_OK;
     if (!self->change) {
-        if (!(self->selection = with_request(self->lines, cursor)))
-            return PQ_NOT_FOUND;
+        status = with_request(self->lines, cursor, &self->selection);
+        self->settled = status == PQ_END;
+        if (status != PQ_OK)
+            return self->settled ? PQ_OK : status;
         status =
             narrowing_open(queue, cursor, self->selection, NULL, self->who, &self->change, error);
     }

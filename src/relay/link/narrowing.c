@@ -27,14 +27,15 @@ struct narrowing {
  * until it first says what it wants, and the rest of those was never its own. */
 static selector *old_selection(const pq_cursor *cursor, const selector *selection)
 {
-    const char *stored = pq_cursor_selection(cursor);
+    char *stored = pq_cursor_selection(cursor, selection);
     selector *old = NULL;
-    if (!stored || selector_parse(stored, &old, NULL) != PQ_OK || *selector_text_after_first(old))
-        return old;
-    char *text = must_format("%s%s", stored, selector_text_after_first(selection));
-    selector_free(old);
-    selector_parse(text, &old, NULL);
-    free(text);
+    if (stored && selector_parse(stored, &old, NULL) == PQ_OK && !*selector_text_after_first(old)) {
+        char *text = must_format("%s%s", stored, selector_text_after_first(selection));
+        selector_free(old);
+        selector_parse(text, &old, NULL);
+        free(text);
+    }
+    free(stored);
     return old;
 }
 
@@ -117,16 +118,17 @@ void narrowing_close(narrowing *self)
     free(self);
 }
 
-pq_status narrowing_settle_filing(pq *queue, const config_line *line, pq_error *error)
+pq_status narrowing_settle_line(pq *queue, const config_line *line, pq_error *error)
 {
     selector *selection = NULL;
     pq_cursor *cursor = NULL;
     narrowing *self = NULL;
     pq_status status = selector_add(&selection, line->feeds, line->pattern, NULL, 0, error);
     if (status == PQ_OK)
-        status = pq_cursor_open(queue, PQ_CURSOR_FILING, line->cursor, &cursor, error);
-    if (status == PQ_OK && line->hold.held) {
-        pq_position done = pq_cursor_live(cursor, NULL);
+        status = pq_cursor_open(queue, config_cursor_kind(line), line->cursor, &cursor, error);
+    if (status == PQ_OK) {
+        pq_position done =
+            line->kind == CONFIG_SEND ? pq_cursor_position(cursor) : pq_cursor_live(cursor, NULL);
         status = narrowing_open(queue, cursor, selection, &done, line->label, &self, error);
         if (status == PQ_OK)
             while ((status = narrowing_step(self, error)) == PQ_AGAIN)

@@ -21,5 +21,6 @@ pq_status narrowing_step(narrowing *self, pq_error *error);
 /* Accepts NULL. */
 void narrowing_close(narrowing *self);
 
-/* All of that for a STORE or RULES line, before its worker opens the cursor. */
-pq_status narrowing_settle_filing(pq *queue, const config_line *line, pq_error *error);
+/* All of that for a STORE, RULES or SEND line, before its worker opens the cursor. The line need
+ * not hold, since the edit that narrows it may also end its hold. */
+pq_status narrowing_settle_line(pq *queue, const config_line *line, pq_error *error);

@@ -12,16 +12,24 @@
 
 static pq_status run_filing(worker *self, pq_error *error)
 {
-    pq_status status = narrowing_settle_filing(self->queue, self->line, error);
+    pq_status status = narrowing_settle_line(self->queue, self->line, error);
     if (status != PQ_OK)
         return status;
     return self->line->kind == CONFIG_STORE ? store_run(self, error) : rules_worker(self, error);
 }
 
+/* A held one settles as it runs, where it can tell its peer of the gap. */
+static pq_status run_send(worker *self, pq_error *error)
+{
+    pq_status status =
+        self->line->hold.held ? PQ_OK : narrowing_settle_line(self->queue, self->line, error);
+    return status == PQ_OK ? send_run(self, error) : status;
+}
+
 static const worker_kind kinds[] = {
     {CONFIG_LISTEN, "serve", .run = serve_run, .start = START_REQUIRED},
     {CONFIG_REQUEST, "request", .run = request_run},
-    {CONFIG_SEND, "send", .run = send_run},
+    {CONFIG_SEND, "send", .run = run_send},
     {CONFIG_WATCH, "watch", .run = watch_run, .start = START_AWAITED, .no_wait = true},
     {CONFIG_STORE, "store", .run = run_filing},
     {CONFIG_RULES, "rules", .run = run_filing},
