@@ -158,6 +158,24 @@ def test_two_gets_into_one_folder_never_name_each_others_file(site, ending):
     assert first.wait() == 0 and (folder / "scan").read_bytes() == content
 
 
+def test_a_get_removes_what_killed_ones_left_and_no_living_ones_file(site):
+    relay, folder = upstream(site), site.folder / "in"
+    relay.insert("scan", noise(3_000_000))
+    gets = []
+    for count in 1, 2, 3:
+        gets.append(site.spawn("get", "--rate", "200kB", relay.at, folder))
+        until(lambda count=count: len(unfinished(folder)) == count)
+        gets[-1].send_signal(signal.SIGSTOP)
+    if not os.listxattr(folder):
+        pytest.skip("no extended attributes here")
+    for left, killed in (1, gets[:2]), (0, gets[2:]):
+        for one in killed:
+            one.kill()
+            one.wait()
+        site.run("get", "-p", "other", relay.at, folder)
+        assert len(unfinished(folder)) == left
+
+
 def test_a_get_replaces_what_a_killed_one_left(site):
     relay, folder = upstream(site), site.folder / "in"
     relay.insert("scan", noise(3_000_000))

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/units.h"
+#include "cli/common/get_owner.h"
 #include "cli/common/progress.h"
 #include "cli/common/queue_options.h"
 #include "cli/common/remote.h"
@@ -13,9 +14,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdlib.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -120,18 +119,6 @@ static bool make_directory(const char *path)
     return mkdir(path, 0777) == 0 ? sync_parent(path) || errno == EACCES : errno == EEXIST;
 }
 
-/* The first `get` in a folder locks it, and takes the temporary names that a killed one had. Any
- * other takes names of its own. */
-static char *name_owner(const char *directory, int fd, const client_target *peer)
-{
-    char *real = realpath(directory, NULL);
-    char *owner = real && flock(fd, LOCK_EX | LOCK_NB) == 0
-                      ? must_format("get %s %s", endpoint_show(&peer->where).text, real)
-                      : must_format("get %d %" PRId64, getpid(), clock_wall());
-    free(real);
-    return owner;
-}
-
 static int run(const cli_args *args)
 {
     client_target peer;
@@ -153,7 +140,7 @@ static int run(const cli_args *args)
         error_fill_system(&error, "cannot make or open %s", directory);
         return cli_fail(&error);
     }
-    char *owner = name_owner(directory, folder, &peer);
+    char *owner = get_owner_begin(directory, folder, endpoint_show(&peer.where).text);
     filer_options place = {.directory = directory, .owner = owner};
     filer *files = NULL;
     if (filer_open(&place, &files, &error) != PQ_OK) {
@@ -162,6 +149,7 @@ static int run(const cli_args *args)
         status = fetch_into(args, &peer, &wanted, files);
         filer_close(files);
     }
+    get_owner_end(folder);
     free(owner);
     close(folder);
     return status;
