@@ -25,7 +25,7 @@ def watcher(relay: Relay) -> dict[str, int]:
 
 
 def delay_of_new_file(relay: Relay, name: str) -> float:
-    """From its creation until `list` shows it. In the top folder it would wait for the scan."""
+    """From its creation until `list` shows it."""
     start = time.time()
     path = relay.folder / "out" / name
     path.parent.mkdir(exist_ok=True)
@@ -63,6 +63,11 @@ def one_tree(count: int) -> list[Cell]:
         scanning = time.monotonic() - start
         resent = watcher(relay)["products"] + watcher(relay)["duplicates"] - len(delays) - 1
         relay.stop()
+
+        # A file waits for older ones in or below its folder, so at the top for the whole scan.
+        relay.start()
+        top_delay = delay_of_new_file(relay, "new-at-top")
+        relay.stop()
         ledger = sum(path.stat().st_size for path in relay.folder.glob("queue.ledger-*"))
     return [
         count,
@@ -70,6 +75,7 @@ def one_tree(count: int) -> list[Cell]:
         scanning,
         resent,
         statistics.median(delays) * 1000,
+        top_delay * 1000,
         peak / MB,
         ledger / MB,
     ]
@@ -77,7 +83,8 @@ def one_tree(count: int) -> list[Cell]:
 
 def measure(quick: bool) -> list[Table]:
     columns = ("Files", "First run, s", "Restart and scan, s", "Resent")
-    columns += ("New file during the scan, ms", "Peak memory, MB", "Ledger, MB")
+    columns += ("New file in a subfolder during the scan, ms", "At the top, ms")
+    columns += ("Peak memory, MB", "Ledger, MB")
     table = Table("A watched tree", columns, note=f"Empty files, {PER_FOLDER:,} a folder.")
     for count in (200_000,) if quick else (200_000, 2_000_000):
         table.add(*one_tree(count))
