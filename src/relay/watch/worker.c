@@ -100,10 +100,12 @@ static pq_status remember_start(watcher *job, pq_status opening, pq_error *error
     pq_status status = records ? ledger_commit(records, error) : opening;
     if ((status == PQ_OK || status == PQ_DAMAGED) && !job->disk_full) {
         int fd = open(path, O_RDONLY | O_CREAT | O_CLOEXEC, OWN_FILE_MODE);
-        if (fd >= 0)
+        if (fd >= 0) {
+            close_to_others(fd);
             close(fd);
-        else if (status == PQ_OK)
+        } else if (status == PQ_OK) {
             status = error_system(error, "cannot make %s", path);
+        }
     }
     free(path);
     return status;
