@@ -37,7 +37,8 @@ def test_each_way_to_fail_is_one_gap_that_names_the_product(site):
     for name in [*actions, "fine"]:
         relay.insert(name, bytes(1_000_000 if name == "unread" else 10))
     until(lambda: len(failed(relay)) >= len(actions) and (relay.data / "fine").exists())
-    assert "gap" in [problem["code"] for problem in relay.status()["problems"]]
+    levels = {problem["code"]: problem["level"] for problem in relay.status()["problems"]}
+    assert (levels["gap"], levels["undelivered"]) == ("warning", "fault")
     relay.stop()
     wanted = [(f"pqact.conf:{line}", name) for line, name in enumerate(actions, 1)]
     assert sorted(failed(relay)) == wanted
@@ -50,6 +51,15 @@ def test_a_stuck_decoder_loses_what_it_had_not_read(site):
         relay.insert(name, bytes(size))
     until(lambda: len(relay.gaps()) == 2)
     assert [(gap["count"], gap["product"]) for gap in relay.gaps()] == [(2, "b"), (1, "big")]
+
+
+def test_under_a_hold_a_command_that_outlasts_a_stop_is_a_gap(site):
+    command = 'sh -c "touch seen; tail --pid=$PPID -f /dev/null; exit 1"'
+    relay = filing_relay(site, [f"EXP  .  EXEC  {command}"], "hold=yes").start()
+    relay.insert("a")
+    until((relay.data / "seen").exists)
+    relay.stop()
+    assert failed(relay) == [("pqact.conf:1", "a")]
 
 
 def test_a_long_id_is_known_by_its_end_and_release_1_reads_the_gap(site, release_1):

@@ -2,10 +2,11 @@
 
 import json
 import os
+import signal
 
 import pytest
 from harness import until
-from links import wait_for_link
+from links import upstream, wait_for_link
 from mocks import preloading
 from web import Web, pair
 
@@ -61,6 +62,38 @@ def test_a_relay_outlives_its_board(site, filer):
     filer.kill()
     assert "not running" in site.run("status", filer.config, status=1).out
     assert faults(filer.start().status()) == []
+
+
+@pytest.mark.parametrize("size", [0, 5000])
+def test_a_relay_outlives_a_board_that_is_cut_short(filer, size):
+    filer.start()
+    os.truncate(filer.folder / "queue.board", size)
+    filer.insert("x")
+    filer.wait_for_log("so the workers start again")
+    until(lambda: len(filer.status()["workers"]) == 2)
+    filer.insert("y")
+    until((filer.folder / "archive/y").exists)
+    assert (filer.folder / "archive/x").exists() and faults(filer.status()) == []
+    filer.stop()
+
+
+def test_a_refused_reload_is_shown_until_one_succeeds(filer):
+    def codes():
+        return [problem["code"] for problem in filer.web.json()["problems"]]
+
+    good = filer.config.read_text()
+    filer.start().reload("NONSENSE")
+    until(lambda: "reload_refused" in codes())
+    filer.config.write_text(good)
+    filer.process.send_signal(signal.SIGHUP)
+    until(lambda: "reload_refused" not in codes())
+
+
+def test_what_a_held_sends_peer_refuses_is_a_fault(site):
+    b = upstream(site, name="b", lines='ACCEPT ANY "fits$" 127.0.0.1')
+    a = site.relay("a", f'SEND ANY ".*" {b.at}').start()
+    a.insert("notes.txt")
+    until(lambda: faults(a.status()) == ["undelivered"])
 
 
 def test_a_queue_that_is_taken_away_is_a_fault(site, filer):

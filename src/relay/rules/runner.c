@@ -299,6 +299,8 @@ static pq_status work(runner *run, pq_error *error)
         return status;
     uint64_t failed = run->env->failed_actions;
     act_finish(run->shared);
+    if (run->job->cursor && pq_cursor_holds(run->shared->steps.cursor, UINT64_MAX))
+        children_abandon(run->shared->running);
     bool new_gaps = run->job->cursor && run->env->failed_actions != failed;
     return new_gaps ? pq_sync(run->job->queue, error) : PQ_OK;
 }

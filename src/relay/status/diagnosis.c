@@ -11,6 +11,7 @@
 #include "relay/status/json.h"
 #include "relay/status/losses.h"
 #include "relay/status/watch_problems.h"
+#include "relay/worker/counters_file.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -206,6 +207,15 @@ static void check_overrun(problems *found, const overrun *reader)
            show_amount(reader->products, "product").text);
 }
 
+static void check_reload(problems *found)
+{
+    char refusal[ROW_ERROR_SIZE];
+    if (counters_read_refusal(found->look->counters, refusal))
+        report(found, WARNING, "reload_refused", "config",
+               must_copy("see pqrelay check, mend it, and reload"),
+               "the last reload was refused, and the old configuration runs: %s", refusal);
+}
+
 json_t *diagnose(const snapshot *look)
 {
     problems found = {look, json_array(), json_array()};
@@ -229,6 +239,7 @@ json_t *diagnose(const snapshot *look)
     }
     for (size_t i = 0; i < look->overrun_count; i++)
         check_overrun(&found, &look->overruns[i]);
+    check_reload(&found);
     check_gaps(&found);
     json_array_extend(found.faults, found.warnings);
     json_decref(found.warnings);

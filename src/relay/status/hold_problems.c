@@ -3,11 +3,13 @@
 
 #include "base/alloc.h"
 #include "base/bytes.h"
+#include "product/gap.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 
 #define FULL_SOON (6 * HOUR)
+#define UNDELIVERED_LASTS HOUR
 
 /* A reader moves only between products, so it also gets the time that the largest might take. */
 #define STALLED (5 * MINUTE)
@@ -83,9 +85,31 @@ bool check_progress(problems *found, const hold_view *hold)
     return true;
 }
 
+/* A hold does not keep what a rule failed on, or a SEND's peer refused. */
+static void check_undelivered(problems *found, const hold_view *hold)
+{
+    const snapshot *look = found->look;
+    for (size_t i = look->gap_count; hold->worker && i-- > 0;) {
+        const pq_gap_entry *entry = &look->gaps[i];
+        bool failed = entry->gap.reason == PQ_GAP_FAILED;
+        if ((!failed && entry->gap.reason != PQ_GAP_REFUSED) ||
+            look->now - MAX(entry->logged, entry->gap.to) > UNDELIVERED_LASTS ||
+            strncmp(entry->who, hold->worker, sizeof entry->who - 1) != 0)
+            continue;
+        report(found, FAULT, "undelivered", hold->worker,
+               must_copy(failed
+                             ? "mend the cause, which the log has, then pqrelay rewind; retry= "
+                               "tries commands again"
+                             : "narrow the line, or widen the peer's ACCEPT and send them again"),
+               "%s went on without delivering: %s", hold->worker, gap_show(&entry->gap).text);
+        return;
+    }
+}
+
 void check_hold(problems *found, const hold_view *hold)
 {
     const snapshot *look = found->look;
+    check_undelivered(found, hold);
     bool blocking = hold->cursor.blocking;
     bool filling = hold->until_full >= 0 && hold->until_full < FULL_SOON;
     if ((!blocking && check_progress(found, hold)) || (hold->connected && !blocking && !filling))

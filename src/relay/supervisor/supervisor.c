@@ -6,6 +6,7 @@
 #include "relay/supervisor/prepare_queue.h"
 #include "relay/supervisor/systemd.h"
 #include "relay/supervisor/workers.h"
+#include "relay/worker/counters_file.h"
 #include "relay/worker/process.h"
 #include "relay/worker/queue_claim.h"
 
@@ -24,6 +25,7 @@ typedef struct supervisor {
     worker_set *workers;
     sigset_t signals;
     bool ready, stopping;
+    bool renewing; /* the workers are being stopped, to start again on a sound board */
 } supervisor;
 
 static bool stop_is_pending(void)
@@ -61,10 +63,12 @@ static void reload(supervisor *relay)
     pq_error error;
     if (accept_reload(relay, fresh, &error) != PQ_OK) {
         log_error("reload refused, and the old configuration stays: %s", error.message);
+        counters_set_refusal(relay->table, error.message);
         config_free(fresh);
         return;
     }
-    workers_assign(relay->workers, fresh);
+    counters_set_refusal(relay->table, "");
+    workers_assign(relay->workers, relay->renewing ? NULL : fresh);
     config_free(relay->settings);
     relay->settings = fresh;
     log_info("reloaded %s", fresh->path);
@@ -96,6 +100,13 @@ static void await_signal(supervisor *relay, int64_t until)
 /* Returns how soon it is due again. */
 static int64_t tend_board(supervisor *relay)
 {
+    if (!relay->renewing && !relay->stopping && counters_are_damaged(relay->table)) {
+        log_warn(
+            "the board beside the queue was cut short or overwritten, so the workers start again");
+        relay->renewing = true;
+        workers_assign(relay->workers, NULL);
+        return 0;
+    }
     counters_sample(relay->table);
     pq_error error;
     pq_status status = counters_restore(relay->table, &error);
@@ -108,6 +119,15 @@ static int64_t tend_board(supervisor *relay)
     return status == PQ_OK ? COPY_BOARD_EVERY : COUNTERS_SAMPLE_EVERY;
 }
 
+static pq_status renew(supervisor *relay, pq_error *error)
+{
+    relay->renewing = false;
+    pq_status status = counters_renew(relay->table, error);
+    if (status == PQ_OK)
+        workers_assign(relay->workers, relay->settings);
+    return status;
+}
+
 static pq_status keep_running(supervisor *relay, pq_error *error)
 {
     pq_status status = PQ_OK;
@@ -115,6 +135,8 @@ static pq_status keep_running(supervisor *relay, pq_error *error)
     for (;;) {
         int64_t next = workers_step(relay->workers);
         workers_state state = workers_state_of(relay->workers);
+        if (state == WORKERS_GONE && !relay->stopping && (status = renew(relay, error)) == PQ_OK)
+            continue;
         if (state == WORKERS_GONE)
             return status;
         if (!relay->ready && !relay->stopping && state == WORKERS_FAILED) {

@@ -4,10 +4,12 @@
 #include "base/alloc.h"
 #include "base/file_system.h"
 #include "base/io.h"
+#include "base/text.h"
 #include "relay/worker/queue_claim.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -22,6 +24,7 @@
 #define RESTORED_WITHIN (3 * COUNTERS_SAMPLE_EVERY)
 
 enum { RUNNING_BYTE, WORKERS_BYTE };
+enum { FAULTS_MAX = 1000 };
 
 static struct flock lock_on(off_t byte, short type)
 {
@@ -88,8 +91,49 @@ static pq_status start_afresh(counters_file *file, pq_error *error)
     errno = cause;
     if (cause)
         return error_system(error, "cannot make a lock that processes share");
-    file->magic = MAGIC;
+    file->magic = file->end_magic = MAGIC;
     return PQ_OK;
+}
+
+/* What the handler needs. Workers inherit both. */
+static const counters *guarded;
+static struct sigaction other_bus_errors;
+
+/* If the file has been cut short, the access is tried again on zeros. Any other fault comes again,
+ * to the former handler. */
+static void regrow(int number, siginfo_t *fault, void *context)
+{
+    (void)context;
+    int saved = errno;
+    bool ours =
+        guarded && (uintptr_t)fault->si_addr - (uintptr_t)guarded->file < sizeof(counters_file);
+    struct stat file;
+    static atomic_uint tries; /* another process may have been quicker, or the disk is failing */
+    if (!ours || fstat(guarded->fd, &file) != 0 ||
+        ((size_t)file.st_size < sizeof(counters_file)
+             ? ftruncate(guarded->fd, sizeof(counters_file)) != 0
+             : ++tries > FAULTS_MAX))
+        sigaction(number, &other_bus_errors, NULL);
+    errno = saved;
+}
+
+static void guard(const counters *table)
+{
+    guarded = table;
+    sigaction(SIGBUS, &(struct sigaction){.sa_sigaction = regrow, .sa_flags = SA_SIGINFO},
+              &other_bus_errors);
+}
+
+bool counters_are_damaged(const counters *table)
+{
+    return table->file->magic != MAGIC || table->file->end_magic != MAGIC;
+}
+
+pq_status counters_renew(counters *table, pq_error *error)
+{
+    errno = posix_fallocate(table->fd, 0, sizeof(counters_file));
+    return errno ? error_system(error, "cannot make room for %s", table->path)
+                 : start_afresh(table->file, error);
 }
 
 /* The file is never shortened or replaced, since `status` may have it mapped. */
@@ -103,11 +147,10 @@ static pq_status create(counters *table, const char *path, const char *queue_pat
     pq_status status = take_locks(table->fd, path, queue_path, error);
     if (status != PQ_OK)
         return status;
-    errno = posix_fallocate(table->fd, 0, sizeof(counters_file));
-    if (errno)
-        return error_system(error, "cannot make room for %s", path);
-    status = map(table, PROT_READ | PROT_WRITE, path, error);
-    return status == PQ_OK ? start_afresh(table->file, error) : status;
+    if ((status = map(table, PROT_READ | PROT_WRITE, path, error)) != PQ_OK)
+        return status;
+    guard(table);
+    return counters_renew(table, error);
 }
 
 static pq_status attach(counters *table, const char *path, const char *queue_path, pq_error *error)
@@ -120,7 +163,7 @@ static pq_status attach(counters *table, const char *path, const char *queue_pat
         return error_set(error, PQ_NOT_FOUND, "no relay is running on %s", queue_path);
     if ((size_t)file.st_size >= sizeof(counters_file)) {
         pq_status status = map(table, PROT_READ, path, error);
-        if (status != PQ_OK || table->file->magic == MAGIC)
+        if (status != PQ_OK || !counters_are_damaged(table))
             return status;
     }
     return error_set(error, PQ_BUSY,
@@ -203,6 +246,8 @@ void counters_close(counters *table)
 {
     if (!table)
         return;
+    if (table == guarded)
+        guarded = NULL;
     if (table->file)
         munmap(table->file, sizeof *table->file);
     if (table->fd >= 0)
@@ -211,6 +256,17 @@ void counters_close(counters *table)
         close(table->copy_fd);
     free(table->path);
     free(table);
+}
+
+void counters_set_refusal(counters *table, const char *cause)
+{
+    text_copy(table->file->refusal, sizeof table->file->refusal, cause);
+}
+
+bool counters_read_refusal(const counters *table, char cause[ROW_ERROR_SIZE])
+{
+    text_copy(cause, ROW_ERROR_SIZE, table->file->refusal);
+    return *cause;
 }
 
 int counters_supervisor(const counters *table)

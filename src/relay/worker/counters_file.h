@@ -15,6 +15,8 @@ typedef struct counters_file {
     _Atomic unsigned used;    /* no row from here on has been claimed */
     counter_row rows[COUNTERS_ROWS];
     char notes[COUNTERS_NOTES][COUNTERS_NOTE_SIZE];
+    char refusal[ROW_ERROR_SIZE];
+    _Atomic uint64_t end_magic; /* lost if the file is cut anywhere */
 } counters_file;
 
 struct counters {
@@ -22,3 +24,12 @@ struct counters {
     int fd, copy_fd; /* the second is counters_restore()'s */
     counters_file *file;
 };
+
+/* For the supervisor. If the file is cut short in place, no process of the relay crashes, but the
+ * rows are lost. Renew it once no worker is left. */
+bool counters_are_damaged(const counters *table);
+pq_status counters_renew(counters *table, pq_error *error);
+
+/* Why the last reload was refused; "", or false, if it was not. */
+void counters_set_refusal(counters *table, const char *cause);
+bool counters_read_refusal(const counters *table, char cause[ROW_ERROR_SIZE]);

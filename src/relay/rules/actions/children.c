@@ -97,6 +97,12 @@ static void report_loss(children *running, child *one)
     one->answerable = false;
 }
 
+void children_abandon(children *running)
+{
+    for (child *one = next_living(running, NULL); one; one = next_living(running, one))
+        report_loss(running, one);
+}
+
 static bool has_unread_input(const child *one)
 {
     int unread;

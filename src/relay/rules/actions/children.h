@@ -43,6 +43,9 @@ child *children_oldest(children *running, bool piped);
 unsigned children_count(const children *running);
 void children_close_inputs(children *running);
 
+/* Counts what the living ones were handed as failed, since nobody will see them succeed. */
+void children_abandon(children *running);
+
 typedef struct launch {
     const rule *entry;
     char *const *command;
