@@ -25,6 +25,9 @@ pq_status pq_arrive_gap(pq *queue, const pq_gap *gap, const char *who, pq_error 
 pq_status pq_knows(pq *queue, const uint8_t (*signatures)[PQ_SIGNATURE_SIZE], size_t count,
                    bool *known, pq_error *error);
 
+/* The sequence number of the product with this signature; 0 if it is not in the queue now. */
+uint64_t pq_seq_of(pq *queue, const uint8_t *signature);
+
 /* Whether this handle's arrivals ignore the history, as a rewound link's must. */
 void pq_ignore_history(pq *queue, bool ignore);
 

@@ -1,5 +1,6 @@
 librelay_a_SOURCES += \
 	%D%/session/compress.c %D%/session/compress.h \
+	%D%/session/exchange.c %D%/session/exchange.h \
 	%D%/session/message.c %D%/session/message.h \
 	%D%/session/pacer.c %D%/session/pacer.h \
 	%D%/session/packer.c %D%/session/packer.h \

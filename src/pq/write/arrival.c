@@ -72,6 +72,17 @@ pq_status pq_knows(pq *queue, const uint8_t (*signatures)[PQ_SIGNATURE_SIZE], si
     return PQ_OK;
 }
 
+uint64_t pq_seq_of(pq *queue, const uint8_t *signature)
+{
+    uint64_t seq;
+    do {
+        if (queue_lock(queue, NULL) != PQ_OK)
+            return 0;
+        commit_knows(queue, signature, false, &seq);
+    } while (!queue_unlock(queue));
+    return seq;
+}
+
 void pq_ignore_history(pq *queue, bool ignore)
 {
     queue->ignore_history = ignore;

@@ -5,7 +5,11 @@ librelay_a_SOURCES += \
 	%D%/held_start.c %D%/held_start.h \
 	%D%/link_counters.c %D%/link_counters.h \
 	%D%/narrowing.c %D%/narrowing.h \
+	%D%/questions.c %D%/questions.h \
 	%D%/queue_events.c %D%/queue_events.h \
 	%D%/queue_sink.c %D%/queue_sink.h \
 	%D%/queue_source.c %D%/queue_source.h \
+	%D%/receipt_channel.c %D%/receipt_channel.h \
+	%D%/receipt_pump.c %D%/receipt_pump.h \
+	%D%/routes.c %D%/routes.h \
 	%D%/subscription.c %D%/subscription.h

@@ -16,10 +16,13 @@
 #define SIZE_MOST (256 * MIB)
 enum { EXPIRY_STEP = 64 };
 
+#define IS_QUESTION "substr(entry, 3, 1) = x'03'"
+
 /* A mark is the time of adding, made unique, so that marks go on rising in a store begun anew. */
 static const char *const steps[] = {
     "CREATE TABLE entries (mark INTEGER PRIMARY KEY, id BLOB, matter INTEGER, issued INTEGER,"
     " repeats INTEGER, entry BLOB, UNIQUE (id, matter));"
+    "CREATE INDEX questions ON entries (mark) WHERE " IS_QUESTION ";"
     "CREATE TABLE links (name BLOB PRIMARY KEY, mark INTEGER, too_old INTEGER) WITHOUT ROWID;"
     "CREATE TABLE losses (time INTEGER PRIMARY KEY)"};
 
@@ -29,6 +32,9 @@ static const char *const steps[] = {
     X(REPLACE, "REPLACE INTO entries VALUES (?3, ?1, ?2, ?4, ?5, ?6)")                             \
     X(LAST_WORD, "SELECT issued, repeats FROM entries WHERE id = ?1 AND matter = ?2")              \
     X(AFTER, "SELECT entry, mark FROM entries WHERE mark > ? ORDER BY mark")                       \
+    X(QUESTIONS,                                                                                   \
+      "SELECT entry, mark FROM entries INDEXED BY questions WHERE mark > ? AND " IS_QUESTION       \
+      " ORDER BY mark")                                                                            \
     X(ABOUT, "SELECT entry, mark FROM entries WHERE id = ?")                                       \
     X(SIZE, "SELECT (page_count - freelist_count) * page_size"                                     \
             " FROM pragma_page_count, pragma_freelist_count, pragma_page_size")                    \
@@ -277,16 +283,27 @@ static bool visit_rows(receipts *store, sqlite3_stmt *rows, int64_t *mark, recei
     return false;
 }
 
-bool receipts_read(receipts *store, int64_t *mark, receipt_visitor *visit, void *context)
+static bool read_after(receipts *store, query which, int64_t *mark, receipt_visitor *visit,
+                       void *context)
 {
     if (!use(store, false))
         return false;
     /* Only a store that was lost, and a clock that was set back, leave a mark beyond the end. */
     if (*mark > clock_wall() && *mark > number_from(store, database_read(store->file, NEWEST)))
         *mark = 0;
-    sqlite3_stmt *rows = database_read(store->file, AFTER);
+    sqlite3_stmt *rows = database_read(store->file, which);
     sqlite3_bind_int64(rows, 1, *mark);
     return visit_rows(store, rows, mark, visit, context);
+}
+
+bool receipts_read(receipts *store, int64_t *mark, receipt_visitor *visit, void *context)
+{
+    return read_after(store, AFTER, mark, visit, context);
+}
+
+bool receipts_read_questions(receipts *store, int64_t *mark, receipt_visitor *visit, void *context)
+{
+    return read_after(store, QUESTIONS, mark, visit, context);
 }
 
 void receipts_find(receipts *store, const char *id, receipt_visitor *visit, void *context)

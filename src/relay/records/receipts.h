@@ -37,6 +37,7 @@ typedef bool receipt_visitor(void *context, const receipt *entry);
 /* Visits the entries after *mark (0: all), in order, and moves *mark past each. Marks are worth
  * saving: they hold across restarts, and across the loss of the store. True if it was stopped. */
 bool receipts_read(receipts *store, int64_t *mark, receipt_visitor *visit, void *context);
+bool receipts_read_questions(receipts *store, int64_t *mark, receipt_visitor *visit, void *context);
 
 /* Visits the entries about any file with this id. */
 void receipts_find(receipts *store, const char *id, receipt_visitor *visit, void *context);

@@ -131,6 +131,13 @@ static usw_session *new_receiver(greeting *self, usw_sink *sink)
     return usw_receiver_new(&(usw_receiver_setup){self->hello, &self->welcome, sink}, self->now);
 }
 
+static void exchange_receipts(greeting *self, link_scope scope, usw_session *session)
+{
+    served_peer *one = self->one;
+    held_link link = {one->cursor_name, peer_is_sent_to(one), self->hello->capabilities, scope};
+    one->receipts = receipt_pump_attach(self->server_state->pump, &link, session);
+}
+
 /* An instance's halves stand for the queue and the link, so an edited line changes only one. */
 static void note_holder(const serve_state *server_state, const served_peer *one)
 {
@@ -193,6 +200,10 @@ static pq_status open_subscription(greeting *self, usw_session **session)
         self->welcome.feeds = allow->feeds;
     self->welcome.rate = allow->access.rate;
     *session = new_sender(self, queue_source_interface(one->from_queue));
+    if (held)
+        exchange_receipts(self,
+                          (link_scope){.selections = {one->products.held, one->products.allowed}},
+                          *session);
     return PQ_OK;
 }
 
@@ -246,6 +257,8 @@ static pq_status open_push(greeting *self, usw_session **session)
     if (strlen(one->terms) >= USW_GRANT_MAX)
         return error_set(&self->error, PQ_INVALID, "the ACCEPT lines that apply are too long");
     pq_status status = grant_parse(one->terms, 0, &one->accepted, &self->error);
+    if (status == PQ_OK)
+        status = selector_add(&one->pushed, one->feeds, NULL, NULL, 0, &self->error);
     if (status == PQ_OK && !one->one_off)
         status = open_accept_cursor(self);
     if (status != PQ_OK)
@@ -259,6 +272,9 @@ static pq_status open_push(greeting *self, usw_session **session)
     queue_sink_open(&one->into_queue, &self->welcome);
     self->welcome.grant = one->terms;
     *session = new_receiver(self, &one->into_queue.sink);
+    if (one->into_queue.held && !one->one_off)
+        exchange_receipts(
+            self, (link_scope){.selections = {one->pushed}, .accepted = &one->accepted}, *session);
     return PQ_OK;
 }
 
@@ -389,6 +405,8 @@ void peer_review(serve_state *server_state, served_peer *one)
 void peer_leave(served_peer *one)
 {
     one->ended = true;
+    receipt_pump_detach(one->receipts);
+    one->receipts = NULL;
     queue_sink_close(&one->into_queue);
     if (one->from_queue)
         queue_source_leave_cursor(one->from_queue);
@@ -405,6 +423,7 @@ void peer_free(served_peer *one)
 {
     queue_source_close(one->from_queue);
     subscription_close(&one->products);
+    selector_free(one->pushed);
     grant_close(&one->accepted);
     free(one->cursor_name);
     free(one->terms);

@@ -4,6 +4,7 @@
 #include "relay/link/link_counters.h"
 #include "relay/link/queue_sink.h"
 #include "relay/link/queue_source.h"
+#include "relay/link/receipt_pump.h"
 #include "relay/link/subscription.h"
 #include "relay/worker/worker.h"
 #include "usw/session/pacer.h"
@@ -25,9 +26,11 @@ typedef struct served_peer {
     char *cursor_name;
     subscription products;
     queue_source *from_queue;
+    selector *pushed; /* the feeds that it says it sends */
     grant accepted;
     queue_sink into_queue;
     usw_probe_source probe_data;
+    receipt_channel *receipts; /* NULL unless it is held */
 
     link_counters report; /* no row for a probe, a ping or notices */
     int64_t started, cpu_started;
@@ -38,6 +41,7 @@ typedef struct serve_state {
     worker *self;
     usw_server *server;
     served_peer *peers;
+    receipt_pump *pump;
     usw_budget budget;
     usw_pacer *rates; /* by line of the config */
 } serve_state;

@@ -11,6 +11,8 @@ static bool is_stopped(void *context)
     reconnecting_link *link = context;
     worker_request events = worker_check(link->self);
     link->reloaded |= events == WORKER_RELOAD;
+    if (events == WORKER_RELOAD && link->pump)
+        receipt_pump_reload(link->pump);
     if (link->while_down && link->cursor && !link->dial.session && events != WORKER_STOP)
         link->while_down(link);
     return events == WORKER_STOP;
@@ -76,11 +78,15 @@ pq_status reconnect_run(reconnecting_link *link, worker *self, row_kind kind,
                                       endpoint_show(&link->peer.where).text, true);
     pq_status status = queue_events_open(&link->events, self->queue, error);
     if (status == PQ_OK)
+        status = receipt_pump_open(self, &link->pump, error);
+    if (status == PQ_OK)
         status = pq_cursor_open(self->queue, config_cursor_kind(self->line), self->line->cursor,
                                 &link->cursor, error);
     while (status == PQ_OK) {
         describe_peer(link);
         status = run(link, error);
+        receipt_pump_detach(link->receipts);
+        link->receipts = NULL;
         link_counters_down(&link->report);
         if (is_outage(status)) {
             note_failure(link, error);
@@ -89,6 +95,8 @@ pq_status reconnect_run(reconnecting_link *link, worker *self, row_kind kind,
     }
     pq_cursor_close(link->cursor);
     link->cursor = NULL;
+    receipt_pump_close(link->pump);
+    link->pump = NULL;
     queue_events_close(&link->events);
     return status == PQ_INTERRUPTED || is_stopped(link) ? PQ_OK : status;
 }
@@ -113,8 +121,13 @@ pq_status reconnect_call(reconnecting_link *link, usw_message *hello, pq_error *
     return status;
 }
 
-void reconnect_attach(reconnecting_link *link, usw_session *session, bool held)
+void reconnect_attach(reconnecting_link *link, usw_session *session, bool held, link_scope scope)
 {
+    const config_line *line = link->self->line;
+    held_link terms = {line->cursor, line->kind == CONFIG_SEND, link->dial.welcome->capabilities,
+                       scope};
+    if (held)
+        link->receipts = receipt_pump_attach(link->pump, &terms, session);
     dial_attach(&link->dial, session);
     link_counters_start(&link->report, link->report.row, "", held);
     row_clear_error(link->report.row);
@@ -126,8 +139,16 @@ pq_status reconnect_step(reconnecting_link *link, pq_error *error)
 {
     pq_status status = queue_events_gather(&link->events, error);
     link->events.products = link->events.room = link->events.synced = false;
+    if (receipt_pump_step(link->pump))
+        usw_session_wake_by(link->dial.session, clock_steady());
     if (status == PQ_OK)
         status = dial_step(&link->dial, error);
     link_counters_update(&link->report, &link->dial.session->figures);
     return status;
+}
+
+pq_status reconnect_wait(reconnecting_link *link, poll_set *polled, pq_error *error)
+{
+    receipt_pump_poll_on(link->pump, polled);
+    return dial_wait(&link->dial, polled, error);
 }

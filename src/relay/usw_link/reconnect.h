@@ -4,6 +4,7 @@
 #include "relay/client/dial.h"
 #include "relay/link/link_counters.h"
 #include "relay/link/queue_events.h"
+#include "relay/link/receipt_pump.h"
 #include "relay/worker/worker.h"
 
 typedef struct reconnecting_link {
@@ -21,6 +22,8 @@ typedef struct reconnecting_link {
     usw_token instance;
     link_counters report;
     pq_error last_failure;
+    receipt_pump *pump;
+    receipt_channel *receipts;
 } reconnecting_link;
 
 /* Calls, runs one session, and hangs up. PQ_OK: call again at once. */
@@ -34,7 +37,11 @@ usw_message reconnect_hello(reconnecting_link *link, usw_purpose purpose);
 
 pq_status reconnect_call(reconnecting_link *link, usw_message *hello, pq_error *error);
 
-void reconnect_attach(reconnecting_link *link, usw_session *session, bool held);
+/* A held session exchanges receipts within `scope`, until reconnect_session returns. */
+void reconnect_attach(reconnecting_link *link, usw_session *session, bool held, link_scope scope);
 
 /* dial_step(), with the queue's events gathered before, and the counters written after. */
 pq_status reconnect_step(reconnecting_link *link, pq_error *error);
+
+/* dial_wait(), for receipts as well. */
+pq_status reconnect_wait(reconnecting_link *link, poll_set *polled, pq_error *error);

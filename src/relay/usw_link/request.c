@@ -15,6 +15,7 @@
 
 typedef struct request {
     reconnecting_link link;
+    selector *selection;
     bool rewind_wanted; /* until the upstream has gone back */
     int64_t rewind_since;
     bool repeating; /* products come again, so neither history nor standby may keep them out */
@@ -93,7 +94,7 @@ static pq_status receive(request *self, const queue_sink *into, pq_error *error)
         poll_set_start(&polled, clock_steady() + REWIND_POLL);
         queue_events_poll_on(&link->events, false, usw_receiver_is_waiting(link->dial.session),
                              &polled);
-        if ((status = dial_wait(&link->dial, &polled, error)) != PQ_OK)
+        if ((status = reconnect_wait(link, &polled, error)) != PQ_OK)
             return status;
     }
 }
@@ -121,7 +122,8 @@ static pq_status subscribe(reconnecting_link *link, pq_error *error)
     into.held = link->dial.welcome->options & USW_HELD;
     into.advice = into.held ? NULL : advice;
     usw_receiver_setup setup = {&hello, link->dial.welcome, &into.sink};
-    reconnect_attach(link, usw_receiver_new(&setup, clock_steady()), into.held);
+    reconnect_attach(link, usw_receiver_new(&setup, clock_steady()), into.held,
+                     (link_scope){.selections = {self->selection}});
     warn_of_narrowing(link);
     status = receive(self, &into, error);
     queue_sink_close(&into);
@@ -132,5 +134,10 @@ static pq_status subscribe(reconnecting_link *link, pq_error *error)
 pq_status request_run(worker *self, pq_error *error)
 {
     request state = {0};
-    return reconnect_run(&state.link, self, ROW_LINK_IN, subscribe, error);
+    const config_line *line = self->line;
+    pq_status status = selector_add(&state.selection, line->feeds, line->pattern, NULL, 0, error);
+    if (status == PQ_OK)
+        status = reconnect_run(&state.link, self, ROW_LINK_IN, subscribe, error);
+    selector_free(state.selection);
+    return status;
 }

@@ -41,7 +41,7 @@ static pq_status send_products(reconnecting_link *link, queue_source *from, pq_e
         poll_set polled;
         poll_set_start(&polled, USW_NEVER);
         queue_events_poll_on(&link->events, true, false, &polled);
-        status = dial_wait(&link->dial, &polled, error);
+        status = reconnect_wait(link, &polled, error);
     } while (status == PQ_OK);
     return status;
 }
@@ -89,7 +89,8 @@ static pq_status call_and_send(reconnecting_link *link, pq_error *error)
                                   .welcome = link->dial.welcome,
                                   .source = queue_source_interface(from),
                                   .budget = &self->budget};
-        reconnect_attach(link, usw_sender_new(&setup, clock_steady()), held);
+        reconnect_attach(link, usw_sender_new(&setup, clock_steady()), held,
+                         (link_scope){.selections = {self->selection}, .accepted = &accepted});
         status = send_products(link, from, error);
     }
     dial_hang_up(&link->dial);

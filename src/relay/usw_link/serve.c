@@ -113,6 +113,7 @@ static pq_status follow_config(serving *self, pq_error *error)
     for (served_peer *one = server_state->peers; one; one = one->next)
         peer_review(server_state, one);
     free(old);
+    receipt_pump_reload(server_state->pump);
     self->company_changed = true;
     return away_holds_load(&self->away, settings, error);
 }
@@ -144,7 +145,7 @@ static void set_policies(const serve_state *server_state)
     }
 }
 
-static void pass_on_news(const queue_events *events, served_peer *one, int64_t now)
+static void pass_on_news(const queue_events *events, bool receipts, served_peer *one, int64_t now)
 {
     usw_session *session = one->call->session;
     if (one->from_queue && !queue_source_make_way(one->from_queue, session, now))
@@ -152,7 +153,7 @@ static void pass_on_news(const queue_events *events, served_peer *one, int64_t n
     bool concerned = peer_is_sent_to(one)
                          ? events->products && usw_sender_is_waiting(session)
                          : events->synced || (events->room && usw_receiver_is_waiting(session));
-    if (concerned)
+    if (concerned || (receipts && one->receipts))
         usw_session_wake_by(session, now);
 }
 
@@ -191,8 +192,9 @@ static pq_status step(serving *self, poll_set *polled, pq_error *error)
 {
     serve_state *server_state = &self->server_state;
     int64_t now = clock_steady();
+    bool receipts = receipt_pump_step(server_state->pump);
     for (served_peer *one = server_state->peers; one; one = one->next)
-        pass_on_news(&self->events, one, now);
+        pass_on_news(&self->events, receipts, one, now);
     bool products = self->events.products;
     self->events.products = self->events.room = self->events.synced = false;
     usw_server_step(server_state->server, now);
@@ -215,6 +217,7 @@ static pq_status step(serving *self, poll_set *polled, pq_error *error)
     sending |= away_holds_watch(&self->away, polled);
     poll_set_add(polled, server_state->self->signal_fd, NULL);
     queue_events_poll_on(&self->events, sending, lacking_room, polled);
+    receipt_pump_poll_on(server_state->pump, polled);
     usw_server_poll_on(server_state->server, polled);
     return status;
 }
@@ -274,6 +277,8 @@ pq_status serve_run(worker *self, pq_error *error)
     usw_server_hooks host = {judge, greet, refused, ended, gone, &state};
     pq_status status = queue_events_open(&state.events, self->queue, error);
     if (status == PQ_OK)
+        status = receipt_pump_open(self, &state.server_state.pump, error);
+    if (status == PQ_OK)
         status = usw_server_open(&host, &state.server_state.server, error);
     if (status == PQ_OK)
         status = listen_on_all(state.server_state.server, self->config, error);
@@ -282,6 +287,7 @@ pq_status serve_run(worker *self, pq_error *error)
         status = serve(&state, error);
     }
     usw_server_close(state.server_state.server);
+    receipt_pump_close(state.server_state.pump);
     away_holds_close(&state.away);
     queue_events_close(&state.events);
     access_names_close(&state.names);

@@ -12,6 +12,7 @@ enum {
     USW_HEAD_MAX = 64 * 1024,
     USW_BODY_MAX = 1024 * 1024,
     USW_GRANT_MAX = 32 * 1024,
+    USW_ENTRIES_MAX = 48 * 1024,
     USW_TOKEN_SIZE = 16,
     USW_WINDOW_PARCELS = 2048, /* unconsumed at once; products are batched beyond that */
 };
@@ -24,6 +25,7 @@ typedef enum usw_type {
     USW_ACK,
     USW_BEAT,
     USW_BYE,
+    USW_RECEIPTS,
 } usw_type;
 
 /* What the end that connects wants. */
@@ -35,7 +37,12 @@ typedef enum usw_purpose {
     USW_PROBE_UP,
 } usw_purpose;
 
-enum { USW_CAN_ZSTD = 1, USW_CAN_STREAMS = 2, USW_CAPABILITIES = USW_CAN_ZSTD | USW_CAN_STREAMS };
+enum {
+    USW_CAN_ZSTD = 1,
+    USW_CAN_STREAMS = 2,
+    USW_CAN_RECEIPTS = 4,
+    USW_CAPABILITIES = USW_CAN_ZSTD | USW_CAN_STREAMS | USW_CAN_RECEIPTS,
+};
 
 /* Bits of `options`. */
 enum {
@@ -130,7 +137,8 @@ typedef const char *usw_text;
     X(36, cause, usw_number, FIXED, 8)                                                             \
     X(37, text, usw_text, TEXT, 1024)                                                              \
     X(38, paths, usw_blob, BLOB, USW_STREAMS_MAX * sizeof(tcp_figures))                            \
-    X(39, millicores, usw_number, FIXED, 8)
+    X(39, millicores, usw_number, FIXED, 8)                                                        \
+    X(40, entries, usw_blob, BLOB, USW_ENTRIES_MAX)
 
 typedef struct usw_message {
     uint8_t type; /* a usw_type, or one of a later version, which is ignored */

@@ -72,6 +72,13 @@ int64_t usw_session_heartbeat(const usw_session *session)
     return session->timeout / 4;
 }
 
+static void take_receipts(usw_session *session, const usw_message *message)
+{
+    const char *fault = usw_exchange_take(&session->exchange, message);
+    if (fault)
+        usw_end(&session->ending, USW_MALFORMED, "%s", fault);
+}
+
 void usw_session_take(usw_session *session, const usw_message *message, usw_frame body, int64_t now)
 {
     if (message->session == session->id && !session->ending.cause) {
@@ -79,6 +86,8 @@ void usw_session_take(usw_session *session, const usw_message *message, usw_fram
         usw_session_wake_by(session, now);
         if (message->type == USW_BYE)
             usw_end_by_peer(&session->ending, message);
+        else if (message->type == USW_RECEIPTS)
+            take_receipts(session, message);
         else
             session->role->take(session, message, &body, now);
     }
@@ -95,7 +104,8 @@ bool usw_session_next(usw_session *session, int64_t now, usw_output *output)
     if (session->ending.cause)
         return false;
     *output = (usw_output){.message.session = session->id};
-    if (!session->role->next(session, now, output))
+    if (!usw_exchange_next(&session->exchange, &output->message) &&
+        !session->role->next(session, now, output))
         return false;
     session->due = now;
     return true;

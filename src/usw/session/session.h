@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "usw/session/exchange.h"
 #include "usw/session/message.h"
 #include "usw/session/send_buffer.h"
 #include "usw/session/source_sink.h"
@@ -67,6 +68,7 @@ struct usw_session {
     int64_t due; /* when to call usw_session_next() again, if no message or news comes first */
     usw_figures figures;
     usw_ending ending;
+    usw_exchange exchange; /* the owner may give it a mailbox, before any message is taken */
     /* The transport may set these. The call describes each stream, and returns their number. */
     unsigned (*survey)(const void *transport, tcp_figures paths[USW_STREAMS_MAX]);
     const void *transport;
