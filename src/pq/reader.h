@@ -55,6 +55,9 @@ bool pq_reader_in_the_way(const pq_reader *reader);
 /* Before waiting on a consumer: unpins the read-ahead, and keeps the product in hand. */
 void pq_reader_narrow(pq_reader *reader);
 
+/* After PQ_AGAIN: whether a peer's slow pattern has earned it a pause that is not yet over. */
+bool pq_reader_awaits_turn(const pq_reader *reader);
+
 /* Before a long wait: unpins the product in hand too, unless it is kept. */
 void pq_reader_rest(pq_reader *reader);
 

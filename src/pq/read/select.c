@@ -48,6 +48,11 @@ static pq_status judge(pq_reader *reader, const pq_info *info)
     return verdict;
 }
 
+bool pq_reader_awaits_turn(const pq_reader *reader)
+{
+    return clock_steady() < reader->resumes;
+}
+
 static bool must_yield(pq_reader *reader)
 {
     if (reader->matching <= YIELD_AFTER)

@@ -145,7 +145,9 @@ static usw_found take_product(queue_source *self)
 
 static usw_found read_next(queue_source *self, pq_error *error)
 {
-    switch (pq_read(self->reader, &self->product, &self->source.gap, error)) {
+    pq_status status = pq_read(self->reader, &self->product, &self->source.gap, error);
+    self->source.resting = status == PQ_AGAIN && pq_reader_awaits_turn(self->reader);
+    switch (status) {
     case PQ_OK:
         return take_product(self);
     case PQ_GAP:

@@ -216,7 +216,7 @@ static bool next_parcel(sender *self, int64_t now, usw_output *output)
     self->events |= was_blocked != self->session.figures.blocked;
     self->waiting = self->packer.found == USW_FOUND_NOTHING;
     if (self->packer.found == USW_FOUND_NOT_YET)
-        usw_session_wake_by(&self->session, now);
+        usw_session_wake_by(&self->session, self->source->resting ? now + MILLISECOND : now);
     parcel->options |= options_after(self);
     parcel->position = self->source->position(self->source);
     if (!filled && (self->session.ending.cause || !must_tell(self, parcel, now)))

@@ -39,6 +39,7 @@ struct usw_source {
     /* What peek() found. */
     usw_product product;
     pq_gap gap;
+    bool resting; /* with USW_FOUND_NOT_YET: it waits for its turn, so ask again a little later */
 
     /* Finds the same thing until pass(), unless a product is lost while in hand. */
     usw_found (*peek)(usw_source *source, pq_error *error);
