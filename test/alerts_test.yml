@@ -229,3 +229,19 @@ tests:
         exp_alerts:
           - exp_labels: {severity: "critical", instance: "hub:9388", code: "reader_stalled", level: "fault"}
             exp_annotations: {summary: "The relay at hub:9388 has the fault reader_stalled"}
+
+  - interval: 1m
+    input_series:
+      - series: 'pqrelay_worker_files_missing{instance="hub:9388", worker="store"}'
+        values: 0x9 2x60
+      - series: 'pqrelay_worker_files_damaged{instance="hub:9388", worker="store"}'
+        values: 0x9 1x60
+      - series: 'pqrelay_worker_files_unreadable{instance="hub:9388", worker="store"}'
+        values: 0x70
+    alert_rule_test:
+      - {alertname: PqrelayArchiveDamaged, eval_time: 9m}
+      - alertname: PqrelayArchiveDamaged
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: "critical", instance: "hub:9388", worker: "store"}
+            exp_annotations: {summary: "3 files failed an audit at hub:9388"}

@@ -73,7 +73,7 @@ groups:
       # Every fault that has no alert of its own above.
       - alert: PqrelayFault
         expr: >
-          pqrelay_problems{level="fault", code!~"queue_unavailable|sync_failed|link_.*|hold_blocking|worker_.*"}
+          pqrelay_problems{level="fault", code!~"archive_damaged|queue_unavailable|sync_failed|link_.*|hold_blocking|worker_.*"}
           > 0
         for: 2m
         labels: {severity: critical}
@@ -93,6 +93,14 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Products in the queue at {{ $labels.instance }} failed their checksums"
+
+      - alert: PqrelayArchiveDamaged
+        expr: >
+          pqrelay_worker_files_missing + pqrelay_worker_files_damaged
+          + pqrelay_worker_files_unreadable > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} files failed an audit at {{ $labels.instance }}"
 
       - alert: PqrelayFeedLate
         expr: >

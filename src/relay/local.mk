@@ -1,3 +1,4 @@
+include %D%/audit/local.mk
 include %D%/client/local.mk
 include %D%/common/local.mk
 include %D%/config/local.mk

@@ -1,5 +1,6 @@
 pqrelay_SOURCES += \
 	%D%/act.c \
+	%D%/audit.c \
 	%D%/cat.c \
 	%D%/check.c \
 	%D%/commands.def \

@@ -86,8 +86,10 @@ typedef struct config_watch {
 
 typedef struct config_store {
     char *directory, *layout;
-    char *manifest; /* NULL: none */
-    unsigned mode;  /* 0: the source's */
+    char *manifest;      /* NULL: none */
+    unsigned mode;       /* 0: the source's */
+    int64_t audit;       /* 0: never */
+    uint64_t audit_rate; /* bytes a second; 0: not given */
 } config_store;
 
 /* RULES, and EXEC "pqact ...". */

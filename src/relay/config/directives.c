@@ -66,6 +66,8 @@ static const syntax forms[] = {
         FIELDS(NAME, FROM, HOLD, HOLD_MAX,
                {"layout", FIELD_LAYOUT, AT(store.layout)},
                {"mode", FIELD_MODE, AT(store.mode)},
+               {"audit", FIELD_PERIOD, AT(store.audit)},
+               {"audit-rate", FIELD_RATE, AT(store.audit_rate)},
                {"manifest", FIELD_PATH, AT(store.manifest)})},
     [CONFIG_RULES] = {"RULES", "file", 1,
         FIELDS({"file", FIELD_PATH, AT(rules.file)}),

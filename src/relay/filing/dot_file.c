@@ -67,6 +67,21 @@ bool dot_file_lists(const dot_file *dot, const char *catalogue_file)
     return false;
 }
 
+char *dot_file_find_top(const char *folder)
+{
+    for (const char *end = strchr(folder, '\0'); end;
+         end = memrchr(folder, '/', (size_t)(end - folder))) {
+        char *path = must_format("%.*s/" DOT_FILE, (int)(end - folder), folder);
+        struct stat status;
+        bool found = lstat(path, &status) == 0 && S_ISREG(status.st_mode);
+        path[end == folder ? 1 : end - folder] = '\0';
+        if (found)
+            return path;
+        free(path);
+    }
+    return NULL;
+}
+
 /* A file system without locks is no reason to stop filing. */
 int dot_file_lock(const char *directory, bool create)
 {

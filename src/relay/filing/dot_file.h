@@ -17,6 +17,9 @@ bool dot_file_read(const char *directory, dot_file *dot);
 void dot_file_free(dot_file *dot);
 bool dot_file_lists(const dot_file *dot, const char *catalogue_file);
 
+/* The nearest folder with a dot file, at or above this absolute path; or NULL. For free(). */
+char *dot_file_find_top(const char *folder);
+
 /* Locks the folder's dot file until the result is closed. -1 if there is none, and `create` is
  * false or it cannot be made. */
 int dot_file_lock(const char *directory, bool create);

@@ -1,4 +1,5 @@
 librelay_a_SOURCES += \
+	%D%/amend.c %D%/amend.h \
 	%D%/archive_flag.c %D%/archive_flag.h \
 	%D%/direct_io.c %D%/direct_io.h \
 	%D%/dot_file.c %D%/dot_file.h \

@@ -39,6 +39,7 @@ typedef enum query {
     LINE,
     SET_LINE,
     FORGET_LINES,
+    VERIFY,
 } query;
 
 #define ROWS "SELECT key, path, description, mtime, filed, checked, state, shared FROM files "
@@ -62,6 +63,7 @@ static const char *const queries[] = {
     [SET] = "REPLACE INTO settings VALUES (?, ?)",
     [LINE] = "SELECT start FROM lines WHERE manifest = ? AND name = ?",
     [SET_LINE] = "REPLACE INTO lines VALUES (?, ?, ?)",
+    [VERIFY] = "SELECT integrity_check = 'ok' FROM pragma_integrity_check",
     [FORGET_LINES] = "DELETE FROM lines WHERE manifest = ?",
 };
 
@@ -198,6 +200,13 @@ static int64_t first_number(catalogue *files, sqlite3_stmt *rows, int64_t otherw
     int64_t number = database_step(files->file, rows) ? sqlite3_column_int64(rows, 0) : otherwise;
     sqlite3_reset(rows);
     return number;
+}
+
+pq_status catalogue_verify(catalogue *files, pq_error *error)
+{
+    if (!first_number(files, READ(files, VERIFY, ""), false))
+        database_fail_as_damaged(files->file);
+    return catalogue_commit(files, error);
 }
 
 static bool copy_first(void *context, const catalogue_row *row)

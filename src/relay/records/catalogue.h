@@ -56,6 +56,9 @@ database *catalogue_database(catalogue *files);
 void catalogue_lock(catalogue *files);
 pq_status catalogue_commit(catalogue *files, pq_error *error);
 
+/* Reads all of it. PQ_DAMAGED if its pages or indexes are. */
+pq_status catalogue_verify(catalogue *files, pq_error *error);
+
 /* The caller frees the row. NULL if there is none. */
 catalogue_row *catalogue_at(catalogue *files, const char *path);
 
@@ -100,9 +103,14 @@ bool catalogue_remove(catalogue *files, const catalogue_row *row);
 /* Named values. STORE sets these: */
 #define CATALOGUE_ARCHIVE "archive"     /* text: the archive's id, as in its dot file */
 #define CATALOGUE_DIRECTORY "directory" /* text: its top */
-#define CATALOGUE_LOST                                                                             \
-    "lost" /* number: when it was begun in place of a lost one; 0 once rebuilt                     \
-            */
+#define CATALOGUE_RELAY "relay"         /* text: the name of the relay that files there */
+#define CATALOGUE_QUEUE "queue"         /* text: its queue, beside which its receipts are */
+/* Number: when it was begun in place of a lost one; 0 once rebuilt. */
+#define CATALOGUE_LOST "lost"
+/* The last audit sets these: how many files seemed missing, if too many to record; and how many it
+ * could not read. */
+#define CATALOGUE_DOUBTED "doubted"
+#define CATALOGUE_UNREADABLE "unreadable"
 
 char *catalogue_text(catalogue *files, const char *name);     /* for free(); NULL if unset */
 int64_t catalogue_number(catalogue *files, const char *name); /* 0 if unset */

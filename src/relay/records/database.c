@@ -189,14 +189,19 @@ void database_close(database *file)
     free(file);
 }
 
+pq_status database_status(const database *file, pq_error *error)
+{
+    if (!is_well(file) && error)
+        *error = file->failure;
+    return file->failure.status;
+}
+
 pq_status database_commit(database *file, pq_error *error)
 {
     sqlite3_reset(file->last);
     if (!file->in_memory && !sqlite3_get_autocommit(file->db))
         execute(file, "COMMIT");
-    if (!is_well(file) && error)
-        *error = file->failure;
-    return file->failure.status;
+    return database_status(file, error);
 }
 
 pq_status database_flush(database *file, pq_error *error)

@@ -53,6 +53,9 @@ void database_fail_as_damaged(database *file);
 /* How many rows the last query changed. */
 uint64_t database_changes(const database *file);
 
+/* The failure so far, if any. It ends nothing. */
+pq_status database_status(const database *file, pq_error *error);
+
 /* Ends the last query and any transaction. Readers call it too, before they wait. */
 pq_status database_commit(database *file, pq_error *error);
 

@@ -6,6 +6,7 @@
 #include "base/lines.h"
 #include "relay/common/log.h"
 #include "relay/filing/archive_flag.h"
+#include "relay/scour/deletions.h"
 #include "relay/scour/entries.h"
 
 #include <ctype.h>
@@ -26,6 +27,10 @@ typedef struct sweep {
     size_t excluded_count;
     int64_t now;
     bool failed;
+    deletions *batch;
+    char *real;           /* the link-free path of the entry's directory */
+    const FTSENT *folder; /* the one that the batch has entered */
+    bool in_archive;
 } sweep;
 
 static bool is_same(const struct stat *a, const struct stat *b)
@@ -83,28 +88,64 @@ static void fail(sweep *state, const char *verb, const char *path, int cause)
     state->failed = true;
 }
 
-/* A folder that is in use or a mount point; or what NFS keeps of a deleted file that is open. */
-static bool is_rightly_kept(const FTSENT *found, int cause)
+/* What NFS keeps of a deleted file that is open. */
+static bool is_kept_by_nfs(const char *path, int cause)
 {
-    if (found->fts_info == FTS_DP)
-        return cause == ENOTEMPTY || cause == EEXIST || cause == EBUSY;
-    return cause == EBUSY && strncmp(found->fts_name, ".nfs", 4) == 0;
+    return cause == EBUSY && strncmp(basename(path), ".nfs", 4) == 0;
 }
 
-static bool delete_found(sweep *state, const FTSENT *found)
+static void note_deleted(void *context, const char *path, off_t size, int cause)
 {
-    bool folder = found->fts_info == FTS_DP;
-    if (!state->job->dry_run && (folder ? rmdir : unlink)(found->fts_accpath) != 0) {
-        if (!is_rightly_kept(found, errno))
-            fail(state, "delete", found->fts_path, errno);
+    sweep *state = context;
+    if (cause) {
+        if (!is_kept_by_nfs(path, cause))
+            fail(state, "delete", path, cause);
+        return;
+    }
+    state->counts->files++;
+    state->counts->bytes += (uint64_t)size;
+    if (state->job->deleted)
+        state->job->deleted(path);
+}
+
+static bool delete_file(sweep *state, const FTSENT *file)
+{
+    if (state->in_archive && !state->job->dry_run) {
+        deletions_add(state->batch, file);
+        return true;
+    }
+    int cause = state->job->dry_run || unlink(file->fts_accpath) == 0 ? 0 : errno;
+    note_deleted(state, file->fts_path, file->fts_statp->st_size, cause);
+    return !cause;
+}
+
+/* One that is in use, or a mount point, is rightly kept. */
+static bool delete_folder(sweep *state, const FTSENT *folder)
+{
+    if (!state->job->dry_run && rmdir(folder->fts_accpath) != 0) {
+        if (errno != ENOTEMPTY && errno != EEXIST && errno != EBUSY)
+            fail(state, "delete", folder->fts_path, errno);
         return false;
     }
-    state->counts->folders += folder;
-    state->counts->files += !folder;
-    state->counts->bytes += folder ? 0 : (uint64_t)found->fts_statp->st_size;
+    state->counts->folders++;
     if (state->job->deleted)
-        state->job->deleted(found->fts_path);
+        state->job->deleted(folder->fts_path);
     return true;
+}
+
+static void enter(sweep *state, const FTSENT *folder)
+{
+    char *below = must_copy("");
+    for (const FTSENT *part = folder; part->fts_level > 0; part = part->fts_parent) {
+        char *rest = below;
+        below = must_format("/%s%s", part->fts_name, rest);
+        free(rest);
+    }
+    char *path = must_format("%s%s", state->real, below);
+    state->folder = folder;
+    state->in_archive = deletions_enter(state->batch, path);
+    free(path);
+    free(below);
 }
 
 /* A folder's fts_pointer is set if its files may have been filed. */
@@ -115,18 +156,29 @@ static void note_mark(FTSENT *folder)
     folder->fts_pointer = above || archive_flag_is_set(folder->fts_accpath) ? folder : NULL;
 }
 
-static time_t aged_from(const FTSENT *file)
+static time_t aged_from(const sweep *state, const FTSENT *file)
 {
     const struct stat *status = file->fts_statp;
-    return file->fts_parent->fts_pointer ? status->st_ctime : status->st_mtime;
+    return state->in_archive || file->fts_parent->fts_pointer ? status->st_ctime : status->st_mtime;
 }
 
 static bool is_due(const sweep *state, const scour_entry *entry, const FTSENT *found)
 {
+    if (state->in_archive && deletions_spare(state->batch, found->fts_name))
+        return false;
     if (found->fts_info == FTS_DP)
         return state->job->empty_folders && found->fts_level > 0 && !found->fts_number;
-    return found->fts_info == FTS_F && aged_from(found) <= (state->now - entry->age) / SECOND &&
+    return found->fts_info == FTS_F &&
+           aged_from(state, found) <= (state->now - entry->age) / SECOND &&
            fnmatch(entry->glob, found->fts_name, 0) == 0;
+}
+
+static bool delete_if_due(sweep *state, const scour_entry *entry, const FTSENT *found)
+{
+    if (found->fts_level > 0 && found->fts_parent != state->folder)
+        enter(state, found->fts_parent);
+    return is_due(state, entry, found) &&
+           (found->fts_info == FTS_DP ? delete_folder : delete_file)(state, found);
 }
 
 /* A folder's fts_number counts what stays in it. fts(3) works from inside each folder, and checks
@@ -142,20 +194,22 @@ static void walk(sweep *state, const scour_entry *entry)
     for (FTSENT *found; (found = fts_read_checked(tree, &cut));) {
         if (cut)
             fail(state, "finish listing a folder, at", found->fts_path, cut);
-        if (found->fts_info == FTS_D)
+        if (found->fts_info == FTS_D) {
             note_mark(found);
+            state->folder = NULL;
+        }
         if (found->fts_info == FTS_D && is_excluded(state, found->fts_statp)) {
             found->fts_number = 1;
             fts_set(tree, found, FTS_SKIP);
         }
         if (found->fts_info == FTS_DNR || found->fts_info == FTS_NS || found->fts_info == FTS_ERR)
             fail(state, "read", found->fts_path, found->fts_errno);
-        if (found->fts_info != FTS_D &&
-            !(is_due(state, entry, found) && delete_found(state, found)))
+        if (found->fts_info != FTS_D && !delete_if_due(state, entry, found))
             found->fts_parent->fts_number++;
     }
     if (errno)
         fail(state, "read all of", entry->directory, errno);
+    state->in_archive = deletions_enter(state->batch, NULL);
     fts_close(tree);
 }
 
@@ -176,9 +230,10 @@ static bool is_home(const struct stat *status)
 static void sweep_entry(sweep *state, const scour_entry *entry)
 {
     struct stat status;
-    int cause = stat(entry->directory, &status) != 0 ? errno
-                : S_ISDIR(status.st_mode)            ? 0
-                                                     : ENOTDIR;
+    state->real = realpath(entry->directory, NULL);
+    int cause = !state->real || stat(state->real, &status) != 0 ? errno
+                : S_ISDIR(status.st_mode)                       ? 0
+                                                                : ENOTDIR;
     const char *objection = cause                             ? strerror(cause)
                             : entry->home || is_home(&status) ? "a home directory, or /, is refused"
                                                               : NULL;
@@ -188,11 +243,13 @@ static void sweep_entry(sweep *state, const scour_entry *entry)
                       entry->directory, objection);
     else
         walk(state, entry);
+    free(state->real);
 }
 
 pq_status scour_run(const scour_job *job, scour_counts *counts)
 {
     sweep state = {.job = job, .counts = counts, .now = clock_wall()};
+    state.batch = deletions_new(note_deleted, &state);
     *counts = (scour_counts){0};
     size_t count;
     scour_entry *entries = scour_entries_read(job->file, job->base, &count, &state.found);
@@ -200,6 +257,7 @@ pq_status scour_run(const scour_job *job, scour_counts *counts)
         read_exclusions(&state);
     for (size_t i = 0; i < count && !state.found.errors; i++)
         sweep_entry(&state, &entries[i]);
+    state.failed |= !deletions_free(state.batch);
     scour_entries_free(entries, count);
     free(state.excluded);
     return state.found.errors ? PQ_INVALID : state.failed ? PQ_SYSTEM : PQ_OK;

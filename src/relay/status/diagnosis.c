@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "product/gap.h"
+#include "relay/status/audit_problems.h"
 #include "relay/status/hold_problems.h"
 #include "relay/status/json.h"
 #include "relay/status/losses.h"
@@ -99,6 +100,7 @@ static void check_worker(problems *found, const counter_entry *worker)
                "%s has %s file%s under .rejected, whose ids could not be paths", name,
                show_count(worker->rejected).text, worker->rejected == 1 ? "" : "s");
     check_watched_files(found, worker);
+    check_audited_files(found, worker);
     const counter_entry *link = snapshot_link_of(found->look, worker);
     bool told = link && !strcmp(link->last_error, worker->last_error);
     bool recent = worker->last_error[0] && found->look->now - worker->error_time < RECENT_ERROR;

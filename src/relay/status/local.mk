@@ -1,4 +1,5 @@
 librelay_a_SOURCES += \
+	%D%/audit_problems.c %D%/audit_problems.h \
 	%D%/capacity.c %D%/capacity.h \
 	%D%/diagnosis.c %D%/diagnosis.h \
 	%D%/fields.c %D%/fields.h \

@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "base/bytes.h"
 #include "pq/reader.h"
+#include "relay/status/audit_problems.h"
 #include "relay/status/losses.h"
 #include "relay/worker/queue_claim.h"
 
@@ -267,6 +268,7 @@ snapshot *snapshot_take(const config *settings, const counters *table, pq **queu
     look->counters = table;
     look->now = clock_wall();
     look->entries = counters_read(table, &look->entry_count);
+    read_audit_counts(look);
     int claimant = queue_claimant(settings->queue); /* the claim comes before any worker */
     look->queue_replaced =
         look->entry_count && claimant >= 0 && claimant != counters_supervisor(table);

@@ -1,6 +1,7 @@
 #include "relay/supervisor/kinds.h"
 
 #include "base/bytes.h"
+#include "relay/audit/schedule.h"
 #include "relay/exec/worker.h"
 #include "relay/http/worker.h"
 #include "relay/link/narrowing.h"
@@ -10,12 +11,22 @@
 #include "relay/usw_link/workers.h"
 #include "relay/watch/worker.h"
 
+static pq_status run_store(worker *self, pq_error *error)
+{
+    audit_schedule *audits;
+    pq_status status = audit_schedule_start(self->config, self->line, &audits, error);
+    if (status == PQ_OK)
+        status = store_run(self, error);
+    audit_schedule_stop(audits);
+    return status;
+}
+
 static pq_status run_filing(worker *self, pq_error *error)
 {
     pq_status status = narrowing_settle_line(self->queue, self->line, error);
     if (status != PQ_OK)
         return status;
-    return self->line->kind == CONFIG_STORE ? store_run(self, error) : rules_worker(self, error);
+    return self->line->kind == CONFIG_STORE ? run_store(self, error) : rules_worker(self, error);
 }
 
 /* A held one settles as it runs, where it can tell its peer of the gap. */

@@ -23,6 +23,9 @@
     X(restarts, COUNTER, "Times that the worker was started again")                                \
     X(turned_away, COUNTER, "Connections and sessions refused at a limit")                         \
     X(rejected, GAUGE, "Files under the archive's .rejected folder")                               \
+    X(files_missing, GAUGE, "Files that an audit did not find in the archive")                     \
+    X(files_damaged, GAUGE, "Files in the archive that differ from what was filed")                \
+    X(files_unreadable, GAUGE, "Files in the archive that the last audit could not read")          \
     X(files_refused, GAUGE, "Watched files that cannot go until a person acts")                    \
     X(files_overdue, GAUGE, "Watched files that are open but idle, or never come to rest")         \
     X(backlog, GAUGE, "Products or files waiting for the worker")
