@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 char *path_resolve(const char *folder, const char *path)
 {
@@ -45,4 +46,40 @@ const char *path_below(const char *folder, const char *path)
     if (strncmp(folder, path, length) != 0 || (path[length] && path[length] != '/'))
         return NULL;
     return path + length + (path[length] == '/');
+}
+
+/* Absolute, with its longest start that is a folder made link-free. */
+static char *real_start(const char *path)
+{
+    char *start = must_format("%s%s/", *path == '/' ? "" : "./", path), *real = NULL, *slash;
+    size_t offset = *path == '/' ? 0 : 2, length = 0;
+    while (!real && (slash = strrchr(start, '/'))) {
+        slash[1] = '\0';
+        length = strlen(start) - offset;
+        real = realpath(start, NULL);
+        *slash = '\0';
+    }
+    const char *rest = path + strnlen(path, length);
+    char *whole = real ? path_resolve(real, rest + strspn(rest, "/")) : must_copy(path);
+    free(real);
+    free(start);
+    return whole;
+}
+
+char *path_inside(const char *folder, const char *path)
+{
+    char *top = real_start(folder), *whole = real_start(path), *start = must_copy(whole);
+    const char *below = path_below(top, whole);
+    struct stat wanted, here;
+    for (char *end = strchr(start, 0); !below && end && end != start && stat(top, &wanted) == 0;
+         end = strrchr(start, '/')) {
+        *end = '\0';
+        if (stat(start, &here) == 0 && here.st_dev == wanted.st_dev && here.st_ino == wanted.st_ino)
+            below = path_below(start, whole);
+    }
+    char *copy = below ? must_copy(below) : NULL;
+    free(start);
+    free(whole);
+    free(top);
+    return copy;
 }

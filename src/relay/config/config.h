@@ -74,6 +74,16 @@ typedef struct config_link {
     int64_t timeout;
 } config_link;
 
+enum { CONFIG_CONFIRM_MOST = 16 };
+
+/* Who must have filed a file before it is safe. With nothing set, any one archive. */
+typedef struct config_confirm {
+    unsigned archives;
+    char *names[CONFIG_CONFIRM_MOST];
+    size_t name_count;
+    bool next_hop;
+} config_confirm;
+
 typedef struct config_watch {
     char *directory;
     char *match, *ignore; /* NULL: the default */
@@ -82,7 +92,14 @@ typedef struct config_watch {
     int64_t remove_after; /* -1: never */
     uint8_t digest_kind, signing;
     bool unheld, prune;
+    config_confirm confirm;
 } config_watch;
+
+/* Whether the line says remove= or confirm=, so that a file which is never safe is a fault. */
+static inline bool config_awaits_receipts(const config_watch *watch)
+{
+    return watch->remove_after >= 0 || watch->confirm.archives || watch->confirm.name_count;
+}
 
 typedef struct config_store {
     char *directory, *layout;

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "relay/common/path.h"
 #include "relay/config/directives.h"
+#include "relay/config/filter.h"
 #include "relay/config/host.h"
 
 #include <stdlib.h>
@@ -232,24 +233,58 @@ static void check_watch_is_held(const config *settings, const config_line *line,
                 line->feeds);
 }
 
-static void check_watch_for_loops(const config *settings, const config_line *line, findings *found)
+/* Whether a pattern that is tied to the start of the id keeps this one out. */
+static bool anchored_apart(const char *text, const char *id)
 {
-    for (size_t i = 0; i < settings->line_count; i++) {
-        const config_line *other = &settings->lines[i];
-        if (other->kind == CONFIG_STORE &&
-            path_below(line->watch.directory, other->store.directory) &&
-            feed_sets_overlap(&other->feed_set, &line->feed_set))
-            WARNING(line,
-                    "%s:%u stores this feed inside this directory, so files can go round for ever",
-                    other->file, other->number);
-    }
+    pattern *compiled = NULL;
+    bool apart = text && *text == '^' && pattern_compile(text, 0, &compiled, NULL) == PQ_OK &&
+                 !pattern_matches(compiled, id);
+    pattern_free(compiled);
+    return apart;
+}
+
+static bool leaves_out(const config_line *watch, const config_line *store, const char *folder)
+{
+    char *id = must_format("%s/x", folder);
+    filter paths;
+    bool left =
+        (filter_compile(&watch->watch, &paths, NULL) == PQ_OK && filter_excuses(&paths, id)) ||
+        anchored_apart(watch->watch.match, id) || anchored_apart(store->pattern, id);
+    filter_free(&paths);
+    free(id);
+    return left;
+}
+
+/* In the directory itself, and under its own id, a file only meets itself. */
+static void check_watch_for_loops(const config_line *line, const config_line *store,
+                                  findings *found)
+{
+    char *below = path_inside(line->watch.directory, store->store.directory);
+    if (!below)
+        return;
+    if (*below ? !leaves_out(line, store, below) : strcmp(store->store.layout, "%id") != 0)
+        ERROR(line,
+              "%s:%u stores this feed inside this directory, so files would go round for ever: "
+              "store them elsewhere, or leave that folder out with ignore=",
+              store->file, store->number);
+    else if (!*below && line->watch.remove_after >= 0)
+        WARNING(line, "%s:%u makes this directory an archive, from which remove= takes nothing",
+                store->file, store->number);
+    free(below);
 }
 
 static void check_line(const config *settings, const config_line *line, findings *found)
 {
     if (line->kind == CONFIG_WATCH) {
         check_watch_is_held(settings, line, found);
-        check_watch_for_loops(settings, line, found);
+        for (const config_line *other = settings->lines;
+             other < settings->lines + settings->line_count; other++)
+            if (other->kind == CONFIG_STORE && feed_sets_overlap(&other->feed_set, &line->feed_set))
+                check_watch_for_loops(line, other, found);
+        if (line->watch.confirm.next_hop && line->watch.remove_after >= 0 &&
+            line->watch.signing != PQ_SIGN_DEFAULT)
+            WARNING(line, "with this signature= the next hop acknowledges files that it drops as "
+                          "duplicates, and remove= takes them: leave out confirm=next-hop");
         if (path_below(line->watch.directory, settings->queue))
             ERROR(line, "the queue %s is inside the watched directory: move it", settings->queue);
     }

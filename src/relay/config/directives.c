@@ -57,6 +57,7 @@ static const syntax forms[] = {
                {"quiet", FIELD_DURATION, AT(watch.quiet)},
                {"rescan", FIELD_PERIOD, AT(watch.rescan)},
                {"remove", FIELD_DURATION, AT(watch.remove_after)},
+               {"confirm", FIELD_CONFIRM, AT(watch.confirm)},
                {"prune", FIELD_YES_NO, AT(watch.prune)},
                {"digest", FIELD_DIGEST, AT(watch.digest_kind)},
                {"signature", FIELD_SIGNING, AT(watch.signing)},
@@ -205,6 +206,8 @@ void config_line_free(config_line *line)
         free(line->watch.directory);
         free(line->watch.match);
         free(line->watch.ignore);
+        for (size_t i = 0; i < line->watch.confirm.name_count; i++)
+            free(line->watch.confirm.names[i]);
     } else if (line->kind == CONFIG_STORE) {
         free(line->store.directory);
         free(line->store.layout);

@@ -4,6 +4,7 @@ librelay_a_SOURCES += \
 	%D%/directives.c %D%/directives.h \
 	%D%/endpoint.c \
 	%D%/exec.c %D%/exec.h \
+	%D%/filter.c %D%/filter.h \
 	%D%/host.c %D%/host.h \
 	%D%/key.c \
 	%D%/load.c \

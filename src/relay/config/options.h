@@ -32,6 +32,7 @@ typedef enum field_type {
     FIELD_FROM,      /* config_from */
     FIELD_HOLD_MAX,  /* pq_hold */
     FIELD_HOLD_FOR,  /* config_access */
+    FIELD_CONFIRM,   /* config_confirm */
     FIELD_DIGEST,    /* uint8_t */
     FIELD_SIGNING,   /* uint8_t */
 } field_type;

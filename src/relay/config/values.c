@@ -164,6 +164,27 @@ static pq_status set_hold_for(config_access *to, const char *text, pq_error *err
     }
 }
 
+static pq_status set_confirm(config_confirm *to, const char *text, pq_error *error)
+{
+    if ((to->next_hop = is(text, "next-hop")))
+        return PQ_OK;
+    if (!text[strspn(text, "-0123456789")])
+        return set_bounded(&to->archives, text, CONFIG_CONFIRM_MOST, error);
+    for (;; text++) {
+        if (to->name_count == CONFIG_CONFIRM_MOST)
+            return error_set(error, PQ_INVALID, "name at most %d relays", CONFIG_CONFIRM_MOST);
+        size_t length = strcspn(text, ",");
+        const char *name = to->names[to->name_count++] = must_format("%.*s", (int)length, text);
+        if (!*name || is(name, "next-hop"))
+            return error_set(error, PQ_INVALID,
+                             "write a number, next-hop, or names as a,b without blanks");
+        pq_status status = name_check(name, error);
+        text += length;
+        if (status != PQ_OK || !*text)
+            return status;
+    }
+}
+
 pq_status field_set(const field *which, const char *text, const char *folder, void *target,
                     pq_error *error)
 {
@@ -224,6 +245,8 @@ pq_status field_set(const field *which, const char *text, const char *folder, vo
         return set_hold_max(to, text, error);
     case FIELD_HOLD_FOR:
         return set_hold_for(to, text, error);
+    case FIELD_CONFIRM:
+        return set_confirm(to, text, error);
     case FIELD_DIGEST:
         return parse_digest_kind(text, to, error);
     case FIELD_SIGNING:

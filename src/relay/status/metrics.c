@@ -79,6 +79,7 @@ static const metric hold_metrics[] = {
 
 static const metric worker_metrics[] = {
     METRIC("state", CHOICE, "1 for the worker's state", STATES),
+    METRIC("unsafe_seconds", GAUGE, "Age of the oldest watched file that is not yet safe"),
     METRIC("failing", GAUGE, "Whether the worker keeps dying"),
     ROW_SHARED_COUNTS(FROM_COUNTERS) ROW_WORKER_COUNTS(FROM_COUNTERS){0},
 };

@@ -96,6 +96,11 @@ static json_t *json_of_worker(const counter_entry *entry)
     ROW_WORKER_COUNTS(PUT_COUNT)
     put(object, "pid", json_integer(entry->alive ? entry->pid : 0));
     put(object, "waiting_for", *entry->awaited ? json_of_text(entry->awaited) : json_null());
+    put(object, "unsafe_oldest",
+        *entry->unsafe_oldest ? json_of_text(entry->unsafe_oldest) : json_null());
+    put(object, "unsafe_seconds",
+        json_of_seconds(entry->unsafe_since ? MAX(clock_wall() - (int64_t)entry->unsafe_since, 0)
+                                            : 0));
     put(object, "failing", json_boolean(entry->failing));
     return object;
 }

@@ -21,6 +21,11 @@ void check_watched_files(problems *found, const counter_entry *worker)
                remedy_of(worker->last_error, "mend that, and it goes by itself; or add ignore="),
                "%s has %s file%s that cannot go: %s", name, show_count(worker->files_refused).text,
                worker->files_refused == 1 ? "" : "s", cause_of(worker->last_error).text);
+    if (worker->unsafe_stuck)
+        report(found, FAULT, "unconfirmed", name,
+               remedy_of(worker->stuck_reason, "see pqrelay where"),
+               "%s keeps %s unconfirmed until a person acts, such as %s", name,
+               show_amount(worker->unsafe_stuck, "file").text, cause_of(worker->stuck_reason).text);
     if (worker->files_overdue)
         report(found, WARNING, "file_waiting", name,
                must_copy("it goes once its writer has finished with it"),

@@ -2,7 +2,6 @@ librelay_a_SOURCES += \
 	%D%/age_index.c %D%/age_index.h \
 	%D%/delivery.c %D%/delivery.h \
 	%D%/examine.c %D%/examine.h \
-	%D%/filter.c %D%/filter.h \
 	%D%/intake.c %D%/intake.h \
 	%D%/pending.c %D%/pending.h \
 	%D%/removal.c %D%/removal.h \

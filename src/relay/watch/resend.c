@@ -1,6 +1,6 @@
 /* A request is a row in the ledger. Touching the ledger's file tells the worker of it. */
+#include "relay/config/filter.h"
 #include "relay/records/ledger.h"
-#include "relay/watch/filter.h"
 #include "relay/watch/worker.h"
 
 #include <fcntl.h>

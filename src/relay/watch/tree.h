@@ -2,8 +2,8 @@
 #pragma once
 
 #include "product/privacy.h"
+#include "relay/config/filter.h"
 #include "relay/records/ledger.h"
-#include "relay/watch/filter.h"
 #include "relay/watch/pending.h"
 #include "relay/worker/worker.h"
 

@@ -202,6 +202,14 @@ void row_set_peer_name(counter_row *row, const char *name)
     row->edits++;
 }
 
+void counters_set_unsafe(counter_row *row, const char *oldest, const char *stuck_reason)
+{
+    row->edits |= 1;
+    text_copy(row->unsafe_oldest, sizeof row->unsafe_oldest, oldest);
+    text_copy(row->stuck_reason, sizeof row->stuck_reason, stuck_reason);
+    row->edits++;
+}
+
 void counters_set_awaited(counter_row *row, const char *text)
 {
     row->edits |= 1;
@@ -285,6 +293,8 @@ static void read_row(const counter_row *row, int64_t now, counter_entry *entry)
     entry->wire_bytes_per_second = rate_since(sample, sample->wire_bytes, entry->wire_bytes, now);
     entry->error_time = row->error_time;
     read_text(row, entry->name, row->name, sizeof entry->name);
+    read_text(row, entry->unsafe_oldest, row->unsafe_oldest, sizeof entry->unsafe_oldest);
+    read_text(row, entry->stuck_reason, row->stuck_reason, sizeof entry->stuck_reason);
     read_text(row, entry->awaited, row->awaited, sizeof entry->awaited);
     read_text(row, entry->peer_name, row->peer_name, sizeof entry->peer_name);
     read_text(row, entry->peer, row->peer, sizeof entry->peer);

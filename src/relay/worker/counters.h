@@ -28,6 +28,8 @@
     X(files_unreadable, GAUGE, "Files in the archive that the last audit could not read")          \
     X(files_refused, GAUGE, "Watched files that cannot go until a person acts")                    \
     X(files_overdue, GAUGE, "Watched files that are open but idle, or never come to rest")         \
+    X(unsafe, GAUGE, "Watched files that are not yet safe")                                        \
+    X(unsafe_stuck, GAUGE, "Of those, what remove= or confirm= awaits until a person acts")        \
     X(backlog, GAUGE, "Products or files waiting for the worker")
 
 #define ROW_LINK_COUNTS(X)                                                                         \
@@ -44,6 +46,7 @@
     X(turned_away_at, GAUGE, "When the last was refused; last_error names the limit")              \
     X(busy_since, GAUGE, "When a watcher last got on, by clock_steady(); 0 while it is idle")      \
     X(next_seq, GAUGE, "What an unheld subscriber is to be sent next; else 0")                     \
+    X(unsafe_since, GAUGE, "When the oldest file that is not yet safe was queued")                 \
     X(rtt_us, GAUGE, "Round-trip time")
 
 typedef enum row_kind { ROW_WORKER = 1, ROW_LINK_IN, ROW_LINK_OUT } row_kind;
@@ -82,6 +85,7 @@ typedef struct counter_row {
     _Atomic unsigned note; /* from 1 */
     counter_sample samples[2];
     char name[ROW_NAME_SIZE], peer[ROW_PEER_SIZE], last_error[ROW_ERROR_SIZE];
+    char unsafe_oldest[ROW_NAME_SIZE], stuck_reason[ROW_ERROR_SIZE];
     char awaited[ROW_ERROR_SIZE], peer_name[ROW_NAME_SIZE];
 } counter_row;
 
@@ -126,6 +130,9 @@ void row_set_peer_name(counter_row *row, const char *name);
 /* Names the unfinished file that a watcher has waited for longest; "" if there is none. */
 void counters_set_awaited(counter_row *row, const char *text);
 
+/* Names a watcher's oldest file that is not yet safe, and says why the oldest stuck one is. */
+void counters_set_unsafe(counter_row *row, const char *oldest, const char *stuck_reason);
+
 /* Publishes a longer text with a worker's row: a PROBE's last result. False if there is no room. */
 bool counters_set_note(counters *table, counter_row *row, const char *text);
 
@@ -150,6 +157,7 @@ typedef struct counter_entry {
     int64_t state_since, error_time;
     double products_per_second, bytes_per_second, wire_bytes_per_second; /* lately */
     char name[ROW_NAME_SIZE], peer[ROW_PEER_SIZE], last_error[ROW_ERROR_SIZE];
+    char unsafe_oldest[ROW_NAME_SIZE], stuck_reason[ROW_ERROR_SIZE];
     char awaited[ROW_ERROR_SIZE], peer_name[ROW_NAME_SIZE];
 } counter_entry;
 

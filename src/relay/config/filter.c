@@ -1,4 +1,4 @@
-#include "relay/watch/filter.h"
+#include "relay/config/filter.h"
 
 #include "base/alloc.h"
 #include "base/bytes.h"
