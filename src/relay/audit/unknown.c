@@ -42,6 +42,7 @@ static pq_status save(search *run, pq_error *error)
     const audit_job *job = run->reader->job;
     bool unknown[BATCH];
     size_t count = run->count;
+    catalogue_commit(run->files, NULL); /* the next one reports a failure too */
     for (size_t i = 0; i < count; i++) {
         catalogue_lock(run->files);
         if ((unknown[i] = !has_row(run, run->batch[i]->path)) && job->adopt)
@@ -81,6 +82,8 @@ static bool is_relays_own(const audit_job *job, const char *path)
 
 static void take_file(search *run, const char *path)
 {
+    if (!run->reader->job->adopt) /* which may read one file for long */
+        database_begin_reading(catalogue_database(run->files));
     if (has_row(run, path) || is_relays_own(run->reader->job, path))
         return;
     catalogue_row row = {.path = path, .info = {path, "", "", ""}};

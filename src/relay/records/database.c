@@ -80,6 +80,12 @@ sqlite3_stmt *database_write(database *file, size_t query)
     return statement;
 }
 
+void database_begin_reading(database *file)
+{
+    if (sqlite3_get_autocommit(file->db))
+        execute(file, "BEGIN");
+}
+
 uint64_t database_changes(const database *file)
 {
     return is_well(file) ? (uint64_t)sqlite3_changes(file->db) : 0;

@@ -44,6 +44,10 @@ void database_close(database *file); /* accepts NULL; what was not committed is 
 sqlite3_stmt *database_write(database *file, size_t query);
 sqlite3_stmt *database_read(database *file, size_t query);
 
+/* Has the reads until the next commit share one view, which spares each its locks. Commit before
+ * writing, and soon: the log grows meanwhile. */
+void database_begin_reading(database *file);
+
 /* True if there is a row, which lasts until the next query or commit. */
 bool database_step(database *file, sqlite3_stmt *statement);
 

@@ -229,7 +229,7 @@ static bool is_home(const struct stat *status)
 
 static void sweep_entry(sweep *state, const scour_entry *entry)
 {
-    struct stat status;
+    struct stat status = {0};
     state->real = realpath(entry->directory, NULL);
     int cause = !state->real || stat(state->real, &status) != 0 ? errno
                 : S_ISDIR(status.st_mode)                       ? 0
