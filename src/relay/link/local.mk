@@ -11,5 +11,6 @@ librelay_a_SOURCES += \
 	%D%/queue_source.c %D%/queue_source.h \
 	%D%/receipt_channel.c %D%/receipt_channel.h \
 	%D%/receipt_pump.c %D%/receipt_pump.h \
+	%D%/restorer.c %D%/restorer.h \
 	%D%/routes.c %D%/routes.h \
 	%D%/subscription.c %D%/subscription.h

@@ -7,6 +7,8 @@
 #include "relay/common/log.h"
 #include "usw/session/receiver.h"
 
+#include <stdlib.h>
+
 /* Syncs are grouped. A sender that holds products for us gets them as fast as the disk goes. */
 #define SYNC_EVERY (500 * MILLISECOND)
 #define HELD_SYNC_EVERY (2 * MILLISECOND)
@@ -19,19 +21,33 @@ static pq_status check_accepted(const queue_sink *self, const pq_info *info, pq_
                      info->id);
 }
 
+static pq_status check_all(const queue_sink *self, const usw_product *products, size_t count,
+                           pq_error *error)
+{
+    for (size_t i = 0; i < count; i++)
+        if (check_accepted(self, &products[i].info, error) != PQ_OK)
+            return PQ_INVALID;
+    return self->restoring ? restorer_check(self->restoring, products, count, error) : PQ_OK;
+}
+
 static pq_status take(usw_sink *sink, usw_product *products, size_t count, size_t *done,
                       pq_error *error)
 {
     queue_sink *self = (queue_sink *)sink;
     pq_arrival arrivals[USW_BATCH];
+    void *renewed[USW_BATCH];
+    pq_status status = check_all(self, products, count, error);
+    if (status != PQ_OK)
+        return status;
     for (size_t i = 0; i < count; i++) {
-        if (check_accepted(self, &products[i].info, error) != PQ_OK)
-            return PQ_INVALID;
-        arrivals[i] = (pq_arrival){.description = products[i].description,
+        renewed[i] = self->restoring ? restorer_renew(self->restoring, &products[i]) : NULL;
+        arrivals[i] = (pq_arrival){.description = renewed[i] ? renewed[i] : products[i].description,
                                    .description_size = products[i].description_size,
                                    .content = products[i].content};
     }
-    pq_status status = pq_arrive(self->queue, arrivals, count, done, error);
+    status = pq_arrive(self->queue, arrivals, count, done, error);
+    for (size_t i = 0; self->restoring && i < count; i++)
+        free(renewed[i]);
     for (size_t i = 0; i < *done; i++) {
         if (arrivals[i].status == PQ_TOO_BIG)
             return error_set(error, PQ_TOO_BIG, "a product within max-product= did not fit");
@@ -60,13 +76,16 @@ static pq_status resume(queue_sink *self, const pq_info *info, uint64_t offset, 
 static pq_status begin(usw_sink *sink, const usw_product *product, uint64_t offset, pq_error *error)
 {
     queue_sink *self = (queue_sink *)sink;
-    if (check_accepted(self, &product->info, error) != PQ_OK)
-        return PQ_INVALID;
+    pq_status status = check_all(self, product, 1, error);
+    if (status != PQ_OK)
+        return status;
     if (offset)
         return resume(self, &product->info, offset, error);
     pq_draft *draft;
-    pq_status status = pq_arrive_start(self->queue, self->cursor, product->description,
-                                       product->description_size, &draft, error);
+    void *renewed = self->restoring ? restorer_renew(self->restoring, product) : NULL;
+    status = pq_arrive_start(self->queue, self->cursor, renewed ? renewed : product->description,
+                             product->description_size, &draft, error);
+    free(renewed);
     self->draft = status == PQ_OK ? draft : NULL;
     return status;
 }

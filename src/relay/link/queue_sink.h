@@ -4,6 +4,7 @@
 #include "pq/cursor.h"
 #include "pq/sync.h"
 #include "relay/link/grant.h"
+#include "relay/link/restorer.h"
 #include "usw/session/session.h"
 
 /* Zero it, set the first group (all borrowed), and open it. It lasts for one session. */
@@ -16,6 +17,7 @@ typedef struct queue_sink {
     const char *who;       /* for the gap log */
     const char *advice;    /* on how to avoid evictions at the sender */
     bool held;             /* the sender is waiting for acknowledgements */
+    restorer *restoring;   /* may be NULL */
 
     /* The rest belongs to the functions below. */
     pq_draft *draft;

@@ -269,6 +269,9 @@ static pq_status open_push(greeting *self, usw_session **session)
                                    .who = one->who,
                                    .advice = "give its SEND line a hold, or enlarge its queue",
                                    .held = self->hello->options & USW_HELD};
+    const config *settings = self->server_state->self->config;
+    if (one->one_off && config_has(settings, CONFIG_STORE))
+        one->into_queue.restoring = restorer_new(one->into_queue.queue, settings);
     queue_sink_open(&one->into_queue, &self->welcome);
     self->welcome.grant = one->terms;
     *session = new_receiver(self, &one->into_queue.sink);
@@ -423,6 +426,7 @@ void peer_free(served_peer *one)
 {
     queue_source_close(one->from_queue);
     subscription_close(&one->products);
+    restorer_free(one->into_queue.restoring);
     selector_free(one->pushed);
     grant_close(&one->accepted);
     free(one->cursor_name);

@@ -1,0 +1,187 @@
+#include "relay/link/restorer.h"
+
+#include "base/alloc.h"
+#include "base/bytes.h"
+#include "base/checksum.h"
+#include "base/clock.h"
+#include "base/thread.h"
+#include "pq/arrival.h"
+#include "pq/events.h"
+#include "product/description.h"
+#include "relay/common/path_template.h"
+#include "relay/link/routes.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+/* Where an archive should have a duplicate's file. */
+typedef struct place {
+    uint8_t signature[PQ_SIGNATURE_SIZE];
+    char *path;
+    bool missing;
+} place;
+
+/* The thread may outlast its session, on a disk that hangs. Whichever lets go last frees this. */
+typedef struct search {
+    pthread_mutex_t lock;
+    pq *queue; /* NULL once the restorer has let go */
+    bool done;
+    place *places;
+    size_t count;
+} search;
+
+struct restorer {
+    pq *queue;
+    routes *table;
+    search *last;
+};
+
+static void free_search(search *job)
+{
+    for (size_t i = 0; i < job->count; i++)
+        free(job->places[i].path);
+    free(job->places);
+    pthread_mutex_destroy(&job->lock);
+    free(job);
+}
+
+static void *look(void *argument)
+{
+    search *job = argument;
+    for (place *one = job->places; one < job->places + job->count; one++)
+        one->missing = lstat(one->path, &(struct stat){0}) != 0 && errno == ENOENT;
+    pthread_mutex_lock(&job->lock);
+    job->done = true;
+    bool wanted = job->queue;
+    if (wanted)
+        pq_events_signal(job->queue, PQ_EVENT_ROOM);
+    pthread_mutex_unlock(&job->lock);
+    if (!wanted)
+        free_search(job);
+    return NULL;
+}
+
+static bool is_done(search *job)
+{
+    pthread_mutex_lock(&job->lock);
+    bool done = job->done;
+    pthread_mutex_unlock(&job->lock);
+    return done;
+}
+
+static void let_go(search *job)
+{
+    if (!job)
+        return;
+    pthread_mutex_lock(&job->lock);
+    job->queue = NULL;
+    bool done = job->done;
+    pthread_mutex_unlock(&job->lock);
+    if (done)
+        free_search(job);
+}
+
+/* An archive that has yet to come to the original will file that. */
+static void add_places(search *job, const routes *table, const pq_info *info,
+                       const pq_cursor_state *cursors, size_t cursor_count)
+{
+    uint64_t seq = pq_seq_of(job->queue, info->signature);
+    for (const route *way = table->all; way < table->all + table->count; way++) {
+        if (way->kind != CONFIG_STORE || !selector_matches(way->selection, info))
+            continue;
+        const pq_cursor_state *cursor = route_cursor(way, cursors, cursor_count);
+        char path[FILED_PATH_MAX];
+        if (!cursor || seq > cursor->position.seq || path_template_expand(way->layout, info, path))
+            continue;
+        job->places = must_resize(job->places, job->count + 1, sizeof *job->places);
+        place *one = &job->places[job->count++];
+        *one = (place){.path = must_format("%s/%s", way->name, path)};
+        memcpy(one->signature, info->signature, PQ_SIGNATURE_SIZE);
+    }
+}
+
+static pq_status list_places(search *job, const routes *table, const usw_product *products,
+                             size_t count, pq_error *error)
+{
+    uint8_t signatures[USW_BATCH][PQ_SIGNATURE_SIZE];
+    bool known[USW_BATCH];
+    for (size_t i = 0; i < count; i++)
+        memcpy(signatures[i], products[i].info.signature, PQ_SIGNATURE_SIZE);
+    pq_cursor_state *cursors = NULL;
+    size_t cursor_count = 0;
+    pq_status status = pq_knows(job->queue, signatures, count, known, error);
+    for (size_t i = 0; i < count && status == PQ_OK; i++) {
+        if (known[i] && !cursors)
+            status = pq_cursor_list(job->queue, &cursors, &cursor_count, error);
+        if (known[i] && status == PQ_OK)
+            add_places(job, table, &products[i].info, cursors, cursor_count);
+    }
+    free(cursors);
+    return status;
+}
+
+/* A call that is made again has the same products, less those at the front that were taken. */
+static bool covers(const search *earlier, const search *job)
+{
+    if (!earlier || earlier->count < job->count)
+        return false;
+    const place *tail = earlier->places + earlier->count - job->count;
+    for (size_t i = 0; i < job->count; i++)
+        if (memcmp(tail[i].signature, job->places[i].signature, PQ_SIGNATURE_SIZE) != 0)
+            return false;
+    return true;
+}
+
+pq_status restorer_check(restorer *self, const usw_product *products, size_t count, pq_error *error)
+{
+    if (self->last && !is_done(self->last))
+        return error_set(error, PQ_BUSY, "an archive's disk has yet to answer");
+    search *job = must_alloc(1, sizeof *job);
+    pthread_mutex_init(&job->lock, NULL);
+    job->queue = self->queue;
+    pthread_t thread;
+    pq_status status = list_places(job, self->table, products, count, error);
+    if (status != PQ_OK || !job->count || covers(self->last, job) ||
+        (status = thread_start(&thread, look, job, error)) != PQ_OK) {
+        free_search(job);
+        return status;
+    }
+    pthread_detach(thread);
+    let_go(self->last);
+    self->last = job;
+    return error_set(error, PQ_BUSY, "an archive's disk has yet to answer");
+}
+
+void *restorer_renew(const restorer *self, const usw_product *product)
+{
+    const pq_info *info = &product->info;
+    bool missing = false;
+    for (size_t i = 0; self->last && i < self->last->count && !missing; i++)
+        missing = self->last->places[i].missing &&
+                  !memcmp(self->last->places[i].signature, info->signature, PQ_SIGNATURE_SIZE);
+    if (!missing)
+        return NULL;
+    pq_info renewed = *info;
+    store64(renewed.signature,
+            checksum_seeded(info->signature, PQ_SIGNATURE_SIZE, (uint64_t)clock_wall()));
+    void *description = must_alloc(1, product->description_size);
+    description_encode(&renewed, description);
+    return description;
+}
+
+restorer *restorer_new(pq *queue, const config *settings)
+{
+    restorer *self = must_alloc(1, sizeof *self);
+    *self = (restorer){.queue = queue, .table = routes_new(settings)};
+    return self;
+}
+
+void restorer_free(restorer *self)
+{
+    if (!self)
+        return;
+    let_go(self->last);
+    routes_free(self->table);
+    free(self);
+}
