@@ -5,6 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/checksum.h"
+#include "relay/link/receipt_channel.h"
 #include "usw/session/probe_data.h"
 #include "usw/session/receiver.h"
 #include "usw/session/sender.h"
@@ -53,6 +54,30 @@ static bool parse(input *from, parsed *next)
     return true;
 }
 
+/* Stands in for the receipt store: what came is stored at once, and offered back. */
+static void echo_receipts(receipt_channel *channel)
+{
+    for (receipt_batch *batch; (batch = batch_list_take(&channel->in)); channel->stored++) {
+        receipt entry;
+        uint8_t encoded[RECEIPT_SIZE_MAX];
+        size_t at = 0;
+        while (batch_next(batch, &at, &entry))
+            if (!receipt_decode(encoded, receipt_encode(&entry, encoded), &entry))
+                abort();
+        if (at != batch->size)
+            abort();
+        batch_list_add(&channel->out, batch);
+    }
+}
+
+static receipt_channel *give_channel(usw_session *session, bool sends_products)
+{
+    receipt_channel *channel = receipt_channel_new("", sends_products, (link_scope){0}, -1);
+    channel->resumed = true;
+    session->exchange.mailbox = &channel->mailbox;
+    return channel;
+}
+
 static void feed(usw_session *session, const parsed *next, int64_t now)
 {
     void *body = memcpy(must_resize(NULL, MAX(next->body_size, 1), 1), next->body, next->body_size);
@@ -92,14 +117,19 @@ static void run_sessions(input *from, const usw_message *hello, const usw_messag
     usw_session *sender =
         usw_sender_new(&(usw_sender_setup){hello, welcome, &generated.source, &budget, NULL}, now);
     usw_session *receiver = usw_receiver_new(&(usw_receiver_setup){hello, welcome, &sink}, now);
+    receipt_channel *down = give_channel(sender, true), *up = give_channel(receiver, false);
     parsed next = {0};
     for (; parse(from, &next); now += 30 * MILLISECOND) {
         feed(sender, &next, now);
         feed(receiver, &next, now);
+        echo_receipts(down);
+        echo_receipts(up);
     }
     free(next.head);
     usw_session_free(sender);
     usw_session_free(receiver);
+    receipt_channel_free(down);
+    receipt_channel_free(up);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

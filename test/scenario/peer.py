@@ -13,14 +13,15 @@ import time
 
 from harness import PATIENCE
 
-HELLO, WELCOME, JOIN, PARCEL, ACK, BEAT, BYE = range(1, 8)
+HELLO, WELCOME, JOIN, PARCEL, ACK, BEAT, BYE, RECEIPTS = range(1, 9)
 SUBSCRIBE, PUSH, PING = range(1, 4)
 ONE_OFF, HELD, PIECE = 1, 4, 128
 MALFORMED, BAD_CHECKSUM = 5, 6
 FIELDS = """version capabilities purpose options name: instance= token= feeds: pattern: grant:
     position= since ago until partial= partial_checksum offset max_product credit streams rate
     timeout number turn rtt raw_size description= consumed arrived= durable= skip duplicates
-    lag_products lag_bytes lag_age cause text: paths= millicores""".split()  # text: bytes=
+    lag_products lag_bytes lag_age cause text: paths= millicores
+    entries=""".split()  # text: bytes=
 TAGS = {field.rstrip(":="): tag for tag, field in enumerate(FIELDS, 1)}
 
 _xxh3 = ctypes.CDLL("libxxhash.so.0").XXH3_64bits

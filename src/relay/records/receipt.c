@@ -2,6 +2,7 @@
 
 #include "base/bytes.h"
 #include "base/clock.h"
+#include "product/feed.h"
 
 enum {
     KIND_AT = 2,
@@ -91,7 +92,8 @@ static bool decode_texts(const char *from, size_t size, receipt *entry)
         from += length + 1;
         size -= length + 1;
     }
-    return *entry->id && *entry->relay;
+    return *entry->id && *entry->relay &&
+           (!*entry->feed || (!entry->feed_mask && feed_name_is_valid(entry->feed)));
 }
 
 size_t receipt_decode(const void *from, size_t available, receipt *entry)
