@@ -66,7 +66,8 @@ struct receipts {
     pq *queue;
     database *file;
     pq_error failure; /* to open it */
-    bool lost;        /* and the new file has yet to say so */
+    bool may_replace;
+    bool lost; /* and the new file has yet to say so */
     /* Since the last commit. */
     bool in_use, withdrew;
     int64_t newest, added;
@@ -79,6 +80,7 @@ receipts *receipts_open(const char *queue_path, pq *queue)
     store->queue_path = must_copy(queue_path);
     store->path = must_format("%s.receipts", queue_path);
     store->queue = queue;
+    store->may_replace = queue;
     store->unchecked = EXPIRY_STEP;
     return store;
 }
@@ -99,8 +101,21 @@ void receipts_close(receipts *store)
     free(store);
 }
 
+static void let_go_of_removed(receipts *store)
+{
+    close_file(store);
+    if (!store->may_replace)
+        return;
+    log_warn("the receipt store %s has been removed; %s", store->path, kind.remedy);
+    if (access(store->path, F_OK) != 0)
+        database_set_aside(store->path, NULL); /* its log may be left */
+    store->lost = true;
+}
+
 static void set_aside(receipts *store, const pq_error *damage)
 {
+    if (!store->may_replace)
+        return;
     log_warn("%s", damage->message);
     close_file(store);
     store->lost = database_set_aside(store->path, NULL) == PQ_OK;
@@ -125,16 +140,13 @@ static pq_status open_file(receipts *store, bool create)
     return status;
 }
 
-/* False if there is no file to use. Reading makes none. */
+/* False if there is no file to use. A command that only reads may be another user's, so it leaves
+ * making and replacing the file to the relay. */
 static bool use(receipts *store, bool writing)
 {
-    if (!store->in_use && store->file && database_has_moved(store->file)) {
-        log_warn("the receipt store %s has been removed; %s", store->path, kind.remedy);
-        close_file(store);
-        if (access(store->path, F_OK) != 0)
-            database_set_aside(store->path, NULL); /* its log may be left */
-        store->lost = true;
-    }
+    store->may_replace |= writing;
+    if (!store->in_use && store->file && database_has_moved(store->file))
+        let_go_of_removed(store);
     store->in_use = true;
     if (!store->file && store->failure.status == PQ_OK && open_file(store, writing) == PQ_DAMAGED) {
         set_aside(store, &store->failure);

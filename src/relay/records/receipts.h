@@ -15,7 +15,8 @@
 typedef struct receipts receipts;
 
 /* Each commit that adds something signals PQ_EVENT_RECEIPTS on `queue`, from whatever thread: wait
- * for it with pq_events_open(). With a NULL `queue` it is opened for that moment, if it can be. */
+ * for it with pq_events_open(). With a NULL `queue` it is opened for that moment, if it can be;
+ * and a handle that has only read then reports damage, but does not mend it. */
 receipts *receipts_open(const char *queue_path, pq *queue);
 void receipts_close(receipts *store); /* accepts NULL */
 
