@@ -35,6 +35,11 @@ def ask(source, name, issued, **fields):
     source.offer(Entry(QUESTION, name, "source", issued=issued, **fields))
 
 
+def problems(relay, code):
+    (report,) = relay.site.json_lines("status", relay.config, "--json", status=None)
+    return [problem for problem in report["problems"] if problem["code"] == code]
+
+
 def two_hubs(site, push):
     far = make_hub(site, "far")
     if push:
@@ -210,6 +215,47 @@ def test_a_lost_store_is_reported_and_begun_anew(site, harm):
     assert source_of(hub).hear(kind=FILED).id == "b"
     assert "receipt store" in hub.log() and "begun anew" in hub.log()
     assert harm == "removed" or centre.resume == 0
+
+
+@pytest.fixture
+def small_disk(site):
+    folder = site.folder / "hub"
+    folder.mkdir()
+    if site.run(
+        "-t", "tmpfs", "-o", "size=24M", "tmpfs", folder, program="mount", status=None
+    ).returncode:
+        pytest.skip("it takes root to mount")
+    yield folder
+    site.run("--lazy", folder, program="umount", status=None)
+
+
+def fill_disk(folder):
+    with contextlib.suppress(OSError):
+        (folder / "filler").write_bytes(bytes(24 << 20))
+
+
+def test_receipts_wait_for_a_full_disk(site, small_disk):
+    hub = make_hub(site)
+    centre = centre_of(hub)
+    centre.tell(Entry(FILED, "a"))
+    fill_disk(small_disk)
+    centre.offer(Entry(FILED, "b"))
+    (problem,) = until(lambda: problems(hub, "worker_blocked"))
+    assert "receipt store" in problem["message"] and "full" in problem["message"]
+    (small_disk / "filler").unlink()
+    source_of(hub).hear(id="b")
+    until(lambda: not problems(hub, "worker_blocked"))
+
+
+def test_a_source_has_room_for_the_receipts_that_would_free_its_disk(site, small_disk):
+    (small_disk / "out").mkdir()
+    source = make_hub(site, lines="WATCH test.data out remove=0")
+    centre = centre_of(source)
+    until((small_disk / "queue.receipts-reserve").exists)
+    centre.tell(Entry(FILED, "a"))
+    fill_disk(small_disk)
+    centre.tell(Entry(FILED, "b"))
+    assert [entry.id for entry in stored(source)] == ["a", "b"]
 
 
 def load_stored_example(hub):

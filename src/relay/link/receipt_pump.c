@@ -12,6 +12,7 @@
 
 /* Between rounds, so that entries gather into batches; and after a failure. */
 enum { PAUSE_MS = 30, RETRY_MS = 1000 };
+#define RESERVE_EVERY MINUTE
 
 struct receipt_pump {
     int wake_fd, news_fd; /* the thread's, and the loop's */
@@ -27,6 +28,7 @@ struct receipt_pump {
     pq_events *waiter;
     routes *table;
     receipt_channel *channels;
+    int64_t reserve_at;
 
     /* Shared. */
     pthread_mutex_t lock;
@@ -172,6 +174,17 @@ static void tell_failure(receipt_pump *pump, const pq_error *failure)
     eventfd_write(pump->news_fd, 1);
 }
 
+/* Not soon after a failure, when the room that was given up is needed. */
+static void keep_reserve(receipt_pump *pump, bool failed)
+{
+    int64_t now = clock_steady();
+    if (!pump->table->removes || (!failed && now < pump->reserve_at))
+        return;
+    if (!failed)
+        receipts_reserve_room(pump->store);
+    pump->reserve_at = now + RESERVE_EVERY;
+}
+
 static void *run(void *argument)
 {
     receipt_pump *pump = argument;
@@ -181,6 +194,7 @@ static void *run(void *argument)
         for (receipt_channel *channel = pump->channels; channel; channel = channel->next)
             serve(pump, channel, &failure);
         tell_failure(pump, &failure);
+        keep_reserve(pump, failure.status != PQ_OK);
         poll(NULL, 0, PAUSE_MS);
         struct pollfd events[] = {{pump->wake_fd, POLLIN, 0},
                                   {pq_events_fd(pump->waiter), POLLIN, 0}};

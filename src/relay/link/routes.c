@@ -34,6 +34,7 @@ static void add_line(routes *table, const config *settings, const config_line *l
     } else if (line->kind == CONFIG_SEND && line->hold.held) {
         way = add(table, line->kind, line->cursor, endpoint_show(&line->link.peer).text);
     }
+    table->removes |= line->kind == CONFIG_WATCH && line->watch.remove_after >= 0;
     if (way)
         selector_add(&way->selection, line->feeds, line->pattern, NULL, 0, NULL);
     for (size_t i = 0; line->kind == CONFIG_ALLOW && i < line->access.hold_for_count; i++)

@@ -16,6 +16,7 @@ typedef struct routes {
     char *relay, *queue;
     route *all;
     size_t count;
+    bool removes; /* a WATCH line has remove= */
 } routes;
 
 routes *routes_new(const config *settings);

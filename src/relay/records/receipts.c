@@ -4,16 +4,20 @@
 #include "base/bytes.h"
 #include "base/checksum.h"
 #include "base/clock.h"
+#include "base/file_system.h"
 #include "base/text.h"
 #include "pq/events.h"
 #include "relay/common/log.h"
 #include "relay/records/database.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #define KEPT_FOR (7 * DAY)
 #define SIZE_MOST (256 * MIB)
+#define RESERVE MIB
 enum { EXPIRY_STEP = 64 };
 
 #define IS_QUESTION "substr(entry, 3, 1) = x'03'"
@@ -62,7 +66,7 @@ static const database_kind kind = {"receipt store", "it is begun anew, and quest
                                    queries,         COUNT_OF(queries)};
 
 struct receipts {
-    char *queue_path, *path;
+    char *queue_path, *path, *reserve_path;
     pq *queue;
     database *file;
     pq_error failure; /* to open it */
@@ -79,6 +83,7 @@ receipts *receipts_open(const char *queue_path, pq *queue)
     receipts *store = must_alloc(1, sizeof *store);
     store->queue_path = must_copy(queue_path);
     store->path = must_format("%s.receipts", queue_path);
+    store->reserve_path = must_format("%s-reserve", store->path);
     store->queue = queue;
     store->may_replace = queue;
     store->unchecked = EXPIRY_STEP;
@@ -98,6 +103,7 @@ void receipts_close(receipts *store)
     close_file(store);
     free(store->queue_path);
     free(store->path);
+    free(store->reserve_path);
     free(store);
 }
 
@@ -273,6 +279,8 @@ pq_status receipts_commit(receipts *store, pq_error *error)
         set_aside(store, &store->failure);
     if (status != PQ_OK)
         close_file(store);
+    if (status != PQ_OK && store->failure.system_errno == ENOSPC)
+        unlink(store->reserve_path);
     if (status != PQ_OK && error)
         *error = store->failure;
     store->failure.status = PQ_OK;
@@ -399,4 +407,15 @@ void receipts_set_link(receipts *store, const char *name, receipt_link link)
 int64_t receipts_lost_at(receipts *store)
 {
     return use(store, false) ? number_from(store, database_read(store->file, LOST_AT)) : 0;
+}
+
+void receipts_reserve_room(receipts *store)
+{
+    int fd = open(store->reserve_path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, OWN_FILE_MODE);
+    if (fd < 0)
+        return;
+    close_to_others(fd);
+    if (posix_fallocate(fd, 0, RESERVE) != 0)
+        unlink(store->reserve_path);
+    close(fd);
 }

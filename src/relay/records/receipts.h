@@ -62,3 +62,7 @@ void receipts_set_link(receipts *store, const char *name, receipt_link link);
 
 /* When a damaged store was last set aside, or a lost one begun anew; 0 if never. For `status`. */
 int64_t receipts_lost_at(receipts *store);
+
+/* A source frees its disk only on receipts, which a full disk would keep out. So it sets some room
+ * aside, in a file that a commit which meets a full disk deletes. */
+void receipts_reserve_room(receipts *store);
