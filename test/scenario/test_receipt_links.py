@@ -222,7 +222,7 @@ def small_disk(site):
     folder = site.folder / "hub"
     folder.mkdir()
     if site.run(
-        "-t", "tmpfs", "-o", "size=24M", "tmpfs", folder, program="mount", status=None
+        "-t", "tmpfs", "-o", "size=40M", "tmpfs", folder, program="mount", status=None
     ).returncode:
         pytest.skip("it takes root to mount")
     yield folder
@@ -231,7 +231,7 @@ def small_disk(site):
 
 def fill_disk(folder):
     with contextlib.suppress(OSError):
-        (folder / "filler").write_bytes(bytes(24 << 20))
+        (folder / "filler").write_bytes(bytes(40 << 20))
 
 
 def test_receipts_wait_for_a_full_disk(site, small_disk):
