@@ -16,6 +16,7 @@
 #define PQRELAY_PQ_H
 
 #include <pqrelay/product.h>
+#include <pqrelay/segment.h>
 
 #include <stddef.h>
 

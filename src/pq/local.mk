@@ -4,7 +4,7 @@ libpqrelay_la_LIBADD = libqueue.la
 libpqrelay_la_LDFLAGS = -version-info 0:0:0 -export-symbols $(srcdir)/%D%/libpqrelay.sym
 EXTRA_libpqrelay_la_DEPENDENCIES = %D%/libpqrelay.sym
 EXTRA_DIST += %D%/libpqrelay.sym
-pkginclude_HEADERS = include/pqrelay/pq.h include/pqrelay/product.h
+pkginclude_HEADERS = include/pqrelay/pq.h include/pqrelay/product.h include/pqrelay/segment.h
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = %D%/libpqrelay.pc
 
@@ -19,6 +19,7 @@ libqueue_la_SOURCES += \
 	%D%/gap_log.h \
 	%D%/inspect.h \
 	%D%/reader.h \
+	%D%/reserved.h \
 	%D%/sync.h \
 	%D%/upkeep.h \
 	%D%/cursor/cursor.c \
@@ -41,6 +42,7 @@ libqueue_la_SOURCES += \
 	%D%/file/resize.c \
 	%D%/file/runtime.h \
 	%D%/file/slot.c %D%/file/slot.h \
+	%D%/file/upgrade.c %D%/file/upgrade.h \
 	%D%/index/free_space.c %D%/index/free_space.h \
 	%D%/index/history.c %D%/index/history.h \
 	%D%/index/order.c %D%/index/order.h \

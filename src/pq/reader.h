@@ -18,6 +18,10 @@ enum {
     PQ_READ_UNVERIFIED = 1,
     /* Return PQ_AGAIN after a run of unselected products, for a caller with other duties. */
     PQ_READ_YIELDING = 2,
+    /* Be given segments. Without it, a file that was cut is a PQ_GAP_TOO_BIG, at its last one. */
+    PQ_READ_SEGMENTS = 4,
+    /* Be given the other reserved products (product/segment.h), which are otherwise passed over. */
+    PQ_READ_RESERVED = 8,
 };
 
 /* Starts at the oldest product. `selection` is borrowed, and may be NULL. */

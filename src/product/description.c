@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "product/feed.h"
+#include "product/segment.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -28,7 +29,8 @@ typedef struct __attribute__((packed)) fixed_part {
 _Static_assert(sizeof(fixed_part) + 4 == DESCRIPTION_MIN &&
                    offsetof(fixed_part, hops) == DESCRIPTION_HOPS_AT &&
                    offsetof(fixed_part, size) == DESCRIPTION_SIZE_AT &&
-                   offsetof(fixed_part, signature) == DESCRIPTION_SIGNATURE_AT,
+                   offsetof(fixed_part, signature) == DESCRIPTION_SIGNATURE_AT &&
+                   offsetof(fixed_part, digest) == DESCRIPTION_DIGEST_AT,
                "part of the file format and the protocol");
 
 static uint64_t seal_of(const char *bytes, size_t size)
@@ -126,7 +128,7 @@ size_t description_decode(const void *from, size_t available, pq_info *info)
     info->hops = fixed.hops;
     memcpy(info->signature, fixed.signature, sizeof fixed.signature);
     memcpy(info->digest, fixed.digest, sizeof fixed.digest);
-    return size;
+    return load64(fixed.digest) || segment_is_sound(info) ? size : 0;
 }
 
 const char *attribute_text(const pq_info *info, const char *key, size_t *length)

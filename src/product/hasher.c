@@ -156,6 +156,14 @@ pq_status hasher_run(hasher *hashing, pq_info *info, const void *content, pq_err
     return finish_digests(hashing, info, error);
 }
 
+void hashes_copy(pq_info *to, const pq_info *from)
+{
+    to->size = from->size;
+    to->checksum = from->checksum;
+    memcpy(to->digest, from->digest, PQ_DIGEST_MAX);
+    memcpy(to->signature, from->signature, PQ_SIGNATURE_SIZE);
+}
+
 size_t digest_size(const pq_info *info)
 {
     return info->digest_kind == PQ_MD5 ? 16 : 32;

@@ -22,6 +22,9 @@ pq_status hasher_finish(hasher *hashing, pq_info *info, pq_error *error);
 /* All three steps, for content that is in memory. */
 pq_status hasher_run(hasher *hashing, pq_info *info, const void *content, pq_error *error);
 
+/* Copies size, checksum, digest and signature. */
+void hashes_copy(pq_info *to, const pq_info *from);
+
 size_t digest_size(const pq_info *info);
 const char *digest_name(const pq_info *info);
 

@@ -1,4 +1,5 @@
 libqueue_la_SOURCES += \
+	%D%/cutter.c %D%/cutter.h \
 	%D%/defaults.c %D%/defaults.h \
 	%D%/description.c %D%/description.h \
 	%D%/feed.c %D%/feed.h \
@@ -8,9 +9,11 @@ libqueue_la_SOURCES += \
 	%D%/gap.c %D%/gap.h \
 	%D%/hasher.c %D%/hasher.h \
 	%D%/pattern.c %D%/pattern.h \
-	%D%/pattern_cost.c %D%/pattern_cost.h \
-	%D%/pattern_pcre.c %D%/pattern_pcre.h \
-	%D%/pattern_tree.c %D%/pattern_tree.h \
+	%D%/pattern/cost.c %D%/pattern/cost.h \
+	%D%/pattern/pcre.c %D%/pattern/pcre.h \
+	%D%/pattern/tree.c %D%/pattern/tree.h \
 	%D%/position.h \
 	%D%/privacy.c %D%/privacy.h \
+	%D%/run.c \
+	%D%/segment.c %D%/segment.h \
 	%D%/selector.c %D%/selector.h

@@ -6,8 +6,8 @@
 #include "base/bytes.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "product/pattern_cost.h"
-#include "product/pattern_pcre.h"
+#include "product/pattern/cost.h"
+#include "product/pattern/pcre.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <math.h>

@@ -2,8 +2,8 @@
  * random patterns and ids. */
 #include "base/bytes.h"
 #include "product/pattern.h"
-#include "product/pattern_cost.h"
-#include "product/pattern_pcre.h"
+#include "product/pattern/cost.h"
+#include "product/pattern/pcre.h"
 #include "relay/rules/match/prefilter.h"
 
 #include <regex.h>

@@ -30,7 +30,7 @@ void loss_bury(pq *queue, slot *entry, pq_gap_reason reason)
     change_begin(queue);
     if (reason == PQ_GAP_DELETED) { /* a damaged product is welcome again */
         history_add(queue, entry->signature);
-        queue->counters->deleted++;
+        queue->counters->deleted += slot_is_counted(entry);
     } else {
         queue->counters->damaged++;
     }

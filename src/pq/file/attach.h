@@ -3,6 +3,8 @@
 
 #include "pq/file/internal.h"
 
+pq_status attach_lock_await(pq *queue, pq_error *error);
+
 /* Opens queue->path and takes its attach lock. PQ_BUSY, with `alone`: another handle has it open.
  */
 pq_status attach_enter(pq *queue, bool alone, pq_error *error);

@@ -13,9 +13,10 @@
 #define QUEUE_MAGIC "pqrelay\n"
 #define SEQ_LIMIT (UINT64_C(1) << 53) /* JSON readers keep integers exact below this */
 
-enum { QUEUE_FORMAT = 1, SECTOR = 512, PAGE = 4096 };
+/* A queue has the first format until it takes a reserved product: see upgrade.h. */
+enum { QUEUE_FORMAT_FIRST = 1, QUEUE_FORMAT = 2, SECTOR = 512, PAGE = 4096 };
 
-/* Written once. */
+/* Written once, but for the format and the check. */
 typedef struct file_identity {
     char magic[8];
     uint64_t format;
@@ -47,7 +48,7 @@ typedef struct file_counters {
     uint64_t inserted, inserted_bytes, duplicates, evicted, evicted_bytes, damaged, deleted, gaps;
     uint64_t recoveries;
     uint64_t peak_products, peak_bytes, peak_free_extents;
-    int64_t shortest_stay; /* valid once `evicted` is not 0 */
+    int64_t shortest_stay; /* valid once anything has been evicted */
     uint64_t shortest_stay_bytes, shortest_stay_slots;
 } file_counters;
 
@@ -66,6 +67,9 @@ typedef enum slot_state {
     SLOT_TRIMMED, /* the same, with the room of its content given back */
     SLOT_ZOMBIE,  /* evicted, but still pinned */
 } slot_state;
+
+/* The `reason` of a draft or a product for which product_is_counted() is false. */
+enum { SLOT_UNCOUNTED = 1 };
 
 /* The last eight bytes are written in one store, which is the commit point of every change. */
 typedef struct slot {

@@ -20,6 +20,7 @@ struct pq {
     int fd;
     pq *next_opened; /* see seat_file_open() */
     bool in_memory;
+    bool upgraded; /* it has seen to it that the disk says format 2 */
     pq_options options;
     file_identity identity;
     pq_limits limits;

@@ -143,7 +143,7 @@ static pq_status lay_out(pq *queue, file_identity *identity, pq_error *error)
 pq_status new_file_make(const char *path, const pq_limits *limits, const file_identity *replaces,
                         pq **made, pq_error *error)
 {
-    file_identity identity = {.format = QUEUE_FORMAT, .created = clock_wall()};
+    file_identity identity = {.format = QUEUE_FORMAT_FIRST, .created = clock_wall()};
     memcpy(identity.magic, QUEUE_MAGIC, sizeof identity.magic);
     if (replaces)
         identity = *replaces;

@@ -22,7 +22,7 @@
 
 #define ATTACH_POLL (2 * MILLISECOND)
 
-static pq_status wait_for_attach_lock(pq *queue, pq_error *error)
+pq_status attach_lock_await(pq *queue, pq_error *error)
 {
     wait_timer waiting = {0};
     while (!attach_lock_try(queue->fd)) {
@@ -57,7 +57,7 @@ pq_status attach_enter(pq *queue, bool alone, pq_error *error)
         if (queue->fd < 0)
             return error_system(error, "cannot open the queue %s for reading and writing",
                                 queue->path);
-        pq_status status = wait_for_attach_lock(queue, error);
+        pq_status status = attach_lock_await(queue, error);
         if (status != PQ_OK)
             return status;
         if (!was_replaced(queue))

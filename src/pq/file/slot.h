@@ -19,6 +19,12 @@ static inline bool slot_is_signed(const slot *entry)
     return entry->state == SLOT_PRODUCT || entry->state == SLOT_GAP;
 }
 
+/* For a draft or a product: whether the counters of files count it. */
+static inline bool slot_is_counted(const slot *entry)
+{
+    return entry->reason != SLOT_UNCOUNTED;
+}
+
 /* A number out of range breaks the index, and gives a free slot that is not in the table. */
 static inline slot *slot_at(pq *queue, uint64_t number)
 {

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 enum { ATTACH_BYTE = 0, FIRST_HANDLE_BYTE = 1, GENERATION_LIMIT = 1 << 21 };
+enum { FIRST_FORMAT_2_BYTE = 2 * HANDLES };
 
 /* Linux has no close-on-fork, so the process keeps a list. */
 static struct {
@@ -126,6 +127,7 @@ pq_status handle_register(pq *queue, pq_error *error)
         for (uint32_t number = 0; number < HANDLES; number++) {
             if ((!vacant_only || !queue->shared->handles[number].id) &&
                 set_byte(queue->fd, FIRST_HANDLE_BYTE + number, F_WRLCK)) {
+                set_byte(queue->fd, FIRST_FORMAT_2_BYTE + number, F_RDLCK);
                 sit(queue, number);
                 return PQ_OK;
             }
@@ -150,7 +152,17 @@ void handle_unregister(pq *queue)
 {
     vacate(queue, queue->self);
     set_byte(queue->fd, FIRST_HANDLE_BYTE + queue->self % HANDLES, F_UNLCK);
+    set_byte(queue->fd, FIRST_FORMAT_2_BYTE + queue->self % HANDLES, F_UNLCK);
     queue->self = 0;
+}
+
+const shared_handle *handles_find_release_1(const pq *queue)
+{
+    for (uint32_t number = 0; number < HANDLES; number++) /* this order allows for one that dies */
+        if (!bytes_locked(queue->fd, FIRST_FORMAT_2_BYTE + number, 1) &&
+            bytes_locked(queue->fd, FIRST_HANDLE_BYTE + number, 1))
+            return &queue->shared->handles[number];
+    return NULL;
 }
 
 bool handle_is_registered(const pq *queue, handle_id who)

@@ -20,6 +20,9 @@ bool handles_exist(int fd); /* by any other handle */
 pq_status handle_register(pq *queue, pq_error *error);
 void handle_unregister(pq *queue);
 
+/* With the attach lock: a living handle of release 1, or NULL. Later ones lock a second byte. */
+const shared_handle *handles_find_release_1(const pq *queue);
+
 shared_handle *handle_entry(const pq *queue, handle_id who);
 
 /* Whether a handle has neither closed nor been found dead. */

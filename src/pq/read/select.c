@@ -9,6 +9,7 @@
 #include "pq/index/order.h"
 #include "pq/lock/lock.h"
 #include "product/feed.h"
+#include "product/segment.h"
 
 #include <inttypes.h>
 
@@ -106,13 +107,24 @@ static pq_status meet_loss(pq_reader *reader, const slot *first, pq_gap_reason r
     return gap->count ? PQ_GAP : PQ_AGAIN;
 }
 
-/* PQ_AGAIN: it is not selected. PQ_INVALID: that cannot be told. */
+/* A reader that did not ask for segments would take each for the whole file. */
+static pq_status screen_reserved(const pq_reader *reader, const pq_info *info)
+{
+    if (reader->flags & (pq_segment_of(info, NULL) ? PQ_READ_SEGMENTS : PQ_READ_RESERVED))
+        return PQ_OK;
+    return product_is_counted(info) ? PQ_TOO_BIG : PQ_AGAIN;
+}
+
+/* PQ_AGAIN: it is not selected. PQ_INVALID: that cannot be told. PQ_TOO_BIG: it ends a file that
+ * this reader cannot take. */
 static pq_status meet_product(pq_reader *reader, const slot *entry, pq_product *product)
 {
     const pq *queue = reader->queue;
     if (!record_read_info(queue, entry, &product->info))
         return PQ_DAMAGED;
     pq_status verdict = judge(reader, &product->info);
+    if (verdict == PQ_OK && product_is_reserved(&product->info))
+        verdict = screen_reserved(reader, &product->info);
     if (verdict != PQ_OK)
         return verdict;
     product->content = record_content(queue, entry);
@@ -135,6 +147,8 @@ static pq_status meet(pq_reader *reader, const slot *entry, pq_product *product,
         status = meet_product(reader, entry, product);
     else if (record_read_gap(reader->queue, entry, gap))
         status = selector_touches(reader->selection, gap) ? PQ_GAP : PQ_AGAIN;
+    if (status == PQ_TOO_BIG)
+        return meet_loss(reader, entry, PQ_GAP_TOO_BIG, gap);
     if (status != PQ_DAMAGED)
         return status;
     loss_bury_damaged(reader->queue, entry);

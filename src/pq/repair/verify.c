@@ -5,6 +5,7 @@
 #include "pq/file/record.h"
 #include "pq/read/internal.h"
 #include "pq/upkeep.h"
+#include "product/segment.h"
 
 #include <inttypes.h>
 
@@ -32,6 +33,8 @@ static pq_status check_product(verification *run, const slot *entry, pq_error *e
                          "checksum; it has been dropped",
                          entry->seq, show_time(entry->inserted).text);
     pq_info found = stored;
+    if (product_is_reserved(&stored) && record_is_intact(run->queue, entry))
+        return PQ_OK;
     pq_prefetch(record_content(run->queue, entry), stored.size >= MIB ? MIN(stored.size, GIB) : 0);
     pq_status status = hasher_run(run->hashing, &found, record_content(run->queue, entry), error);
     if (status == PQ_OK && (found.checksum != stored.checksum ||

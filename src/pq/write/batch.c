@@ -1,11 +1,13 @@
 #include "pq/write/batch.h"
 
 #include "pq/file/record.h"
+#include "pq/file/upgrade.h"
 #include "pq/index/history.h"
 #include "pq/index/signatures.h"
 #include "pq/sync/internal.h"
 #include "pq/write/commit.h"
 #include "pq/write/eviction.h"
+#include "product/description.h"
 
 typedef struct reservation {
     batch_item *item;
@@ -54,12 +56,14 @@ static void reserve_some(batch *run)
         if (run->count && (bytes > most_bytes || run->count > queue->limits.slots / 32))
             return;
         if (commit_knows(queue, item->signature, run->request.arrival, &item->seq)) {
-            queue->counters->duplicates += item->state == SLOT_PRODUCT;
+            queue->counters->duplicates += item->state == SLOT_PRODUCT && !item->reason;
             item->status = PQ_DUPLICATE;
             continue;
         }
-        slot draft = {
-            .seq = queue->self, .size = item->size, .description_size = item->description_size};
+        slot draft = {.seq = queue->self,
+                      .size = item->size,
+                      .reason = item->reason,
+                      .description_size = item->description_size};
         memcpy(draft.signature, item->signature, PQ_SIGNATURE_SIZE);
         const slot *stored = eviction_reserve(queue, &run->request, draft);
         if (!stored)
@@ -119,6 +123,25 @@ static pq_status fill_and_commit(const batch *run, pq_error *error)
     return status;
 }
 
+/* Cuts the batch short before a product that the queue cannot be upgraded for. */
+static pq_status upgrade_for_all(batch *run, pq_error *error)
+{
+    for (batch_item *item = run->next; item < run->end; item++) {
+        pq_info info;
+        if (item->status != PQ_AGAIN || item->state != SLOT_PRODUCT ||
+            load64((const uint8_t *)item->description + DESCRIPTION_DIGEST_AT) ||
+            !description_decode(item->description, item->description_size, &info))
+            continue;
+        pq_status status =
+            upgrade_for(run->queue, &info, run->request.arrival, &item->reason, error);
+        if (status != PQ_OK) {
+            run->end = item;
+            return status;
+        }
+    }
+    return PQ_OK;
+}
+
 pq_status batch_insert(pq *queue, batch_item *items, size_t count, bool arrival, pq_error *error)
 {
     batch run; /* not zeroed: it is large */
@@ -126,7 +149,7 @@ pq_status batch_insert(pq *queue, batch_item *items, size_t count, bool arrival,
     run.next = items;
     run.end = items + count;
     run.request = (eviction_request){.arrival = arrival};
-    pq_status status = PQ_OK;
+    pq_status upgraded = upgrade_for_all(&run, error), status = PQ_OK;
     while (status == PQ_OK && run.next < run.end) {
         if ((status = queue_lock(queue, error)) != PQ_OK)
             break;
@@ -141,5 +164,5 @@ pq_status batch_insert(pq *queue, batch_item *items, size_t count, bool arrival,
             status = eviction_unlock_and_wait(queue, &run.request, error);
         }
     }
-    return status;
+    return status == PQ_OK ? upgraded : status;
 }

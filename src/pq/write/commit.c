@@ -41,7 +41,7 @@ pq_status commit_draft(pq *queue, uint32_t number, const slot *draft, slot_state
                          "the queue %s was overwritten during an insert: run \"pqrelay verify\"",
                          queue->path);
     if (commit_knows(queue, draft->signature, arrival, seq)) {
-        queue->counters->duplicates += state == SLOT_PRODUCT;
+        queue->counters->duplicates += state == SLOT_PRODUCT && slot_is_counted(draft);
         eviction_release(queue, stored);
         return PQ_DUPLICATE;
     }
@@ -61,7 +61,7 @@ pq_status commit_draft(pq *queue, uint32_t number, const slot *draft, slot_state
     if (draft->seq == queue->self)
         handle_entry(queue, queue->self)->drafts--;
     if (state == SLOT_PRODUCT) {
-        queue->counters->inserted++;
+        queue->counters->inserted += slot_is_counted(&entry);
         queue->counters->inserted_bytes += entry.size;
     }
     return PQ_OK;

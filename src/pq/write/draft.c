@@ -6,8 +6,10 @@
 #include "pq/arrival.h"
 #include "pq/cursor/hold.h"
 #include "pq/cursor/internal.h"
+#include "pq/file/upgrade.h"
 #include "pq/lock/futex.h"
 #include "pq/reader.h"
+#include "pq/reserved.h"
 #include "pq/sync/internal.h"
 #include "pq/write/commit.h"
 #include "pq/write/eviction.h"
@@ -33,6 +35,7 @@ static pq_status draft_new(pq *queue, size_t description_size, bool arrival, pq_
         return error_system(error, "cannot start a product");
     }
     draft->queue = queue;
+    draft->arrival = arrival;
     draft->reserved = (slot){.seq = queue->self, .description_size = (uint16_t)description_size};
     *made = draft;
     return PQ_OK;
@@ -63,17 +66,19 @@ static void hand_to_owner(const pq_draft *draft)
 static pq_status reserve(pq_draft *draft, pq_error *error)
 {
     pq *queue = draft->queue;
-    eviction_request request = {.arrival = draft->sum != NULL};
+    eviction_request request = {.arrival = draft->arrival};
     draft->reserved.size = draft->info.size;
     memcpy(draft->reserved.signature, draft->info.signature, PQ_SIGNATURE_SIZE);
     pq_status status =
         eviction_check_size(queue, draft->reserved.description_size, draft->info.size, error);
+    if (status == PQ_OK && !draft->hashing)
+        status = upgrade_for(queue, &draft->info, draft->arrival, &draft->reserved.reason, error);
     while (status == PQ_OK && (status = queue_lock(queue, error)) == PQ_OK) {
         uint64_t seq;
         if (draft->owner && sync_allows(queue, 1))
             partial_drop(queue, draft->owner);
-        if (request.arrival && commit_knows(queue, draft->info.signature, true, &seq)) {
-            queue->counters->duplicates++;
+        if (draft->sum && commit_knows(queue, draft->info.signature, true, &seq)) {
+            queue->counters->duplicates += slot_is_counted(&draft->reserved);
             queue_unlock(queue);
             return error_set(error, PQ_DUPLICATE, "it is known already");
         }
@@ -109,6 +114,7 @@ pq_status pq_reserve(pq *queue, const pq_info *info, pq_draft **made, pq_error *
         (status = eviction_check_size(queue, description_size(&full), full.size, error)) != PQ_OK ||
         (status = draft_new(queue, description_size(&full), false, &draft, error)) != PQ_OK)
         return status;
+    memset(full.digest, 0xff, sizeof full.digest); /* whatever its attributes, it is not reserved */
     description_encode(&full, draft->description);
     decode(draft);
     draft->info.signing = full.signing;
@@ -116,6 +122,18 @@ pq_status pq_reserve(pq *queue, const pq_info *info, pq_draft **made, pq_error *
         (status = hasher_start(draft->hashing, &draft->info, error)) == PQ_OK)
         status = reserve(draft, error);
     return deliver(draft, status, made);
+}
+
+pq_status pq_reserve_segment(pq *queue, cutter *cutting, pq_draft **made, pq_error *error)
+{
+    pq_draft *draft;
+    pq_status status = draft_new(queue, description_size(&cutting->info), false, &draft, error);
+    if (status != PQ_OK)
+        return status;
+    draft->arrival = cutting->kind == CUT_DESCRIBED;
+    draft->cutting = cutting;
+    draft->info = cutting->info;
+    return deliver(draft, reserve(draft, error), made);
 }
 
 pq_status pq_arrive_start(pq *queue, pq_cursor *owner, const void *description, size_t size,
@@ -198,6 +216,16 @@ pq_status pq_draft_resume(pq_cursor *owner, pq_draft **resumed, pq_error *error)
     return PQ_OK;
 }
 
+void draft_hash(pq_draft *draft, const void *bytes, size_t size)
+{
+    if (draft->hashing)
+        hasher_add(draft->hashing, bytes, size);
+    else if (draft->cutting)
+        cutter_add(draft->cutting, bytes, size);
+    else
+        checksum_add(draft->sum, bytes, size);
+}
+
 pq_status pq_write(pq_draft *draft, const void *bytes, size_t size, pq_error *error)
 {
     if (size > draft->info.size - draft->filled)
@@ -206,10 +234,7 @@ pq_status pq_write(pq_draft *draft, const void *bytes, size_t size, pq_error *er
     for (size_t done = 0, step; done < size; done += step) {
         const uint8_t *piece = (const uint8_t *)bytes + done;
         step = MIN(size - done, 256 * KIB); /* the copy finds it in the cache */
-        if (draft->hashing)
-            hasher_add(draft->hashing, piece, step);
-        else
-            checksum_add(draft->sum, piece, step);
+        draft_hash(draft, piece, step);
         pq_status status =
             record_fill(draft->queue, &draft->reserved, draft->filled + done, piece, step, error);
         if (status != PQ_OK)
@@ -232,18 +257,16 @@ static pq_status finish(pq_draft *draft, pq_error *error)
         return PQ_OK;
     }
     uint8_t description[DESCRIPTION_MAX];
-    pq_info *info = &draft->info;
-    pq_status status = hasher_finish(draft->hashing, info, error);
+    pq_info *info = draft->cutting ? &draft->cutting->info : &draft->info;
+    pq_status status = draft->cutting ? cutter_end(draft->cutting, error)
+                                      : hasher_finish(draft->hashing, info, error);
     if (status != PQ_OK)
         return status;
     memcpy(draft->reserved.signature, info->signature, PQ_SIGNATURE_SIZE);
-    if (draft->hashed) {
-        draft->hashed->checksum = info->checksum;
-        memcpy(draft->hashed->digest, info->digest, PQ_DIGEST_MAX);
-        memcpy(draft->hashed->signature, info->signature, PQ_SIGNATURE_SIZE);
-    }
+    if (draft->hashed)
+        hashes_copy(draft->hashed, info);
     description_encode(info, description);
-    record_describe(draft->queue, &draft->reserved, description, false);
+    record_describe(draft->queue, &draft->reserved, description, draft->arrival);
     return PQ_OK;
 }
 
@@ -253,8 +276,8 @@ static pq_status try_commit(pq_draft *draft, uint64_t *seq, pq_error *error)
     pq_status status = sync_lock_for(queue, 1, error);
     if (status != PQ_OK)
         return status;
-    status = commit_draft(queue, draft->number, &draft->reserved, SLOT_PRODUCT, draft->sum != NULL,
-                          seq, error);
+    status = commit_draft(queue, draft->number, &draft->reserved, SLOT_PRODUCT, draft->arrival, seq,
+                          error);
     if (draft->owner && status != PQ_AGAIN)
         partial_drop(queue, draft->owner);
     commit_unlock(queue);

@@ -3,6 +3,7 @@
 
 #include "base/checksum.h"
 #include "pq/file/record.h"
+#include "product/cutter.h"
 
 struct pq_draft {
     pq *queue;
@@ -10,9 +11,15 @@ struct pq_draft {
     uint32_t number;
     slot reserved;
     uint64_t filled;
+    bool arrival;
+    /* It has one of these three. */
     hasher *hashing; /* a local product's */
     checksum *sum;   /* an arrival's */
-    pq_info info;    /* points into `description` */
+    cutter *cutting; /* a new segment's; borrowed */
+    pq_info info;    /* points into `description`, or the cutter */
     pq_info *hashed; /* if set, the commit gives it the checksum, digest and signature */
     uint8_t description[];
 };
+
+/* For content that reaches the record other than by pq_write(). */
+void draft_hash(pq_draft *draft, const void *bytes, size_t size);

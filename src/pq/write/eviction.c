@@ -46,12 +46,12 @@ static void count_eviction(pq *queue, const slot *entry)
 {
     file_counters *counters = queue->counters;
     int64_t now = order_now(queue), stay = now - MIN(MAX(entry->inserted, 0), now);
-    if (!counters->evicted || stay < counters->shortest_stay) {
+    if (!(counters->evicted || counters->evicted_bytes) || stay < counters->shortest_stay) {
         counters->shortest_stay = stay;
         counters->shortest_stay_bytes = order_after(queue, entry->tally - 1).bytes;
         counters->shortest_stay_slots = queue->index->slots_used;
     }
-    counters->evicted++;
+    counters->evicted += slot_is_counted(entry);
     counters->evicted_bytes += entry->size;
 }
 

@@ -1,6 +1,7 @@
 /* Inserting local products that are whole in memory: all hashing is done before the lock. */
 #include "base/clock.h"
 #include "pq/index/signatures.h"
+#include "pq/reserved.h"
 #include "pq/write/batch.h"
 #include "pq/write/eviction.h"
 #include "product/description.h"
@@ -86,6 +87,25 @@ pq_status pq_insert_batch(pq *queue, pq_item *items, size_t count, pq_error *err
         items[done].seq = 0;
     }
     return status == PQ_OK ? refusal : status;
+}
+
+pq_status pq_insert_reserved(pq *queue, pq_info *info, const void *content, uint64_t *seq,
+                             pq_error *error)
+{
+    pq_item item = {.info = *info, .content = content};
+    batch_item staged;
+    uint8_t description[DESCRIPTION_MAX];
+    pq_status status = set_up(queue, error);
+    if (status != PQ_OK ||
+        (status = make_item(queue, &item, clock_wall(), description, &staged, error)) != PQ_OK)
+        return status;
+    memset(item.info.digest, 0, sizeof item.info.digest);
+    description_encode(&item.info, description);
+    *info = item.info;
+    status = batch_insert(queue, &staged, 1, false, error);
+    if (seq)
+        *seq = staged.seq;
+    return status == PQ_OK ? staged.status : status;
 }
 
 pq_status pq_insert(pq *queue, pq_info *info, const void *content, pq_error *error)

@@ -1,7 +1,7 @@
 /* The literal text that every id which matches a pattern contains. */
 #pragma once
 
-#include "product/pattern_tree.h"
+#include "product/pattern/tree.h"
 
 #include <stddef.h>
 

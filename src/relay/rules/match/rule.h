@@ -2,7 +2,7 @@
 #pragma once
 
 #include "product/feed.h"
-#include "product/pattern_tree.h"
+#include "product/pattern/tree.h"
 #include "relay/common/findings.h"
 
 #include <regex.h>

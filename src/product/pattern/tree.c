@@ -1,4 +1,4 @@
-#include "product/pattern_tree.h"
+#include "product/pattern/tree.h"
 
 #include "base/bytes.h"
 #include "base/text.h"

@@ -2,7 +2,7 @@
  * nested counts, and in the number of ways to match nothing. */
 #pragma once
 
-#include "product/pattern_tree.h"
+#include "product/pattern/tree.h"
 
 #include <stddef.h>
 

@@ -1,4 +1,4 @@
-#include "product/pattern_cost.h"
+#include "product/pattern/cost.h"
 
 #include "base/bytes.h"
 

@@ -1,7 +1,7 @@
 /* A pattern in PCRE2's syntax, with POSIX's meaning. */
 #pragma once
 
-#include "product/pattern_tree.h"
+#include "product/pattern/tree.h"
 
 #include <stddef.h>
 

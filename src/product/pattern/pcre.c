@@ -1,6 +1,6 @@
 /* The match limit must bound time, but PCRE2 counts afresh from each starting place, and counts a
  * greedy run of any length as one step. So the search is written out, and repeats are lazy. */
-#include "product/pattern_pcre.h"
+#include "product/pattern/pcre.h"
 
 #include "base/bytes.h"
 
