@@ -134,7 +134,8 @@ const cli_command send_command = {
     .operands = "HOST[:PORT] PATH...",
     .summary = "push files to a relay, with no queue here",
     .details = "A file's id is its path as given; below a folder, it is the path within it. The\n"
-               "relay needs an ACCEPT line. The exit status is 0 once every file is on its disk.",
+               "relay needs an ACCEPT line. The exit status is 0 once every file is on its disk.\n"
+               "A file that it has had before is taken again only if its archive has lost it.",
     .example = "pqrelay send hub.example.org -f muser.raw /data/out",
     .options = {options, cli_remote_options, cli_transfer_options},
     .least = 2,
