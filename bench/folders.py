@@ -60,7 +60,7 @@ class Work:
             transfer()
             seconds = time.monotonic() - start
         for link in range(self.links):
-            HERE.run("diff", "-r", self.source(link), self.copy(link))
+            HERE.run("diff", "-r", "-x", ".pqrelay", self.source(link), self.copy(link))
             shutil.rmtree(self.copy(link))
         return self.size * self.count * self.links / seconds / MB
 

@@ -6,3 +6,4 @@ EXTRA_DIST += %D%/inserts.py
 noinst_PROGRAMS += %D%/queue_speed
 EXTRA_DIST += %D%/run %D%/report.py %D%/mix.py
 EXTRA_DIST += %D%/audit.py
+EXTRA_DIST += %D%/catalogue.py

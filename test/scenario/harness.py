@@ -30,13 +30,18 @@ def until(condition, what=None, patience=PATIENCE):
 
 
 def tree(folder):
-    """The SHA-256 of each regular file below a folder, by relative path."""
+    """The SHA-256 of each regular file below a folder, by relative path, less any .pqrelay."""
     found = {}
     for path in Path(folder).rglob("*"):
         with contextlib.suppress(FileNotFoundError):
-            if path.is_file() and not path.is_symlink():
+            if path.is_file() and not path.is_symlink() and path.name != ".pqrelay":
                 found[str(path.relative_to(folder))] = hashlib.sha256(path.read_bytes()).hexdigest()
     return found
+
+
+def listing(archive):
+    """The names at an archive's top, less its dot file."""
+    return sorted(set(os.listdir(archive)) - {".pqrelay"})
 
 
 def worker_of(relay, kind):

@@ -7,7 +7,7 @@ import signal
 import subprocess
 
 import pytest
-from harness import tree, until, worker_of
+from harness import listing, tree, until, worker_of
 from links import make_files, noise, upstream
 from mocks import preloading
 
@@ -49,9 +49,9 @@ int fsync(int fd) {
     return access("failing", F_OK) == 0 ? -1 : 0;
 }
 int syncfs(int fd) { note("syncfs", fd, ""); return 0; }
-int renameat(int from, const char *old, int to, const char *new) {
+int renameat2(int from, const char *old, int to, const char *new, unsigned flags) {
     note("rename", from, old);
-    return REAL(renameat)(from, old, to, new);
+    return REAL(renameat2)(from, old, to, new, flags);
 }
 """
 NO_TMPFILE = r"""
@@ -190,9 +190,9 @@ def test_a_get_replaces_what_a_killed_one_left(site):
 STOP_BEFORE_RENAME = r"""
 #include <signal.h>
 #include <stdio.h>
-int renameat(int from, const char *old, int to, const char *new) {
+int renameat2(int from, const char *old, int to, const char *new, unsigned flags) {
     raise(SIGSTOP);
-    return REAL(renameat)(from, old, to, new);
+    return REAL(renameat2)(from, old, to, new, flags);
 }
 """
 
@@ -225,7 +225,7 @@ def test_two_stores_share_a_manifest(site):
         assert not any(process.wait() for process in [site.spawn(*words) for words in inserts])
     until(lambda: all(map(is_filed, relays)))
     report = site.run("--strict", "-c", site.folder / "sums", program="sha256sum", cwd=archive).out
-    assert report.count(": OK\n") == len(os.listdir(archive)) == 602
+    assert report.count(": OK\n") == len(listing(archive)) == 602
 
 
 def test_holes_and_nanoseconds_are_kept(site):

@@ -20,7 +20,8 @@ def mode_of(path):
 
 
 def modes_below(folder):
-    return {str(path.relative_to(folder)): mode_of(path) for path in folder.rglob("*")}
+    paths = set(folder.rglob("*")) - {folder / ".pqrelay"}
+    return {str(path.relative_to(folder)): mode_of(path) for path in paths}
 
 
 def make_source(folder):

@@ -5,18 +5,8 @@ import resource
 import shutil
 import signal
 
-from harness import tree, until, worker_of
-
-
-def storing(site, options="", **settings):
-    relay = site.relay("relay", f'STORE ANY ".*" archive {options}', **settings)
-    relay.archive = relay.folder / "archive"
-    relay.archive.mkdir()
-    return relay
-
-
-def wait_until_filed(relay):
-    until(lambda: not any(hold["bytes"] for hold in relay.status()["holds"]), "the STORE")
+from archives import storing, wait_until_filed
+from harness import listing, tree, until, worker_of
 
 
 def test_files_keep_their_names_times_and_permissions(site):
@@ -111,7 +101,7 @@ def test_a_write_that_fails_half_way_is_waited_out(site):
     assert not any((relay.archive / name).exists() for name in "abcde")
     resource.prlimit(pid, resource.RLIMIT_FSIZE, usual)
     wait_until_filed(relay)
-    assert sorted(os.listdir(relay.archive)) == [*"abcde", "small"]
+    assert listing(relay.archive) == [*"abcde", "small"]
     assert all((relay.archive / name).read_bytes() == name.encode() * 300_000 for name in "abcde")
 
 
@@ -123,7 +113,7 @@ def kill_while_filing(relay, content):
         os.kill(pid, signal.SIGSTOP)
         relay.insert(name, content)
         os.kill(pid, signal.SIGCONT)
-        while not os.listdir(relay.archive):
+        while not listing(relay.archive):
             continue
         relay.kill()
         if not (relay.archive / name).exists():
@@ -139,7 +129,7 @@ def test_a_kill_in_mid_file_leaves_nothing_partial_and_nothing_over(site):
     content = os.urandom(1 << 20) * 32
     name = kill_while_filing(relay, content)
     wait_until_filed(relay.start())
-    assert os.listdir(relay.archive) == [name]
+    assert listing(relay.archive) == [name]
     assert (relay.archive / name).read_bytes() == content
 
 
@@ -150,7 +140,7 @@ def test_an_unheld_store_that_was_overrun_says_so_and_tidies_up(site):
     for name in "abc":
         relay.insert(name, content)
     relay.start()
-    until(lambda: sorted(os.listdir(relay.archive)) == relay.ids())
+    until(lambda: listing(relay.archive) == relay.ids())
     assert "gap: up to" in relay.log() and worker_of(relay, "store")["gaps"] == 1
 
 

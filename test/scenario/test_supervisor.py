@@ -6,7 +6,7 @@ import socket
 import threading
 from pathlib import Path
 
-from harness import tree, until, worker_of
+from harness import listing, tree, until, worker_of
 
 ARCHIVE = 'STORE ANY ".*" archive name=archive'
 
@@ -158,7 +158,7 @@ def test_twenty_restarts_under_steady_inserts_need_no_repair(site):
         done.set()
         feeder.join()
     archive = relay.folder / "archive"
-    until(lambda: sorted(os.listdir(archive)) == sorted(acknowledged))
+    until(lambda: listing(archive) == sorted(acknowledged))
     assert all((archive / name).read_bytes() == name.encode() * 99_000 for name in acknowledged)
     assert relay.stat()["evicted"] > 0
     site.run("verify", "-q", relay.queue)

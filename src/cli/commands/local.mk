@@ -6,7 +6,7 @@ pqrelay_SOURCES += \
 	%D%/commands.def \
 	%D%/create.c \
 	%D%/delete.c \
-	%D%/gaps.c \
+	%D%/find.c %D%/gaps.c \
 	%D%/get.c \
 	%D%/insert.c \
 	%D%/keygen.c \

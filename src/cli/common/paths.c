@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/io.h"
 #include "product/file_state.h"
+#include "relay/common/path_template.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -24,6 +25,23 @@ static FTS *start_walk(const char *path)
 {
     return fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR,
                     in_order);
+}
+
+/* An archive's own files, inside a folder that was named, are no data and could not be filed. */
+static bool is_passed_over(FTS *walk, FTSENT *entry)
+{
+    const char *name = entry->fts_name;
+    bool is_aside =
+        entry->fts_level == 1 && (!strcmp(name, VERSIONS_FOLDER) || !strcmp(name, REJECTED_FOLDER));
+    if (is_aside) {
+        char *dot_file =
+            must_format("%.*s/" DOT_FILE, entry->fts_parent->fts_pathlen, entry->fts_path);
+        is_aside = access(dot_file, F_OK) == 0;
+        free(dot_file);
+    }
+    if (is_aside)
+        fts_set(walk, entry, FTS_SKIP);
+    return is_aside || (entry->fts_level && !strcmp(name, DOT_FILE));
 }
 
 static bool report(const path_visitor *visitor, const char *path, const char *cause)
@@ -134,7 +152,7 @@ bool paths_walk(const char *path, const path_visitor *visitor)
     for (FTSENT *entry; go_on && (entry = fts_read_checked(walk, &cut));) {
         if (cut)
             report_cut_listing(visitor, entry, cut);
-        go_on = visit(entry, root_length, visitor);
+        go_on = is_passed_over(walk, entry) || visit(entry, root_length, visitor);
     }
     if (go_on && errno)
         report(visitor, path, strerror(errno));
@@ -149,7 +167,7 @@ uint64_t paths_total(const char *path)
         return 0;
     uint64_t total = 0;
     for (FTSENT *entry; (entry = fts_read(walk));)
-        if (entry->fts_info == FTS_F)
+        if (!is_passed_over(walk, entry) && entry->fts_info == FTS_F)
             total += (uint64_t)entry->fts_statp->st_size;
     fts_close(walk);
     return total;

@@ -103,6 +103,7 @@ static inline bool config_awaits_receipts(const config_watch *watch)
 
 typedef struct config_store {
     char *directory, *layout;
+    uint64_t versions;   /* replaced ones to keep; UINT64_MAX: all */
     char *manifest;      /* NULL: none */
     unsigned mode;       /* 0: the source's */
     int64_t audit;       /* 0: never */

@@ -67,6 +67,7 @@ static const syntax forms[] = {
         FIELDS(NAME, FROM, HOLD, HOLD_MAX,
                {"layout", FIELD_LAYOUT, AT(store.layout)},
                {"mode", FIELD_MODE, AT(store.mode)},
+               {"versions", FIELD_VERSIONS, AT(store.versions)},
                {"audit", FIELD_PERIOD, AT(store.audit)},
                {"audit-rate", FIELD_RATE, AT(store.audit_rate)},
                {"manifest", FIELD_PATH, AT(store.manifest)})},

@@ -21,6 +21,7 @@ typedef enum field_type {
     FIELD_COMPRESS,  /* bool */
     FIELD_SIZE,      /* uint64_t */
     FIELD_COUNT,     /* uint64_t */
+    FIELD_VERSIONS,  /* uint64_t, UINT64_MAX for "all" */
     FIELD_RATE,      /* uint64_t */
     FIELD_DURATION,  /* int64_t */
     FIELD_PERIOD,    /* int64_t, above zero */

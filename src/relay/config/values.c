@@ -223,6 +223,11 @@ pq_status field_set(const field *which, const char *text, const char *folder, vo
         return above_zero(parse_size(text, to, error), to, error);
     case FIELD_COUNT:
         return above_zero(parse_count(text, to, error), to, error);
+    case FIELD_VERSIONS:
+        *(uint64_t *)to = UINT64_MAX;
+        if (is(text, "all") || parse_count(text, to, NULL) == PQ_OK)
+            return PQ_OK;
+        return error_set(error, PQ_INVALID, "\"%s\" is neither a number nor all", text);
     case FIELD_RATE:
         return above_zero(parse_rate(text, to, error), to, error);
     case FIELD_DURATION:

@@ -1,5 +1,5 @@
 /* The file .pqrelay at an archive's top. It has a line "id HEX", and a line "catalogue PATH" for
- * each relay that files there. Those who change the archive take turns by locking it. */
+ * each relay that files there. Those who replace or delete files take turns by locking it. */
 #pragma once
 
 #include "relay/records/catalogue.h"

@@ -8,13 +8,14 @@
 #include "base/text.h"
 #include "base/thread.h"
 #include "product/description.h"
+#include "product/file_state.h"
 #include "product/hasher.h"
 #include "relay/common/log.h"
 #include "relay/common/path.h"
 #include "relay/common/path_template.h"
+#include "relay/filing/archive.h"
 #include "relay/filing/archive_flag.h"
 #include "relay/filing/direct_io.h"
-#include "relay/filing/manifest.h"
 #include "relay/filing/sparse.h"
 
 #include <errno.h>
@@ -46,9 +47,9 @@ typedef struct current {
 
 struct filer {
     filer_options options;
-    char prefix[24];   /* of its temporary names */
-    uint64_t rejected; /* in the groups collected so far */
-    manifest *list;
+    char prefix[24];           /* of its temporary names */
+    uint64_t rejected, placed; /* in the groups collected so far */
+    archive *place;
     checksum *sum;
     hasher *hashing; /* for the manifest, where the product's digest is no SHA-256 */
     current now;
@@ -71,8 +72,7 @@ static void *publish_groups(void *argument)
             continue;
         if (!files->committed)
             return NULL;
-        files->outcome = group_publish(files->committed, files->list ? manifest_add : NULL,
-                                       files->list, &files->failure);
+        files->outcome = archive_publish(files->place, files->committed, &files->failure);
         eventfd_write(files->done_fd, 1);
     }
 }
@@ -92,7 +92,7 @@ pq_status filer_open(const filer_options *options, filer **made, pq_error *error
     files->options.layout = options->layout ? options->layout : "%id";
     snprintf(files->prefix, sizeof files->prefix, TEMPORARY_PREFIX "%08" PRIx32 "-",
              owner_on_this_host(options->owner));
-    files->list = options->manifest ? manifest_new(options->manifest) : NULL;
+    files->place = archive_new(&files->options);
     files->groups[0].directory = files->groups[1].directory = options->directory;
     files->writing = files->groups;
     sem_init(&files->work, 0, 0);
@@ -128,7 +128,7 @@ void filer_close(filer *files)
     sem_destroy(&files->work);
     hasher_free(files->hashing);
     checksum_free(files->sum);
-    manifest_free(files->list);
+    archive_free(files->place);
     free(files->uncached.buffer);
     free(files);
 }
@@ -149,27 +149,11 @@ static mode_t mode_for_folder(void *context, const char *path, size_t length)
 
 static bool is_manifest(const filer *files, const char *path)
 {
-    const char *own =
-        files->list ? path_below(files->options.directory, files->options.manifest) : NULL;
+    const char *own = files->options.manifest
+                          ? path_below(files->options.directory, files->options.manifest)
+                          : NULL;
     return own && strncmp(path, own, strlen(own)) == 0 &&
-           (!path[strlen(own)] || path[strlen(own)] == '/' || !strcmp(path + strlen(own), ".new"));
-}
-
-/* False, with errno set, if the product has to wait. */
-static bool find_place(filer *files, group_file *file)
-{
-    char path[FILED_PATH_MAX];
-    file->fault = path_template_expand(files->options.layout, &file->info, path);
-    if (!file->fault && is_manifest(files, path))
-        file->fault = "that name is the manifest's";
-    file->path = must_copy(file->fault ? "" : path);
-    if (!file->fault) {
-        file->folder = group_folder_for(files->writing, path, mode_for_folder, files);
-        if (file->folder || !group_path_is_impossible(errno))
-            return file->folder;
-        file->fault = errno == ENOTDIR ? "a file or link is in its way" : strerror(errno);
-    }
-    return (file->folder = group_folder_for(files->writing, "", NULL, NULL));
+           (!path[strlen(own)] || path[strlen(own)] == '/');
 }
 
 /* The name follows from the signature, so that a second try replaces what a crash left. */
@@ -190,9 +174,45 @@ static int create_temporary(filer *files, group_file *file, mode_t mode)
     }
 }
 
+static bool create_in(filer *files, group_file *file, const char *path)
+{
+    file->folder = group_folder_for(files->writing, path, mode_for_folder, files);
+    return file->folder &&
+           (file->fd = create_temporary(files, file, files->now.has_mode ? 0600 : 0666)) >= 0;
+}
+
+static bool has_obstacle(const group_file *file)
+{
+    struct stat status;
+    return fstatat(file->folder->fd, path_name(file->path), &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+           !S_ISREG(status.st_mode);
+}
+
+/* A file that cannot have its path is written at the top. */
+static pq_status create_file(filer *files, group_file *file, pq_error *error)
+{
+    const filer_options *options = &files->options;
+    char path[FILED_PATH_MAX];
+    file->fault = path_template_expand(options->layout, &file->info, path);
+    if (!file->fault && is_manifest(files, path))
+        file->fault = "that name is the manifest's";
+    file->path = must_copy(file->fault ? "" : path);
+    bool made = !file->fault && create_in(files, file, path);
+    if (!made && !file->fault)
+        group_note_fault(file, errno);
+    if (options->in_place_only && (file->fault || (made && has_obstacle(file))))
+        return error_set(error, PQ_BUSY, "%s",
+                         file->fault ? file->fault : "something is in its way");
+    if (made || (file->fault && create_in(files, file, "")))
+        return PQ_OK;
+    if (!file->folder && access(options->directory, F_OK) != 0)
+        return error_system(error, "cannot file in %s", options->directory);
+    return error_system(error, "cannot create %s/%s", options->directory, file->path);
+}
+
 static bool needs_sha256(const filer *files)
 {
-    return files->list && files->now.file->info.digest_kind != PQ_SHA256;
+    return files->options.manifest && files->now.file->info.digest_kind != PQ_SHA256;
 }
 
 static int64_t attribute_or_zero(const pq_info *info, const char *key)
@@ -230,9 +250,9 @@ static pq_status drop(filer *files, pq_status status)
     return status;
 }
 
-static pq_status fail(filer *files, const char *verb, pq_error *error)
+static pq_status fail_writing(filer *files, pq_error *error)
 {
-    return drop(files, error_system(error, "cannot %s %s/%s", verb, files->options.directory,
+    return drop(files, error_system(error, "cannot write %s/%s", files->options.directory,
                                     files->now.file->path));
 }
 
@@ -257,11 +277,9 @@ pq_status filer_begin(filer *files, const pq_info *info, pq_error *error)
     if (needs_sha256(files) &&
         hasher_start(files->hashing, &(pq_info){.signing = PQ_SIGN_GIVEN}, error) != PQ_OK)
         return drop(files, PQ_INVALID);
-    if (!find_place(files, file) && access(files->options.directory, F_OK) != 0)
-        return drop(files, error_system(error, "cannot file in %s", files->options.directory));
-    if (!file->folder ||
-        (file->fd = create_temporary(files, file, now->has_mode ? 0600 : 0666)) < 0)
-        return fail(files, "create", error);
+    pq_status status = create_file(files, file, error);
+    if (status != PQ_OK)
+        return drop(files, status);
     now->is_sparse = now->is_sparse && ftruncate(file->fd, (off_t)info->size) == 0;
     now->is_direct = !now->is_sparse && direct_start(&files->uncached, file->fd, info->size);
     return PQ_OK;
@@ -286,7 +304,7 @@ pq_status filer_write(filer *files, const void *bytes, size_t size, pq_error *er
         if (needs_sha256(files))
             hasher_add(files->hashing, from, slice);
         if (!write_slice(files, from, slice))
-            return fail(files, "write", error);
+            return fail_writing(files, error);
         now->written += slice;
         if (!now->is_direct && now->written - now->started >= WRITE_AHEAD) {
             sync_file_range(now->file->fd, (off_t)now->started,
@@ -307,8 +325,13 @@ static bool is_harmless(int result)
 static bool set_attributes(const current *now)
 {
     struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, now->mtime};
-    return (!now->has_mode || is_harmless(fchmod(now->file->fd, now->mode))) &&
-           (!now->has_mtime || is_harmless(futimens(now->file->fd, times)));
+    struct stat status;
+    if ((now->has_mode && !is_harmless(fchmod(now->file->fd, now->mode))) ||
+        (now->has_mtime && !is_harmless(futimens(now->file->fd, times))) ||
+        fstat(now->file->fd, &status) != 0)
+        return false;
+    now->file->mtime = nanoseconds(status.st_mtim);
+    return true;
 }
 
 pq_status filer_end(filer *files, pq_error *error)
@@ -326,7 +349,7 @@ pq_status filer_end(filer *files, pq_error *error)
     }
     if ((now->is_direct && !direct_finish(&files->uncached)) || !set_attributes(now) ||
         !group_add(files->writing))
-        return fail(files, "write", error);
+        return fail_writing(files, error);
     files->writing->has_private |= now->has_mode && !(now->mode & S_IROTH);
     now->file = NULL;
     return PQ_OK;
@@ -357,9 +380,12 @@ int filer_fd(const filer *files)
 
 static filer_counts counts_of(const group *filed)
 {
-    filer_counts counts = {.products = filed->file_count, .bytes = filed->bytes};
-    for (size_t i = 0; i < filed->file_count; i++)
-        counts.rejected += filed->files[i].fault != NULL;
+    filer_counts counts = {
+        .products = filed->file_count, .bytes = filed->bytes, .conflicts = filed->conflicts};
+    for (size_t i = 0; i < filed->file_count; i++) {
+        counts.rejected += filed->files[i].outcome == FILE_REJECTED;
+        counts.stale += filed->files[i].outcome == FILE_STALE;
+    }
     return counts;
 }
 
@@ -374,6 +400,7 @@ pq_status filer_collect(filer *files, bool wait, filer_counts *counts, pq_error 
     pq_status status = files->outcome;
     filer_counts filed = status == PQ_OK ? counts_of(files->committed) : (filer_counts){0};
     files->rejected += filed.rejected;
+    files->placed += filed.products - filed.rejected;
     if (status == PQ_OK && counts)
         *counts = filed;
     if (status != PQ_OK) {
@@ -390,6 +417,11 @@ pq_status filer_collect(filer *files, bool wait, filer_counts *counts, pq_error 
 uint64_t filer_rejected(const filer *files)
 {
     return files->rejected;
+}
+
+uint64_t filer_placed(const filer *files)
+{
+    return files->placed;
 }
 
 pq_status filer_pace(filer *files, pq_error *error)

@@ -2,7 +2,7 @@
  * thread then syncs the group, renames it and syncs its folders while the next is being written.
  * A file under its final name is always whole and verified. It knows no queue.
  *
- * An id that cannot be a path inside the directory is filed as .rejected/SIGNATURE, and logged.
+ * What cannot have its path is kept aside, and logged: see choose.h.
  * A crash leaves temporary files, which filing the same products again replaces.
  *
  * The simplest use: begin, write and end each product; filer_pace() after each; filer_flush()
@@ -17,6 +17,12 @@
 
 typedef struct filer filer;
 
+/* Called by the filer's thread once a group is durable and in the catalogue, before it can be
+ * collected. After a failure or a crash the same files come again. */
+struct group;
+typedef pq_status filer_recorder(void *context, const uint8_t *archive_id,
+                                 const struct group *files, pq_error *error);
+
 /* The strings are borrowed. */
 typedef struct filer_options {
     const char *directory; /* never created */
@@ -25,7 +31,13 @@ typedef struct filer_options {
     /* With this host's name, it keeps temporary names apart. Two filers on this host must never
      * have the same at once, or one would give its final name to the other's unfinished file. */
     const char *owner;
-    mode_t mode; /* 0: each file's own, in folders as closed as its source's */
+    mode_t mode;               /* 0: each file's own, in folders as closed as its source's */
+    const char *catalogue;     /* NULL: one that ends with the filer, and no dot file */
+    const char *relay, *queue; /* noted in the catalogue, for those who withdraw receipts */
+    uint64_t versions;         /* replaced ones to keep; UINT64_MAX: all */
+    bool in_place_only;        /* filer_begin() gives PQ_BUSY for a product that it would reject */
+    filer_recorder *record;    /* may be NULL */
+    void *context;
 } filer_options;
 
 pq_status filer_open(const filer_options *options, filer **made, pq_error *error);
@@ -49,13 +61,14 @@ pq_status filer_pace(filer *files, pq_error *error);
 /* Returns once all that has been ended is durable under its final name. */
 pq_status filer_flush(filer *files, pq_error *error);
 
-/* How many of the durable ones went under .rejected/. */
+/* How many of the durable ones went under .rejected/, and how many did not. */
 uint64_t filer_rejected(const filer *files);
+uint64_t filer_placed(const filer *files);
 
 /* For a caller with a poll() loop, the steps of those two. */
 
 typedef struct filer_counts {
-    uint64_t products, bytes, rejected;
+    uint64_t products, bytes, rejected, conflicts, stale;
 } filer_counts;
 
 /* Whether the group being written must be committed before another product is begun. */

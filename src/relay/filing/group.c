@@ -3,9 +3,6 @@
 #include "base/alloc.h"
 #include "base/file_system.h"
 #include "base/io.h"
-#include "base/text.h"
-#include "relay/common/log.h"
-#include "relay/common/path_template.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -36,10 +33,15 @@ const group_folder *group_folder_for(group *files, const char *path, folder_make
     return folder;
 }
 
-bool group_path_is_impossible(int cause)
+bool group_note_fault(group_file *file, int cause)
 {
-    return cause == ENOTDIR || cause == EISDIR || cause == ENAMETOOLONG || cause == EINVAL ||
-           cause == EILSEQ;
+    file->waits = cause == EACCES || cause == EPERM || cause == EROFS || cause == EBUSY;
+    if (cause == ENOTDIR)
+        file->fault = "a file or link is in its way";
+    else if (file->waits || cause == EISDIR || cause == ENAMETOOLONG || cause == EINVAL ||
+             cause == EILSEQ || cause == EMLINK)
+        file->fault = strerror(cause);
+    return file->fault;
 }
 
 bool group_has_path(const group *files, const char *path, size_t length)
@@ -95,7 +97,7 @@ static bool sync_file_systems(const group *files)
     return true;
 }
 
-static bool sync_contents(group *files)
+bool group_sync_contents(group *files)
 {
     group_file *end = files->files + files->file_count;
     if (files->open_count > GROUP_FEW) /* all are started before any is waited for */
@@ -109,7 +111,7 @@ static bool sync_contents(group *files)
 }
 
 /* Those above it may be new as well, made by this process or by one that was killed. */
-static bool sync_folder_and_parents(const group_folder *folder)
+bool group_sync_folder_and_parents(const group_folder *folder)
 {
     if (!sync_folder(folder->fd))
         return false;
@@ -127,69 +129,27 @@ static bool sync_folder_and_parents(const group_folder *folder)
     return synced;
 }
 
-static bool sync_names(const group *files)
+bool group_sync_names(const group *files)
 {
     for (size_t i = 0; i < files->folder_count; i++)
         if (!is_left_to_syncfs(files, &files->folders[i]) &&
-            !sync_folder_and_parents(&files->folders[i]))
+            !group_sync_folder_and_parents(&files->folders[i]))
             return false;
     return sync_file_systems(files);
 }
 
-static mode_t always(void *context, const char *path, size_t length)
+void group_drop_temporary(group_file *file)
 {
-    (void)context, (void)path, (void)length;
-    return 0777;
-}
-
-static bool rename_into(const group_folder *folder, const group_file *file, const char *path)
-{
-    return folder && renameat(file->folder->fd, file->temporary, folder->fd, path_name(path)) == 0;
-}
-
-static bool reject(group *files, group_file *file)
-{
-    char path[sizeof REJECTED_FOLDER "/" + 2 * sizeof file->info.signature];
-    hex_encode(stpcpy(path, REJECTED_FOLDER "/"), file->info.signature, PQ_SIGNATURE_SIZE);
-    if (!rename_into(group_folder_for(files, path, always, NULL), file, path))
-        return false;
-    log_warn("filing as %s an id that cannot be a path in %s (%s): %s", path, files->directory,
-             file->fault, file->info.id);
-    file->aside = must_copy(path);
-    return true;
-}
-
-static bool choose_name(group *files, group_file *file)
-{
-    if (!file->fault && !rename_into(file->folder, file, file->path)) {
-        if (!group_path_is_impossible(errno))
-            return false;
-        file->fault = strerror(errno);
-    }
-    return !file->fault || reject(files, file);
-}
-
-pq_status group_publish(group *files, group_recorder *record, void *context, pq_error *error)
-{
-    if (!sync_contents(files))
-        return error_system(error, "cannot sync the files in %s", files->directory);
-    for (group_file *file = files->files; file < files->files + files->file_count; file++) {
-        if (!choose_name(files, file))
-            return error_system(error, "cannot file %s/%s", files->directory, file->path);
-        file->folder = NULL;
-    }
-    if (!sync_names(files))
-        return error_system(error, "cannot sync the folders in %s", files->directory);
-    return record && files->file_count ? record(context, files, error) : PQ_OK;
+    if (file->folder)
+        unlinkat(file->folder->fd, file->temporary, 0);
+    file->folder = NULL;
 }
 
 void group_drop(group_file *file)
 {
     close_file(file);
-    if (file->folder)
-        unlinkat(file->folder->fd, file->temporary, 0);
+    group_drop_temporary(file);
     free(file->description);
-    free(file->aside);
     free(file->path);
 }
 
@@ -202,6 +162,6 @@ void group_clear(group *files)
         free(files->folders[i].path);
     }
     files->file_count = files->folder_count = files->open_count = 0;
-    files->bytes = 0;
+    files->bytes = files->conflicts = 0;
     files->has_private = false;
 }

@@ -23,38 +23,49 @@ typedef struct group_folder {
     bool has_syncfs;
 } group_folder;
 
+typedef enum file_outcome {
+    FILE_WRITTEN,
+    FILE_IN_PLACE,
+    FILE_CONFLICT, /* under .versions */
+    FILE_REJECTED, /* under .rejected */
+    FILE_STALE,    /* dropped, since a later version has been filed */
+} file_outcome;
+
 typedef struct group_file {
     pq_info info; /* its strings are in `description` */
     void *description;
     char *path;                 /* the one that it wants, below the directory; may be empty */
-    char *aside;                /* where it went instead, or NULL */
     const char *fault;          /* why it cannot have that path, or NULL */
-    const group_folder *folder; /* the one that has its temporary name; NULL once named */
+    bool waits;                 /* the fault is one of permission */
+    const group_folder *folder; /* the one that has its temporary name; NULL once that is gone */
     char temporary[48];
-    int fd; /* -1 once closed */
+    int fd;        /* -1 once closed */
+    int64_t mtime; /* as the file system keeps it, in nanoseconds */
     uint8_t sha256[PQ_DIGEST_MAX];
+
+    file_outcome outcome;
+    uint64_t inode; /* these two: of a file that was in place already with these bytes; else 0 */
+    int64_t ctime;
+    bool replaces;     /* an earlier version had its path */
+    int64_t last_kept; /* the highest key among its versions that were aside before it came */
 } group_file;
 
 typedef struct group {
     const char *directory;
     size_t file_count, folder_count, open_count;
-    uint64_t bytes;
+    uint64_t bytes, conflicts;
     bool has_private; /* a file that others may not read */
     group_file files[GROUP_FILES];
-    group_folder folders[GROUP_FOLDERS + 1]; /* the last may be needed for rejects */
+    group_folder folders[GROUP_FOLDERS + 2]; /* rejects may need the top, and their own */
 } group;
-
-/* Called once a group's files are durable under their names, and before anyone is told so. After a
- * failure or a crash the same files come again. */
-typedef pq_status group_recorder(void *context, const group *files, pq_error *error);
 
 /* The folder for this file, opened once for the group. NULL, with errno set, as safe_path_open().
  */
 const group_folder *group_folder_for(group *files, const char *path, folder_maker *may_make,
                                      void *context);
 
-/* Whether this errno means that a path can never be made, rather than not now. */
-bool group_path_is_impossible(int cause);
+/* Sets the file's fault, if this errno concerns its own path and need not stop other files. */
+bool group_note_fault(group_file *file, int cause);
 
 bool group_has_path(const group *files, const char *path, size_t length);
 bool group_has_temporary(const group *files, const char *temporary);
@@ -63,9 +74,12 @@ bool group_has_temporary(const group *files, const char *temporary);
  * shows that a write failed. */
 bool group_add(group *files);
 
-/* Syncs the files, chooses and gives their names in order, syncs those, and calls `record`, which
- * may be NULL. */
-pq_status group_publish(group *files, group_recorder *record, void *context, pq_error *error);
+/* Before and after the files get their names. False, with errno set. */
+bool group_sync_contents(group *files);
+bool group_sync_names(const group *files);
+bool group_sync_folder_and_parents(const group_folder *folder);
+
+void group_drop_temporary(group_file *file);
 
 /* Frees a file, and removes it if it still has a temporary name. */
 void group_drop(group_file *file);

@@ -1,6 +1,9 @@
 librelay_a_SOURCES += \
 	%D%/amend.c %D%/amend.h \
+	%D%/archive.c %D%/archive.h \
 	%D%/archive_flag.c %D%/archive_flag.h \
+	%D%/aside.c %D%/aside.h \
+	%D%/choose.c %D%/choose.h \
 	%D%/direct_io.c %D%/direct_io.h \
 	%D%/dot_file.c %D%/dot_file.h \
 	%D%/file_sync.c %D%/file_sync.h \

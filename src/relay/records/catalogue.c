@@ -48,7 +48,7 @@ static const char *const queries[] = {
     [AT] = ROWS "WHERE path = ?",
     [WITH_ID] = ROWS "WHERE id = ?",
     [WITH_PREFIX] = ROWS "WHERE id >= ? AND id < ? ORDER BY id",
-    [VERSIONS] = ROWS "WHERE id = ? AND file = ? AND (state = 1) = ?",
+    [VERSIONS] = ROWS "WHERE id = ? AND file = ? AND (state = 1) = ? ORDER BY key",
     [BY_CHECK] = ROWS "WHERE checked = ?1 AND key > ?2 UNION ALL " ROWS
                       "WHERE checked > ?1 ORDER BY checked, key",
     [IN_STATE] = ROWS "INDEXED BY by_state WHERE state != 0 AND state = ? AND key > ? ORDER BY key",
@@ -92,6 +92,23 @@ catalogue_row *catalogue_row_copy(const catalogue_row *row)
     copy->path = path;
     description_decode(description, description_encode(&row->info, description), &copy->info);
     return copy;
+}
+
+bool catalogue_list_add(void *context, const catalogue_row *row)
+{
+    catalogue_list *list = context;
+    list->rows =
+        (catalogue_row **)must_resize((void *)list->rows, list->count + 1, sizeof(catalogue_row *));
+    list->rows[list->count++] = catalogue_row_copy(row);
+    return list->count != list->most;
+}
+
+void catalogue_list_clear(catalogue_list *list)
+{
+    while (list->count)
+        free(list->rows[--list->count]);
+    free((void *)list->rows);
+    list->rows = NULL;
 }
 
 static int64_t number_for(const char *text, int64_t seed)

@@ -65,13 +65,22 @@ catalogue_row *catalogue_at(catalogue *files, const char *path);
 /* The row lasts for the call, which must not use the catalogue. False: stop after this one. */
 typedef bool catalogue_visitor(void *context, const catalogue_row *row);
 
+/* A visitor that copies rows into a zeroed list, until it has `most` of them, if that is set. */
+typedef struct catalogue_list {
+    catalogue_row **rows;
+    size_t count, most;
+} catalogue_list;
+
+catalogue_visitor catalogue_list_add;
+void catalogue_list_clear(catalogue_list *list);
+
 void catalogue_with_id(catalogue *files, const char *id, catalogue_visitor *visit, void *context);
 
 /* By id. */
 void catalogue_with_prefix(catalogue *files, const char *prefix, catalogue_visitor *visit,
                            void *context);
 
-/* The versions of this product's file: the replaced ones, or all the others. */
+/* The versions of this product's file: the replaced ones, or all the others; by key. */
 void catalogue_versions(catalogue *files, const pq_info *info, bool replaced,
                         catalogue_visitor *visit, void *context);
 

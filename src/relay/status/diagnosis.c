@@ -11,6 +11,7 @@
 #include "relay/status/hold_problems.h"
 #include "relay/status/json.h"
 #include "relay/status/losses.h"
+#include "relay/status/store_problems.h"
 #include "relay/status/watch_problems.h"
 #include "relay/worker/counters_file.h"
 
@@ -94,11 +95,7 @@ static void check_worker(problems *found, const counter_entry *worker)
     if (worker->alive)
         check_process(found, worker->name, worker->pid);
     const char *name = worker->name;
-    if (worker->rejected)
-        report(found, FAULT, "rejected", name,
-               must_copy("the log has their ids; move them where they belong, or delete them"),
-               "%s has %s file%s under .rejected, whose ids could not be paths", name,
-               show_count(worker->rejected).text, worker->rejected == 1 ? "" : "s");
+    check_stored_files(found, worker);
     check_watched_files(found, worker);
     check_audited_files(found, worker);
     const counter_entry *link = snapshot_link_of(found->look, worker);

@@ -3,6 +3,7 @@ librelay_a_SOURCES += \
 	%D%/capacity.c %D%/capacity.h \
 	%D%/diagnosis.c %D%/diagnosis.h \
 	%D%/fields.c %D%/fields.h \
+	%D%/find.c %D%/find.h \
 	%D%/hold_problems.c %D%/hold_problems.h \
 	%D%/json.c %D%/json.h \
 	%D%/losses.c %D%/losses.h \
@@ -10,4 +11,5 @@ librelay_a_SOURCES += \
 	%D%/problems.c %D%/problems.h \
 	%D%/report.c %D%/report.h \
 	%D%/snapshot.c %D%/snapshot.h \
+	%D%/store_problems.c %D%/store_problems.h \
 	%D%/watch_problems.c %D%/watch_problems.h

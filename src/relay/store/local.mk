@@ -1,2 +1,4 @@
 librelay_a_SOURCES += \
+	%D%/issuer.c %D%/issuer.h \
+	%D%/review.c %D%/review.h \
 	%D%/worker.c %D%/worker.h

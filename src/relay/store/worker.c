@@ -5,46 +5,28 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "pq/inspect.h"
-#include "relay/common/path_template.h"
-#include "relay/filing/filer.h"
+#include "relay/records/catalogue.h"
+#include "relay/store/issuer.h"
+#include "relay/store/review.h"
 #include "relay/worker/consumer.h"
 
-#include <dirent.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
 #define STRIDE (16 * MIB) /* of a large product, between looks at the signals */
-#define RECOUNT_EVERY (2 * SECOND)
 
 typedef struct store {
     destination to;
     worker *self;
-    char *owner;
+    char *owner, *catalogue;
+    issuer *issuing;
     filer *files;
-    int64_t next_recount;
+    review *aside;
 } store;
-
-/* Rejected files wait for a person, who ends the fault by moving them away. */
-static void count_rejected(store *job)
-{
-    char *path = must_format("%s/" REJECTED_FOLDER, job->self->line->store.directory);
-    DIR *folder = opendir(path);
-    free(path);
-    uint64_t count = 0;
-    for (const struct dirent *entry; folder && (entry = readdir(folder));)
-        count += entry->d_name[0] != '.';
-    if (folder)
-        closedir(folder);
-    job->self->row->rejected = count;
-    job->next_recount = clock_steady() + RECOUNT_EVERY;
-}
 
 static int tend(destination *to)
 {
-    store *job = (store *)to;
-    if (clock_steady() >= job->next_recount)
-        count_rejected(job);
-    return job->self->row->rejected ? RECOUNT_EVERY / MILLISECOND : -1;
+    return review_step(((store *)to)->aside);
 }
 
 static pq_status take(destination *to, const pq_product *product, pq_error *error)
@@ -84,7 +66,8 @@ static pq_status finish_sync(destination *to, bool wait, pq_error *error)
     row->products += counts.products;
     row->bytes += counts.bytes;
     row->failures += counts.rejected;
-    row->rejected += counts.rejected;
+    row->stale += counts.stale;
+    review_note(job->aside, &counts);
     return PQ_OK;
 }
 
@@ -109,8 +92,20 @@ static pq_status open_filer(store *job, pq_error *error)
     if (mode) /* folders and the manifest follow it */
         umask(~(S_IRWXU | mode | (mode & 0444) >> 2) & 0777);
     job->owner = name_owner(job);
-    filer_options options = {settings->directory, settings->layout, settings->manifest, job->owner,
-                             mode};
+    job->catalogue = catalogue_path(job->self->config->queue, settings->directory);
+    job->issuing = issuer_new(job->self);
+    filer_options options = {.directory = settings->directory,
+                             .layout = settings->layout,
+                             .manifest = settings->manifest,
+                             .owner = job->owner,
+                             .mode = mode,
+                             .catalogue = job->catalogue,
+                             .relay = job->self->config->name,
+                             .queue = job->self->config->queue,
+                             .versions = settings->versions,
+                             .record = issuer_record,
+                             .context = job->issuing};
+    job->aside = review_new(job->self, &options);
     return filer_open(&options, &job->files, error);
 }
 
@@ -124,6 +119,9 @@ pq_status store_run(worker *self, pq_error *error)
         status = consumer_run(self, &job.to, error);
     }
     filer_close(job.files);
+    review_free(job.aside);
+    issuer_free(job.issuing);
+    free(job.catalogue);
     free(job.owner);
     return status;
 }

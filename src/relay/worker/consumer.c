@@ -130,7 +130,7 @@ static pq_status rewind_to(consumer *job, int64_t since, pq_error *error)
     return return_to_cursor(job, error);
 }
 
-static pq_status rest(consumer *job, int longest, pq_error *error)
+static pq_status rest(consumer *job, pq_error *error)
 {
     job->tidy = true;
     job->taken = pq_reader_position(job->reader);
@@ -141,14 +141,14 @@ static pq_status rest(consumer *job, int longest, pq_error *error)
                               {job->to->fd, POLLIN, 0},
                               {job->self->signal_fd, POLLIN, 0}};
     if (status == PQ_OK)
-        poll(events, COUNT_OF(events), longest);
+        poll(events, COUNT_OF(events), job->to->tend(job->to));
     return status;
 }
 
 static pq_status step(consumer *job, pq_error *error)
 {
     int64_t since;
-    int longest_rest = job->to->tend(job->to);
+    job->to->tend(job->to);
     pq_events_arm(job->waiter);
     if (pq_cursor_take_rewind(job->cursor, &since))
         return rewind_to(job, since, error);
@@ -156,7 +156,7 @@ static pq_status step(consumer *job, pq_error *error)
     pq_gap gap;
     pq_status status = pq_read(job->reader, &product, &gap, error);
     if (status == PQ_END)
-        return rest(job, longest_rest, error);
+        return rest(job, error);
     if (status == PQ_OK) {
         status = take(job, &product, error);
     } else if (status == PQ_GAP) {

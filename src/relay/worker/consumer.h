@@ -20,7 +20,7 @@ struct destination {
     pq_status (*finish_sync)(destination *self, bool wait, pq_error *error);
     /* Removes what a crash left half written, since a gap means that it may not come again. */
     void (*sweep)(destination *self);
-    /* Other duties, before each step. Gives the longest rest, in milliseconds; or -1. */
+    /* Other duties, before each step and rest. Gives the longest rest, in milliseconds; or -1. */
     int (*tend)(destination *self);
     int fd; /* readable when a sync can be finished */
 };

@@ -22,7 +22,11 @@
 #define ROW_WORKER_COUNTS(X)                                                                       \
     X(restarts, COUNTER, "Times that the worker was started again")                                \
     X(turned_away, COUNTER, "Connections and sessions refused at a limit")                         \
-    X(rejected, GAUGE, "Files under the archive's .rejected folder")                               \
+    X(stale, COUNTER, "Versions not filed, since a later one had been")                            \
+    X(rejected, GAUGE, "Files under .rejected whose ids cannot be paths")                          \
+    X(files_waiting, GAUGE, "Files under .rejected whose places cannot be written to")             \
+    X(conflicts, GAUGE, "Files kept under .versions in the last week because of a conflict")       \
+    X(catalogue_lost, GAUGE, "1 while a lost or damaged catalogue has not been rebuilt")           \
     X(files_missing, GAUGE, "Files that an audit did not find in the archive")                     \
     X(files_damaged, GAUGE, "Files in the archive that differ from what was filed")                \
     X(files_unreadable, GAUGE, "Files in the archive that the last audit could not read")          \
@@ -127,7 +131,8 @@ void row_clear_error(counter_row *row);
 /* What the relay at the other end of a REQUEST or SEND calls itself. */
 void row_set_peer_name(counter_row *row, const char *name);
 
-/* Names the unfinished file that a watcher has waited for longest; "" if there is none. */
+/* Names the unfinished file that a watcher has waited for longest, or one that a STORE cannot
+ * place; "" if there is none. */
 void counters_set_awaited(counter_row *row, const char *text);
 
 /* Names a watcher's oldest file that is not yet safe, and says why the oldest stuck one is. */

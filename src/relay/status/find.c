@@ -1,0 +1,147 @@
+#include "relay/status/find.h"
+
+#include "base/alloc.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "product/hasher.h"
+#include "product/pattern/tree.h"
+#include "product/selector.h"
+#include "relay/filing/dot_file.h"
+#include "relay/status/json.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct search {
+    const find_query *query;
+    selector *selection;
+    char prefix[PQ_ID_MAX + 1];
+    const char *directory;
+    bool stopped;
+} search;
+
+static void put_name(json_t *object, const char *key, const char *hex_key, const char *name)
+{
+    json_object_set_new(object, key, json_of_text(name));
+    if (text_is_utf8(name))
+        return;
+    char *hex = must_alloc(2 * strlen(name) + 1, 1);
+    json_object_set_new(object, hex_key, json_string(hex_encode(hex, name, strlen(name))));
+    free(hex);
+}
+
+json_t *json_of_row(const char *directory, const catalogue_row *row)
+{
+    const pq_info *info = &row->info;
+    char digest[2 * PQ_DIGEST_MAX + 1], *path = must_format("%s/%s", directory, row->path);
+    hex_encode(digest, info->digest, digest_size(info));
+    json_t *object = json_object();
+    put_name(object, "id", "id_hex", info->id);
+    json_object_update_new(object,
+                           json_pack("{s:o, s:o, s:I, s:o, s:o, s:s, s:s}", "feed",
+                                     json_of_text(*info->origin ? feed_show(info).text : ""),
+                                     "origin", json_of_text(info->origin), "version",
+                                     (json_int_t)info->version, "size", json_of_count(info->size),
+                                     "digest", json_sprintf("%s:%s", digest_name(info), digest),
+                                     "filed", show_exact_time(row->filed).text, "state",
+                                     catalogue_state_name(row->state)));
+    put_name(object, "path", "path_hex", path);
+    free(path);
+    return object;
+}
+
+/* 0 unless the node matches just one byte. */
+static char only_byte(const pattern_node *node)
+{
+    unsigned count = 0, last = 0;
+    for (unsigned byte = 0; node->kind == NODE_BYTE && byte <= UCHAR_MAX; byte++)
+        if (byte_set_has(&node->bytes, byte)) {
+            count++;
+            last = byte;
+        }
+    return (char)(count == 1 ? last : 0);
+}
+
+/* The text that every id which matches must start with. */
+static void find_prefix(const char *text, char prefix[PQ_ID_MAX + 1])
+{
+    pattern_tree *tree = text ? pattern_parse(text, false, &(const char *){NULL}) : NULL;
+    const pattern_node *branch = tree ? tree->nodes->child : NULL;
+    const pattern_node *node = branch && !branch->next ? branch->child : NULL;
+    if (node && node->kind == NODE_ANCHOR && node->value == '^')
+        for (size_t i = 0; i < PQ_ID_MAX && (node = node->next) && only_byte(node); i++)
+            prefix[i] = only_byte(node);
+    free(tree);
+}
+
+static bool visit_if_selected(void *context, const catalogue_row *row)
+{
+    search *job = context;
+    const find_query *query = job->query;
+    if (row->filed >= query->since && row->filed <= query->until &&
+        (query->versions || row->state != CATALOGUE_REPLACED) &&
+        selector_matches(job->selection, &row->info))
+        job->stopped = !query->visit(query->context, job->directory, row);
+    return !job->stopped;
+}
+
+static pq_status search_archive(search *job, const char *path, pq_error *error)
+{
+    catalogue *rows = NULL;
+    pq_error failure;
+    pq_status status = catalogue_open(path, DATABASE_EXISTING, &rows, &failure);
+    bool lost = false;
+    if (status == PQ_OK) {
+        if (job->query->since && !*job->prefix)
+            catalogue_by_check(rows, job->query->since, 0, visit_if_selected, job);
+        else
+            catalogue_with_prefix(rows, job->prefix, visit_if_selected, job);
+        lost = catalogue_number(rows, CATALOGUE_LOST);
+        status = catalogue_commit(rows, &failure);
+    } else if (status == PQ_NOT_FOUND) {
+        dot_file dot;
+        lost = dot_file_read(job->directory, &dot) && dot_file_lists(&dot, path);
+        dot_file_free(&dot);
+        status = PQ_OK;
+    }
+    catalogue_close(rows);
+    if (lost)
+        return error_set(error, PQ_NOT_FOUND,
+                         "the catalogue of %s was lost, so earlier files are not listed; pqrelay "
+                         "audit --adopt rebuilds it",
+                         job->directory);
+    return status == PQ_OK ? PQ_OK : error_set(error, status, "%s", failure.message);
+}
+
+static bool is_first_store_there(const config *settings, const config_line *line)
+{
+    for (const config_line *other = settings->lines; line->kind == CONFIG_STORE && other < line;
+         other++)
+        if (other->kind == CONFIG_STORE && !strcmp(other->store.directory, line->store.directory))
+            return false;
+    return line->kind == CONFIG_STORE;
+}
+
+pq_status find_files(const config *settings, const find_query *query, pq_error *error)
+{
+    search job = {.query = query};
+    pq_status outcome =
+        query->feeds || query->pattern
+            ? selector_add(&job.selection, query->feeds, query->pattern, NULL, 0, error)
+            : PQ_OK;
+    if (outcome != PQ_OK)
+        return outcome;
+    find_prefix(query->pattern, job.prefix);
+    for (size_t i = 0; i < settings->line_count && !job.stopped; i++) {
+        if (!is_first_store_there(settings, &settings->lines[i]))
+            continue;
+        job.directory = settings->lines[i].store.directory;
+        char *path = catalogue_path(settings->queue, job.directory);
+        pq_status status = search_archive(&job, path, error);
+        outcome = status == PQ_OK ? outcome : status;
+        free(path);
+    }
+    selector_free(job.selection);
+    return outcome;
+}

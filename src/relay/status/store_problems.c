@@ -1,0 +1,32 @@
+#include "relay/status/store_problems.h"
+
+#include "base/alloc.h"
+
+void check_stored_files(problems *found, const counter_entry *worker)
+{
+    const char *name = worker->name;
+    if (worker->rejected)
+        report(found, FAULT, "rejected", name,
+               must_copy("pqrelay find has their ids; clear what is in their way, and they move by "
+                         "themselves; or move or delete them"),
+               "%s has %s under .rejected, whose ids could not be paths", name,
+               show_amount(worker->rejected, "file").text);
+    if (worker->files_waiting)
+        report(found, FAULT, "file_waiting", name,
+               must_copy("let the relay write there, and they move into place by themselves"),
+               "%s has %s waiting under .rejected for a place that it cannot write to%s%s", name,
+               show_amount(worker->files_waiting, "file").text,
+               *worker->awaited ? ", such as " : "", worker->awaited);
+    if (worker->conflicts)
+        report(found, WARNING, "conflict", name,
+               must_copy("pqrelay find lists them; move or delete each copy, and give each source "
+                         "its own folder with layout="),
+               "%s has kept %s under .versions in the last week, since a different one had the "
+               "same path",
+               name, show_amount(worker->conflicts, "file").text);
+    if (worker->catalogue_lost)
+        report(found, WARNING, "catalogue_lost", name,
+               must_copy("rebuild it with pqrelay audit --adopt"),
+               "the catalogue of %s was lost or damaged, so earlier files are not known there",
+               name);
+}

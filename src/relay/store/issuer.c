@@ -1,0 +1,51 @@
+#include "relay/store/issuer.h"
+
+#include "base/alloc.h"
+#include "product/description.h"
+#include "relay/filing/group.h"
+#include "relay/records/receipts.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct issuer {
+    const char *relay;
+    receipts *store;
+};
+
+issuer *issuer_new(const worker *self)
+{
+    issuer *issuing = must_alloc(1, sizeof *issuing);
+    *issuing = (issuer){self->config->name, receipts_open(self->config->queue, self->queue)};
+    return issuing;
+}
+
+void issuer_free(issuer *issuing)
+{
+    receipts_close(issuing->store);
+    free(issuing);
+}
+
+static bool is_watched(const pq_info *info)
+{
+    return attribute_text(info, "file", &(size_t){0});
+}
+
+pq_status issuer_record(void *context, const uint8_t *archive_id, const group *files,
+                        pq_error *error)
+{
+    issuer *issuing = context;
+    int64_t now = clock_wall();
+    for (const group_file *file = files->files; file < files->files + files->file_count; file++) {
+        if (!is_watched(&file->info) || file->outcome == FILE_REJECTED ||
+            file->outcome == FILE_STALE)
+            continue;
+        receipt entry = receipt_about(RECEIPT_FILED, &file->info, issuing->relay);
+        memcpy(entry.archive, archive_id, sizeof entry.archive);
+        entry.time = now;
+        entry.inode = file->inode;
+        entry.ctime = file->ctime;
+        receipts_issue(issuing->store, &entry);
+    }
+    return receipts_commit(issuing->store, error);
+}
