@@ -167,7 +167,8 @@ const cli_command get_command = {
     .summary = "fetch a relay's products into a folder, with no queue here",
     .details = "Each product is verified, and filed as DIR/ID. The relay needs an ALLOW line. No\n"
                "hold is moved. The exit status is 1 if one is lost there before its turn, or\n"
-               "its id cannot be a path.",
+               "its id cannot be a path. Of two different files with one name, the older is kept\n"
+               "under DIR/.versions.",
     .example = "pqrelay get hub.example.org -f 'muser.*' --since 2h /data/in",
     .options = {cli_select_options, options, cli_remote_options, cli_transfer_options},
     .least = 2,

@@ -139,10 +139,12 @@ static pq_status name_and_record(archive *place, const chooser *with, pq_error *
     if (options->manifest && !manifest_add(options->manifest, place->rows, files))
         return error_system(error, "cannot write %s", options->manifest);
     bool discards = false;
-    for (const group_file *file = files->files; file < end; file++) {
+    for (group_file *file = files->files; file < end; file++) {
         choose_discards(with, file);
         discards |= file->last_kept != 0;
     }
+    for (const group_file *file = files->files; file < end; file++)
+        choose_report(with, file);
     if (discards)
         sync_discards(files);
     return options->catalogue ? database_sync(store, error) : database_commit(store, error);

@@ -57,18 +57,17 @@ static void record(const chooser *with, catalogue_row row, const char *path, cat
     catalogue_put(with->rows, &row);
 }
 
-static bool keep(const chooser *with, const group_file *file, file_at kept, catalogue_row row,
+static bool keep(const chooser *with, group_file *file, file_at kept, catalogue_row row,
                  catalogue_state state)
 {
     char *path = aside_keep_version(with->files->directory, kept, &row.info, file);
     if (!path)
         return false;
     record(with, row, path, state);
-    with->files->conflicts += state == CATALOGUE_CONFLICT;
     if (state == CATALOGUE_CONFLICT)
-        log_warn("two different files are called %s in %s: one is kept as %s", file->path,
-                 with->files->directory, path);
-    free(path);
+        file->conflict = path;
+    else
+        free(path);
     return true;
 }
 
@@ -249,7 +248,7 @@ static void discard(const chooser *with, const catalogue_row *row)
 }
 
 /* A rejected version counts as replaced, like any other. */
-static void supersede(const chooser *with, const group_file *file, catalogue_row *row)
+static void supersede(const chooser *with, group_file *file, catalogue_row *row)
 {
     const char *directory = with->files->directory;
     if (with->versions && *file->path && !same_digest(&row->info, &file->info)) {
@@ -274,7 +273,7 @@ static bool is_superseded(const group_file *file, const catalogue_row *row)
             (row->state == CATALOGUE_CONFLICT && file->outcome != FILE_REJECTED));
 }
 
-void choose_discards(const chooser *with, const group_file *file)
+void choose_discards(const chooser *with, group_file *file)
 {
     catalogue_list kept = {0};
     if (file->last_kept && file->outcome != FILE_STALE)
@@ -289,4 +288,15 @@ void choose_discards(const chooser *with, const group_file *file)
     for (size_t i = 0; kept.count - i > with->versions; i++)
         discard(with, kept.rows[i]);
     catalogue_list_clear(&kept);
+}
+
+void choose_report(const chooser *with, const group_file *file)
+{
+    catalogue_row *row = file->conflict ? catalogue_at(with->rows, file->conflict) : NULL;
+    if (row && row->state == CATALOGUE_CONFLICT) {
+        with->files->conflicts++;
+        log_warn("two different files are called %s in %s: one is kept as %s", file->path,
+                 with->files->directory, row->path);
+    }
+    free(row);
 }

@@ -22,4 +22,7 @@ typedef struct chooser {
 bool choose_place(const chooser *with, group_file *file);
 
 /* Once that is durable, removes the kept copies that it has made needless. */
-void choose_discards(const chooser *with, const group_file *file);
+void choose_discards(const chooser *with, group_file *file);
+
+/* After all of the group's discards, logs and counts its conflict, if that still stands. */
+void choose_report(const chooser *with, const group_file *file);

@@ -150,6 +150,7 @@ void group_drop(group_file *file)
     close_file(file);
     group_drop_temporary(file);
     free(file->description);
+    free(file->conflict);
     free(file->path);
 }
 

@@ -46,7 +46,8 @@ typedef struct group_file {
     file_outcome outcome;
     uint64_t inode; /* these two: of a file that was in place already with these bytes; else 0 */
     int64_t ctime;
-    bool replaces;     /* an earlier version had its path */
+    char *conflict; /* the path of the copy, its own or another file's, that it caused to be kept */
+    bool replaces;  /* an earlier version had its path */
     int64_t last_kept; /* the highest key among its versions that were aside before it came */
 } group_file;
 
