@@ -8,6 +8,7 @@
 #include "pq/arrival.h"
 #include "pq/events.h"
 #include "product/description.h"
+#include "product/segment.h"
 #include "relay/common/path_template.h"
 #include "relay/link/routes.h"
 
@@ -105,13 +106,14 @@ static pq_status list_places(search *job, const routes *table, const usw_product
                              size_t count, pq_error *error)
 {
     uint8_t signatures[USW_BATCH][PQ_SIGNATURE_SIZE];
-    bool known[USW_BATCH];
+    bool known[USW_BATCH] = {0};
     for (size_t i = 0; i < count; i++)
         memcpy(signatures[i], products[i].info.signature, PQ_SIGNATURE_SIZE);
     pq_cursor_state *cursors = NULL;
     size_t cursor_count = 0;
     pq_status status = pq_knows(job->queue, signatures, count, known, error);
     for (size_t i = 0; i < count && status == PQ_OK; i++) {
+        known[i] &= !product_is_reserved(&products[i].info); /* a run's signatures are a chain */
         if (known[i] && !cursors)
             status = pq_cursor_list(job->queue, &cursors, &cursor_count, error);
         if (known[i] && status == PQ_OK)
