@@ -11,6 +11,7 @@ from peer import BYE, MALFORMED, RECEIPTS, Peer
 from receipts import (
     ABSENT,
     FILED,
+    MISSING,
     NOT_ARRIVED,
     QUESTION,
     REASON,
@@ -199,6 +200,34 @@ def test_a_hub_answers_from_its_store_only_while_the_centre_is_away(site):
     assert source.hear(kind=FILED) == receipt._replace(repeats=1)
 
 
+def test_an_archive_vouches_only_for_bytes_that_it_has(site):
+    centre = upstream(site, "centre", lines=f'{ACCEPT}STORE test.* ".*" archive')
+    archive = centre.folder / "archive"
+    archive.mkdir()
+    source = source_of(centre)
+    for name in "gone", "changed", "kept":
+        source.push(name)
+    until(
+        lambda: (
+            any(hold["bytes"] == 0 for hold in centre.status()["holds"])
+            and (archive / "kept").exists()
+        )
+    )
+    (archive / "gone").unlink()
+    (archive / "changed").write_bytes(b"y")
+
+    ask(source, "kept", 1, digest=hashlib.sha256(b"other bytes").digest())
+    for name in "gone", "changed":
+        ask(source, name, 1)
+        source.hear(kind=WITHDRAWN, id=name)
+    for name in "gone", "changed", "kept":
+        assert source.hear(kind=REASON, id=name).reason == MISSING
+    assert source.heard == []
+    ask(source, "kept", 2)
+    receipt = source.hear(kind=FILED)
+    assert (receipt.relay, receipt.inode) == ("centre", (archive / "kept").stat().st_ino)
+
+
 @pytest.mark.parametrize("harm", ["removed", "damaged"])
 def test_a_lost_store_is_reported_and_begun_anew(site, harm):
     hub = make_hub(site)
@@ -214,6 +243,7 @@ def test_a_lost_store_is_reported_and_begun_anew(site, harm):
     centre.tell(Entry(FILED, "b"))
     assert source_of(hub).hear(kind=FILED).id == "b"
     assert "receipt store" in hub.log() and "begun anew" in hub.log()
+    assert problems(hub, "receipts_lost")
     assert harm == "removed" or centre.resume == 0
 
 

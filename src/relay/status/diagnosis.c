@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "product/gap.h"
+#include "relay/records/receipts.h"
 #include "relay/status/audit_problems.h"
 #include "relay/status/hold_problems.h"
 #include "relay/status/json.h"
@@ -215,6 +216,18 @@ static void check_reload(problems *found)
                "the last reload was refused, and the old configuration runs: %s", refusal);
 }
 
+static void check_receipt_store(problems *found)
+{
+    receipts *store = receipts_open(found->look->config->queue, NULL);
+    int64_t lost_at = receipts_lost_at(store);
+    receipts_close(store);
+    if (lost_at > found->look->now - DAY)
+        report(found, WARNING, "receipts_lost", "receipts",
+               must_copy("check the queue's disk; sources ask again for what they lack"),
+               "the receipt store was damaged or removed, and was begun anew %s ago",
+               since(found, lost_at).text);
+}
+
 json_t *diagnose(const snapshot *look)
 {
     problems found = {look, json_array(), json_array()};
@@ -239,6 +252,7 @@ json_t *diagnose(const snapshot *look)
     for (size_t i = 0; i < look->overrun_count; i++)
         check_overrun(&found, &look->overruns[i]);
     check_reload(&found);
+    check_receipt_store(&found);
     check_gaps(&found);
     json_array_extend(found.faults, found.warnings);
     json_decref(found.warnings);
