@@ -1,5 +1,5 @@
 EXTRA_DIST += %D%/common.py
-EXTRA_DIST += %D%/rules.py
+EXTRA_DIST += %D%/receipts.py %D%/rules.py
 EXTRA_DIST += %D%/folders.py %D%/tree.py
 EXTRA_DIST += %D%/link.py %D%/path.py
 EXTRA_DIST += %D%/inserts.py
