@@ -7,6 +7,7 @@ test_unit_prefilter_test_LDADD = $(TEST_LDADD)
 UNIT_TESTS += test/unit/wmo_test
 test_unit_wmo_test_LDADD = $(TEST_LDADD)
 
+SCENARIOS += test/scenario/test_audit.py
 SCENARIOS += test/scenario/test_scour.py
 SCENARIOS += test/scenario/test_act.py
 SCENARIOS += test/scenario/test_ldm_names.py

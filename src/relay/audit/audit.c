@@ -1,37 +1,11 @@
 #include "relay/audit/audit.h"
 
-#include "base/text.h"
 #include "relay/audit/rows.h"
 #include "relay/audit/unknown.h"
 #include "relay/common/log.h"
+#include "relay/filing/archive.h"
 
 #include <stdlib.h>
-#include <sys/random.h>
-#include <unistd.h>
-
-/* Makes it the archive's catalogue, as STORE would. The archive keeps its id. */
-static pq_status join(const audit_job *job, const char *path, catalogue *files, pq_error *error)
-{
-    const char *top = job->line->store.directory;
-    uint8_t random[ARCHIVE_ID_SIZE];
-    char fresh[2 * ARCHIVE_ID_SIZE + 1];
-    dot_file dot = {0};
-    int fd = dot_file_lock(top, true);
-    bool joined = fd >= 0 && dot_file_read(top, &dot) && getentropy(random, sizeof random) == 0 &&
-                  dot_file_add(fd, &dot, hex_encode(fresh, random, sizeof random), path);
-    pq_status status = joined ? PQ_OK : error_system(error, "cannot write a dot file in %s", top);
-    if (fd >= 0)
-        close(fd);
-    if (joined) {
-        catalogue_set_text(files, CATALOGUE_ARCHIVE, *dot.id ? dot.id : fresh);
-        catalogue_set_text(files, CATALOGUE_DIRECTORY, top);
-        catalogue_set_text(files, CATALOGUE_RELAY, job->settings->name);
-        catalogue_set_text(files, CATALOGUE_QUEUE, job->settings->queue);
-        status = catalogue_commit(files, error);
-    }
-    dot_file_free(&dot);
-    return status;
-}
 
 /* One that a STORE has used stays as it is, since its directory may be an empty mount point. */
 static pq_status open_to_adopt(const audit_job *job, const char *path, catalogue **files,
@@ -50,7 +24,11 @@ static pq_status open_to_adopt(const audit_job *job, const char *path, catalogue
     if (status != PQ_OK)
         return status;
     char *id = catalogue_text(*files, CATALOGUE_ARCHIVE);
-    status = id ? PQ_OK : join(job, path, *files, error);
+    filer_options options = {.directory = job->line->store.directory,
+                             .catalogue = path,
+                             .relay = job->settings->name,
+                             .queue = job->settings->queue};
+    status = id ? PQ_OK : archive_prepare(&options, error);
     free(id);
     return status;
 }

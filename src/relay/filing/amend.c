@@ -52,6 +52,8 @@ static void issue(amender *records, const catalogue_row *row, const struct stat 
 bool amend_state(amender *records, const catalogue_row *row, catalogue_state state,
                  const struct stat *file)
 {
+    if (state == row->state)
+        return catalogue_note_check(records->files, row);
     catalogue_row changed = *row;
     changed.state = state;
     if (!catalogue_update(records->files, &changed))

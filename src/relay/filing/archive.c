@@ -109,6 +109,14 @@ static pq_status open_catalogue(archive *place, pq_error *error)
     return status;
 }
 
+pq_status archive_prepare(const filer_options *options, pq_error *error)
+{
+    archive *place = archive_new(options);
+    pq_status status = open_catalogue(place, error);
+    archive_free(place);
+    return status;
+}
+
 /* So that a power cut brings back no rejected file without its row. */
 static void sync_discards(const group *files)
 {

@@ -13,3 +13,6 @@ void archive_free(archive *place);
 /* Syncs the files, chooses their names in order, syncs those, and records them durably. After a
  * failure or a crash, publish them again. */
 pq_status archive_publish(archive *place, group *files, pq_error *error);
+
+/* Only joins the directory to its catalogue, as the first group would. */
+pq_status archive_prepare(const filer_options *options, pq_error *error);

@@ -33,6 +33,7 @@ typedef enum query {
     COUNT,
     PUT,
     UPDATE,
+    NOTE_CHECK,
     REMOVE,
     SETTING,
     SET,
@@ -58,6 +59,7 @@ static const char *const queries[] = {
     [COUNT] = "SELECT count(*) FROM files WHERE state != 0 AND state = ? AND filed >= ?",
     [PUT] = "REPLACE INTO files VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
     [UPDATE] = "UPDATE files SET state = ?2, checked = ?3 WHERE key = ?1",
+    [NOTE_CHECK] = "UPDATE files SET checked = ?2 WHERE key = ?1",
     [REMOVE] = "DELETE FROM files WHERE key = ?",
     [SETTING] = "SELECT value FROM settings WHERE name = ?",
     [SET] = "REPLACE INTO settings VALUES (?, ?)",
@@ -314,6 +316,12 @@ void catalogue_put(catalogue *files, const catalogue_row *row)
 bool catalogue_update(catalogue *files, const catalogue_row *row)
 {
     WRITE(files, UPDATE, "nnn", row->key, (int64_t)row->state, row->checked);
+    return database_changes(files->file) > 0;
+}
+
+bool catalogue_note_check(catalogue *files, const catalogue_row *row)
+{
+    WRITE(files, NOTE_CHECK, "nn", row->key, row->checked);
     return database_changes(files->file) > 0;
 }
 

@@ -105,8 +105,9 @@ uint64_t catalogue_count(catalogue *files, catalogue_state state, int64_t since)
 void catalogue_put(catalogue *files, const catalogue_row *row);
 
 /* These do nothing, and give false, if the row has been replaced since it was read. The first
- * writes its state and its time of check. */
+ * writes its state and its time of check; the second only that time, which spares two indexes. */
 bool catalogue_update(catalogue *files, const catalogue_row *row);
+bool catalogue_note_check(catalogue *files, const catalogue_row *row);
 bool catalogue_remove(catalogue *files, const catalogue_row *row);
 
 /* Named values. STORE sets these: */
