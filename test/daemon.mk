@@ -10,5 +10,6 @@ SCENARIOS += test/scenario/test_supervisor.py
 SCENARIOS += test/scenario/test_watch.py
 SCENARIOS += test/scenario/test_watch_disks.py
 SCENARIOS += test/scenario/test_watch_order.py
+SCENARIOS += test/scenario/test_confirm.py
 SCENARIOS += test/scenario/test_watch_waiting.py
 EXTRA_DIST += test/scenario/odd_disk.c test/scenario/watching.py

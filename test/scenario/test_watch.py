@@ -202,7 +202,7 @@ def test_a_folder_that_left_the_tree_does_not_speak_for_its_successor(site):
     put(relay, "day/file", b"new")
     shutil.rmtree(site.folder / "trash")
     os.kill(pid, signal.SIGCONT)
-    wait_for_copy(relay)
+    until(lambda: tree(relay.archive / "day") == tree(relay.out / "day"))
 
 
 def test_a_rescan_finds_what_sends_no_event(site):
@@ -276,7 +276,7 @@ def test_only_what_a_hold_acknowledged_is_removed(site):
 def test_a_subscriber_is_proof_only_for_what_it_asked_for(site):
     address = f"127.0.0.1:{site.port()}"
     lines = f"LISTEN {address}\nALLOW a.* 127.0.0.1 hold-for=hub\nALLOW EXP ::1 hold-for=unrelated"
-    relay = watching(site, "remove=0", lines).start()
+    relay = watching(site, "remove=0 confirm=next-hop", lines).start()
     put(relay, "a.txt")
     put(relay, "b.fits")
     until(lambda: len(relay.ids()) == 2)
@@ -331,7 +331,7 @@ def test_resend_makes_new_versions_of_files_and_folders(site):
 
 
 def test_a_ledger_of_the_first_format_is_still_read(site):
-    relay = watching(site, "remove=1h")
+    relay = watching(site, "remove=1h confirm=next-hop")
     relay.start().stop()
     (ledger,) = relay.folder.glob("queue.ledger-????????????????")
     ledger.unlink()

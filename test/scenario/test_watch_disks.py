@@ -118,9 +118,12 @@ def fill(path):
 
 
 @pytest.mark.parametrize("when", ["running", "stopped"])
-def test_removal_frees_a_full_disk_that_has_the_ledger(site, mount, when):
+@pytest.mark.parametrize("rule", ["1", "next-hop"])
+def test_removal_frees_a_full_disk_that_has_the_ledger(site, mount, when, rule):
     mount(site.folder / "relay")
-    relay = watching(site, "remove=200ms", f'STORE ANY ".*" {site.folder}/away', queue="size=2M")
+    address = f"127.0.0.1:{site.port()}"
+    lines = f"LISTEN {address}\nALLOW ANY 127.0.0.1 hold-for=centre"
+    relay = watching(site, f"remove=200ms confirm={rule}", lines, queue="size=2M")
     relay.log_file = site.folder / "log"
     for number in range(30):
         put(relay, f"f{number}", os.urandom(100_000))
@@ -133,6 +136,7 @@ def test_removal_frees_a_full_disk_that_has_the_ledger(site, mount, when):
     if when == "stopped":
         relay.start()
     (site.folder / "away").mkdir()
+    site.relay("centre", f'REQUEST ANY ".*" {address}\nSTORE ANY ".*" {site.folder}/away').start()
     until(lambda: not tree(relay.out))
     assert tree(site.folder / "away") == sent and "in memory" in relay.log()
     until(lambda: not worker_of(relay, "watch")["last_error"])

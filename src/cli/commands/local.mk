@@ -22,4 +22,5 @@ pqrelay_SOURCES += \
 	%D%/send.c \
 	%D%/stat.c \
 	%D%/status.c \
-	%D%/verify.c
+	%D%/verify.c \
+	%D%/where.c

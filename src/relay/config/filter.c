@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/bytes.h"
+#include "relay/common/path.h"
 #include "relay/common/path_template.h"
 #include "relay/common/safe_path.h"
 
@@ -47,6 +48,13 @@ bool filter_enters(const filter *paths, const char *folder)
     return paths->ignoring != IGNORE_USUAL || (*folder != '.' && !strstr(folder, "/."));
 }
 
+/* What an archive keeps for itself, which no other would file. */
+static bool is_reserved(const char *file)
+{
+    return !strcmp(path_name(file), DOT_FILE) || path_below(VERSIONS_FOLDER, file) ||
+           path_below(REJECTED_FOLDER, file);
+}
+
 static bool ignores(const filter *paths, const char *file)
 {
     const char *name = path_name(file);
@@ -55,7 +63,8 @@ static bool ignores(const filter *paths, const char *file)
             return true;
     if (paths->ignoring == IGNORE_USUAL)
         return !filter_enters(paths, file) || is_temporary(file);
-    return paths->ignoring == IGNORE_MATCHING && pattern_matches(paths->ignore, file);
+    return is_reserved(file) ||
+           (paths->ignoring == IGNORE_MATCHING && pattern_matches(paths->ignore, file));
 }
 
 bool filter_takes(const filter *paths, const char *file)

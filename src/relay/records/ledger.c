@@ -4,41 +4,63 @@
 #include "base/bytes.h"
 #include "base/checksum.h"
 #include "base/file_system.h"
+#include "base/io.h"
 #include "base/text.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <sqlite3.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { FORMAT = 1, BUSY_PATIENCE_MS = 60000 };
-#define ROOM_NEEDED (256 * KIB)
-#define MEMORY_MOST (32 * MIB)
+/* counts_of() says the same. */
+#define UNSAFE "safe = 0 AND gone = 0 AND version > 0 AND state BETWEEN 2 AND 4"
+#define ASKED_ABOUT UNSAFE " AND state > 2"
+#define STUCK "stuck AND " UNSAFE
+#define REMOVABLE "state = 3 AND safe"
 
-static const char schema[] =
-    "BEGIN IMMEDIATE;"
-    "CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, size INTEGER, mode INTEGER,"
+static const char *const steps[] = {
+    "CREATE TABLE files (path BLOB PRIMARY KEY, size INTEGER, mode INTEGER,"
     " mtime INTEGER, ctime INTEGER, version INTEGER, checksum INTEGER, state INTEGER, seq INTEGER,"
     " time INTEGER, gone INTEGER) WITHOUT ROWID;"
-    "CREATE INDEX IF NOT EXISTS queued ON files (seq) WHERE state = 2;"
-    "CREATE INDEX IF NOT EXISTS delivered ON files (time) WHERE state = 3;"
-    "CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value) WITHOUT ROWID;"
-    "CREATE TABLE IF NOT EXISTS resends (path BLOB PRIMARY KEY) WITHOUT ROWID;"
-    "PRAGMA user_version = 1;"
-    "COMMIT";
+    "CREATE INDEX queued ON files (seq) WHERE state = 2;"
+    "CREATE INDEX delivered ON files (time) WHERE state = 3;"
+    "CREATE TABLE facts (name TEXT PRIMARY KEY, value) WITHOUT ROWID;"
+    "CREATE TABLE resends (path BLOB PRIMARY KEY) WITHOUT ROWID",
 
-#define COLUMNS "path, size, mode, mtime, ctime, version, checksum, state, seq, time, gone"
+    "ALTER TABLE files ADD identity INTEGER DEFAULT 0;"
+    "ALTER TABLE files ADD since INTEGER DEFAULT 0;"
+    "ALTER TABLE files ADD ask INTEGER DEFAULT 0;"
+    "ALTER TABLE files ADD safe INTEGER DEFAULT 0;"
+    "ALTER TABLE files ADD stuck INTEGER DEFAULT 0;"
+    "ALTER TABLE files ADD hashes BLOB;"
+    "ALTER TABLE files ADD receipts BLOB;"
+    "DROP INDEX delivered;"
+    "UPDATE files SET since = coalesce(nullif(time, 0), strftime('%s') * 1000000);"
+    "CREATE INDEX removable ON files (time) WHERE " REMOVABLE ";"
+    "CREATE INDEX unsafe ON files (since) WHERE " UNSAFE ";"
+    "CREATE INDEX asked ON files (ask) WHERE " ASKED_ABOUT ";"
+    "CREATE INDEX stuck ON files (since) WHERE " STUCK};
+
+enum { HASHES_COLUMN = 16, RECEIPTS_COLUMN, HASHES_SIZE = PQ_SIGNATURE_SIZE + PQ_DIGEST_MAX };
+
+/* The first are in the order of ledger_order. */
+#define FIRST(index, which, order)                                                                 \
+    "SELECT * FROM files INDEXED BY " index " WHERE " which " ORDER BY " order " LIMIT 1"
 #define QUERIES(X)                                                                                 \
-    X(BEGIN, "BEGIN IMMEDIATE")                                                                    \
-    X(COMMIT, "COMMIT")                                                                            \
-    X(GET, "SELECT " COLUMNS " FROM files WHERE path = ?")                                         \
-    X(PUT, "REPLACE INTO files (" COLUMNS ") VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")            \
+    X(NEXT_QUEUED, FIRST("queued", "state = 2", "seq"))                                            \
+    X(NEXT_REMOVABLE, FIRST("removable", REMOVABLE, "time"))                                       \
+    X(NEXT_ASKED, FIRST("asked", ASKED_ABOUT, "ask"))                                              \
+    X(OLDEST_UNSAFE, FIRST("unsafe", UNSAFE, "since"))                                             \
+    X(OLDEST_STUCK, FIRST("stuck", STUCK, "since"))                                                \
+    X(GET, "SELECT * FROM files WHERE path = ?")                                                   \
+    X(PUT, "REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")     \
     X(FORGET, "DELETE FROM files WHERE path = ?")                                                  \
-    X(QUEUED, "SELECT " COLUMNS " FROM files WHERE state = 2 ORDER BY seq LIMIT 1")                \
-    X(DELIVERED, "SELECT " COLUMNS " FROM files WHERE state = 3 ORDER BY time LIMIT 1")            \
-    X(AFTER, "SELECT " COLUMNS " FROM files WHERE path > ? ORDER BY path LIMIT 1")                 \
+    X(AFTER, "SELECT * FROM files WHERE path > ? ORDER BY path LIMIT 1")                           \
+    X(COUNT, "SELECT (SELECT count(*) FROM files INDEXED BY unsafe WHERE " UNSAFE "),"             \
+             " (SELECT count(*) FROM files INDEXED BY stuck WHERE " STUCK ")")                     \
+    X(ASK_ALL, "UPDATE files INDEXED BY asked SET ask = 0 WHERE ask > 0 AND " ASKED_ABOUT)         \
+    X(END_IDENTITIES, "UPDATE files SET identity = 0 WHERE time <= ? AND " REMOVABLE)              \
+    X(END_BELOW, "UPDATE files SET identity = 0 WHERE path >= ?2 AND path < ?3")                   \
     X(TAKE_BACK, "UPDATE files SET state = 1 WHERE state = 2 AND seq > ?")                         \
     X(OUTDATE, "UPDATE files SET state = 5 WHERE path = ?1 OR (path >= ?2 AND path < ?3)")         \
     X(OUTDATE_ALL, "UPDATE files SET state = 5")                                                   \
@@ -52,7 +74,6 @@ typedef enum query {
 #define X(name, text) name,
     QUERIES(X)
 #undef X
-        QUERY_COUNT
 } query;
 
 static const char *const texts[] = {
@@ -61,14 +82,22 @@ static const char *const texts[] = {
 #undef X
 };
 
-static const char *const event_names[] = {"began", "scanned", "pruned"};
+static const database_kind kind = {"ledger", "move it away, and every watched file is sent again",
+                                   steps,    COUNT_OF(steps),
+                                   texts,    COUNT_OF(texts)};
+
+static const char *const event_names[] = {"began", "scanned", "pruned", "receipts"};
 
 struct ledger {
-    char *path;
-    sqlite3 *db;
-    sqlite3_stmt *statements[QUERY_COUNT], *last;
+    database *file;
+    const config_confirm *rule;
+    ledger_counts counts;
     bool in_memory;
-    pq_error failure;
+    /* While removals are noted only in memory, an empty file says so. If it is found at the start,
+     * every identity that was given until then has ended. */
+    char *unsure_path;
+    bool unsure;
+    int64_t ended_through;
 };
 
 char *ledger_path(const config *settings, const config_line *line)
@@ -80,30 +109,14 @@ char *ledger_path(const config *settings, const config_line *line)
     return must_format("%s.ledger-%016" PRIx64, settings->queue, sum);
 }
 
-static bool went_well(ledger *records, int result)
-{
-    bool damaged = result == SQLITE_CORRUPT || result == SQLITE_NOTADB;
-    if (result != SQLITE_OK && result != SQLITE_ROW && result != SQLITE_DONE &&
-        records->failure.status == PQ_OK)
-        error_fill(&records->failure, damaged ? PQ_DAMAGED : PQ_SYSTEM, "the ledger %s: %s%s",
-                   records->path, sqlite3_errmsg(records->db),
-                   damaged ? "; move it away, and every watched file is sent again" : "");
-    return records->failure.status == PQ_OK;
-}
-
-/* True if there is a row, which lasts until the next query. */
 static bool run(ledger *records, sqlite3_stmt *statement)
 {
-    int result = records->failure.status == PQ_OK ? sqlite3_step(statement) : SQLITE_DONE;
-    return went_well(records, result) && result == SQLITE_ROW;
+    return database_step(records->file, statement);
 }
 
 static sqlite3_stmt *begin(ledger *records, query which)
 {
-    sqlite3_reset(records->last);
-    if (sqlite3_get_autocommit(records->db))
-        run(records, records->statements[BEGIN]);
-    return records->last = records->statements[which];
+    return database_write(records->file, which);
 }
 
 static sqlite3_stmt *begin_with(ledger *records, query which, const char *path)
@@ -113,109 +126,46 @@ static sqlite3_stmt *begin_with(ledger *records, query which, const char *path)
     return statement;
 }
 
-static bool set_up(ledger *records)
+pq_status ledger_open(const char *path, database_mode mode, const config_confirm *rule,
+                      ledger **opened, pq_error *error)
 {
-    sqlite3_busy_timeout(records->db, BUSY_PATIENCE_MS);
-    if (records->in_memory) /* an exclusive lock does without the file of shared memory */
-        went_well(records, sqlite3_exec(records->db,
-                                        "PRAGMA locking_mode = EXCLUSIVE; PRAGMA cache_spill = OFF;"
-                                        "PRAGMA temp_store = MEMORY",
-                                        NULL, NULL, NULL));
-    sqlite3_stmt *version = NULL;
-    bool read = went_well(records, sqlite3_prepare_v2(records->db, "PRAGMA user_version", -1,
-                                                      &version, NULL)) &&
-                run(records, version);
-    int format = read ? sqlite3_column_int(version, 0) : 0;
-    sqlite3_finalize(version);
-    if (format > FORMAT)
-        error_fill(&records->failure, PQ_DAMAGED, "the ledger %s is from a newer pqrelay: upgrade",
-                   records->path);
-    const char *steps[] = {"PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL",
-                           format ? "" : schema};
-    for (size_t i = 0; i < COUNT_OF(steps) && records->failure.status == PQ_OK; i++)
-        went_well(records, sqlite3_exec(records->db, steps[i], NULL, NULL, NULL));
-    for (size_t i = 0; i < QUERY_COUNT && records->failure.status == PQ_OK; i++)
-        went_well(records,
-                  sqlite3_prepare_v2(records->db, texts[i], -1, &records->statements[i], NULL));
-    return records->failure.status == PQ_OK;
-}
-
-/* SQLite would make it 0644. It gives the files beside it this one's mode. */
-static void create_file(const char *path)
-{
-    int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, OWN_FILE_MODE);
-    if (fd < 0)
-        return;
-    close_to_others(fd);
-    close(fd);
-}
-
-pq_status ledger_open(const char *path, ledger_mode mode, ledger **opened, pq_error *error)
-{
-    if (mode == LEDGER_EXISTING && access(path, F_OK) != 0 && errno == ENOENT)
-        return error_set(error, PQ_NOT_FOUND, "there is no ledger %s", path);
-    if (mode != LEDGER_EXISTING)
-        create_file(path);
-    ledger *records = must_alloc(1, sizeof *records);
-    records->path = must_copy(path);
-    records->in_memory = mode == LEDGER_IN_MEMORY;
-    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0); /* spares each allocation a lock */
-    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
-    if (went_well(records, sqlite3_open_v2(path, &records->db, flags, NULL)) && set_up(records)) {
-        *opened = records;
-        return PQ_OK;
-    }
-    pq_status status = error_set(error, records->failure.status, "%s", records->failure.message);
-    ledger_close(records);
-    return status;
+    database *file;
+    pq_status status = database_open(&kind, path, mode, &file, error);
+    if (status != PQ_OK)
+        return status;
+    *opened = must_alloc(1, sizeof **opened);
+    **opened = (ledger){.file = file,
+                        .rule = rule,
+                        .in_memory = mode == DATABASE_IN_MEMORY,
+                        .unsure_path = must_format("%s-unsure", path)};
+    return PQ_OK;
 }
 
 void ledger_close(ledger *records)
 {
     if (!records)
         return;
-    for (size_t i = 0; i < QUERY_COUNT; i++)
-        sqlite3_finalize(records->statements[i]);
-    sqlite3_close(records->db);
-    free(records->path);
+    database_close(records->file);
+    free(records->unsure_path);
     free(records);
 }
 
 pq_status ledger_commit(ledger *records, pq_error *error)
 {
-    if (!records->in_memory && !sqlite3_get_autocommit(records->db))
-        run(records, begin(records, COMMIT));
-    if (records->failure.status != PQ_OK && error)
-        *error = records->failure;
-    return records->failure.status;
+    return database_commit(records->file, error);
 }
 
 pq_status ledger_flush(ledger *records, pq_error *error)
 {
-    records->in_memory = false;
-    return ledger_commit(records, error);
+    pq_status status = (records->unsure ? database_sync : database_flush)(records->file, error);
+    if (status == PQ_OK && records->unsure)
+        records->unsure = unlink(records->unsure_path) != 0;
+    return status;
 }
 
 bool ledger_is_at_limit(const ledger *records)
 {
-    int used = 0;
-    if (records->in_memory)
-        sqlite3_db_status(records->db, SQLITE_DBSTATUS_CACHE_USED, &used, &(int){0}, 0);
-    return (uint64_t)used > MEMORY_MOST;
-}
-
-/* Only a trial shows a quota, or blocks that are kept for root. */
-bool ledger_lacks_room(const char *path)
-{
-    char *trial = must_format("%s-trial", path);
-    int fd = open(trial, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, OWN_FILE_MODE), cause = errno;
-    if (fd >= 0) {
-        unlink(trial);
-        cause = posix_fallocate(fd, 0, ROOM_NEEDED);
-        close(fd);
-    }
-    free(trial);
-    return cause == ENOSPC || cause == EDQUOT;
+    return database_is_at_limit(records->file);
 }
 
 static sqlite3_stmt *begin_fact(ledger *records, query which, const char *name)
@@ -238,8 +188,77 @@ static void set_number_fact(ledger *records, const char *name, int64_t value)
     run(records, fact);
 }
 
+static void recount(ledger *records)
+{
+    sqlite3_stmt *counts = begin(records, COUNT);
+    if (run(records, counts))
+        records->counts =
+            (ledger_counts){sqlite3_column_int64(counts, 0), sqlite3_column_int64(counts, 1)};
+}
+
+ledger_counts ledger_count(const ledger *records)
+{
+    return records->counts;
+}
+
+void ledger_ask_all(ledger *records)
+{
+    run(records, begin(records, ASK_ALL));
+}
+
+bool ledger_begin_removing(ledger *records, int64_t through)
+{
+    if (!records->in_memory) {
+        set_number_fact(records, "removing", through);
+        return database_sync(records->file, NULL) == PQ_OK;
+    }
+    int fd = records->unsure
+                 ? -1
+                 : open(records->unsure_path, O_RDONLY | O_CREAT | O_CLOEXEC, OWN_FILE_MODE);
+    if (fd >= 0) {
+        close(fd);
+        records->unsure = sync_parent(records->unsure_path);
+    }
+    return records->unsure && ledger_commit(records, NULL) == PQ_OK;
+}
+
+void ledger_end_removing(ledger *records)
+{
+    set_number_fact(records, "removing", 0);
+}
+
+static void end_doubtful_identities(ledger *records)
+{
+    int64_t through = number_fact(records, "removing");
+    if (through) {
+        sqlite3_stmt *statement = begin(records, END_IDENTITIES);
+        sqlite3_bind_int64(statement, 1, through);
+        run(records, statement);
+        ledger_end_removing(records);
+    }
+    if ((records->unsure = access(records->unsure_path, F_OK) == 0))
+        set_number_fact(records, "ended", clock_wall());
+    records->ended_through = number_fact(records, "ended");
+    if (records->unsure && !records->in_memory)
+        ledger_flush(records, NULL);
+}
+
+/* Pruning visits every row, and so judges each by the new rule. */
+static void note_rule(ledger *records)
+{
+    const config_confirm *rule = records->rule;
+    uint64_t sum = rule->next_hop ? 0 : MAX(rule->archives, 1);
+    for (size_t i = 0; i < rule->name_count; i++)
+        sum = checksum_seeded(rule->names[i], strlen(rule->names[i]), sum);
+    if (number_fact(records, "confirm") != (int64_t)sum && ledger_when(records, LEDGER_PRUNED))
+        ledger_set_when(records, LEDGER_PRUNED, 1);
+    set_number_fact(records, "confirm", (int64_t)sum);
+}
+
 uint64_t ledger_attach(ledger *records, const pq_position *newest)
 {
+    end_doubtful_identities(records);
+    note_rule(records);
     sqlite3_stmt *statement = begin_fact(records, FACT, "queue");
     bool same = run(records, statement) && sqlite3_column_bytes(statement, 0) == QUEUE_ID_SIZE &&
                 memcmp(sqlite3_column_blob(statement, 0), newest->queue_id, QUEUE_ID_SIZE) == 0;
@@ -255,7 +274,9 @@ uint64_t ledger_attach(ledger *records, const pq_position *newest)
     statement = begin(records, TAKE_BACK);
     sqlite3_bind_int64(statement, 1, durable);
     run(records, statement);
-    return (uint64_t)sqlite3_changes(records->db);
+    uint64_t taken_back = database_changes(records->file);
+    recount(records);
+    return taken_back;
 }
 
 void ledger_set_durable(ledger *records, uint64_t seq)
@@ -282,6 +303,13 @@ static bool read_path(ledger *records, sqlite3_stmt *statement, char path[PQ_ID_
     return true;
 }
 
+static ledger_counts counts_of(const ledger_row *row)
+{
+    bool unsafe = !row->safe && !row->gone && row->version > 0 && row->state >= LEDGER_QUEUED &&
+                  row->state <= LEDGER_DONE;
+    return (ledger_counts){unsafe, unsafe && row->stuck};
+}
+
 static bool read_row(ledger *records, sqlite3_stmt *statement, ledger_row *row)
 {
     if (!read_path(records, statement, row->path))
@@ -295,6 +323,21 @@ static bool read_row(ledger *records, sqlite3_stmt *statement, ledger_row *row)
     row->seq = (uint64_t)sqlite3_column_int64(statement, 8);
     row->time = sqlite3_column_int64(statement, 9);
     row->gone = sqlite3_column_int64(statement, 10);
+    row->since = sqlite3_column_int64(statement, 12);
+    row->identity =
+        row->since > records->ended_through ? (uint64_t)sqlite3_column_int64(statement, 11) : 0;
+    row->ask = sqlite3_column_int64(statement, 13);
+    row->safe = sqlite3_column_int(statement, 14);
+    row->stuck = sqlite3_column_int(statement, 15);
+    const uint8_t *hashes = sqlite3_column_blob(statement, HASHES_COLUMN);
+    static const uint8_t unknown[HASHES_SIZE];
+    row->hashed = sqlite3_column_bytes(statement, HASHES_COLUMN) == HASHES_SIZE;
+    memcpy(row->signature, row->hashed ? hashes : unknown, PQ_SIGNATURE_SIZE);
+    memcpy(row->digest, row->hashed ? hashes + PQ_SIGNATURE_SIZE : unknown, PQ_DIGEST_MAX);
+    const uint8_t *kept = sqlite3_column_blob(statement, RECEIPTS_COLUMN);
+    confirmations_decode(kept, (size_t)sqlite3_column_bytes(statement, RECEIPTS_COLUMN),
+                         &row->receipts);
+    row->counted = counts_of(row);
     return true;
 }
 
@@ -303,20 +346,77 @@ bool ledger_get(ledger *records, const char *path, ledger_row *row)
     return read_row(records, begin_with(records, GET, path), row);
 }
 
-void ledger_put(ledger *records, const ledger_row *row)
+bool ledger_peek(ledger *records, const char *path, ledger_row *row)
 {
+    sqlite3_stmt *statement = database_read(records->file, GET);
+    sqlite3_bind_blob(statement, 1, path, (int)strlen(path), SQLITE_TRANSIENT);
+    return read_row(records, statement, row);
+}
+
+static void count_as(ledger *records, const ledger_row *row, ledger_counts now)
+{
+    records->counts.unsafe += now.unsafe - row->counted.unsafe;
+    records->counts.stuck += now.stuck - row->counted.stuck;
+}
+
+/* The grace period of remove= runs from when a file is both delivered and safe. */
+static void judge(ledger *records, ledger_row *row)
+{
+    bool was_safe = row->safe;
+    row->safe = confirmations_suffice(&row->receipts, records->rule,
+                                      row->state == LEDGER_DELIVERED ||
+                                          (row->state == LEDGER_OUTDATED && was_safe));
+    if (row->safe && !was_safe && !records->rule->next_hop)
+        row->time = clock_wall();
+    row->stuck &= !row->safe;
+    if (row->gone)
+        row->identity = 0;
+    count_as(records, row, counts_of(row));
+    row->counted = counts_of(row);
+}
+
+void ledger_put(ledger *records, ledger_row *row)
+{
+    judge(records, row);
     const int64_t values[] = {
         row->seen.size,         row->seen.mode, row->seen.mtime,   row->seen.ctime, row->version,
-        (int64_t)row->checksum, row->state,     (int64_t)row->seq, row->time,       row->gone};
+        (int64_t)row->checksum, row->state,     (int64_t)row->seq, row->time,       row->gone,
+        (int64_t)row->identity, row->since,     row->ask,          row->safe,       row->stuck};
     sqlite3_stmt *statement = begin_with(records, PUT, row->path);
     for (size_t i = 0; i < COUNT_OF(values); i++)
         sqlite3_bind_int64(statement, (int)i + 2, values[i]);
+    uint8_t hashes[HASHES_SIZE], kept[sizeof row->receipts];
+    memcpy(mempcpy(hashes, row->signature, PQ_SIGNATURE_SIZE), row->digest, PQ_DIGEST_MAX);
+    sqlite3_bind_blob(statement, HASHES_COLUMN + 1, hashes, row->hashed ? HASHES_SIZE : 0,
+                      SQLITE_STATIC);
+    sqlite3_bind_blob(statement, RECEIPTS_COLUMN + 1, kept,
+                      (int)confirmations_encode(&row->receipts, kept), SQLITE_STATIC);
     run(records, statement);
 }
 
-void ledger_forget(ledger *records, const char *path)
+void ledger_forget(ledger *records, const ledger_row *row)
 {
-    run(records, begin_with(records, FORGET, path));
+    count_as(records, row, (ledger_counts){0});
+    run(records, begin_with(records, FORGET, row->path));
+}
+
+void ledger_row_set_hashes(ledger_row *row, const pq_info *info)
+{
+    row->hashed = true;
+    row->checksum = info->checksum;
+    memcpy(row->signature, info->signature, PQ_SIGNATURE_SIZE);
+    memcpy(row->digest, info->digest, PQ_DIGEST_MAX);
+}
+
+bool ledger_row_is_overdue(const ledger_row *row)
+{
+    return row->state != LEDGER_QUEUED && (!row->identity || clock_wall() - row->time > DAY);
+}
+
+bool ledger_row_was_sent(const ledger_row *row)
+{
+    return row->version && row->state != LEDGER_INTENDED &&
+           (row->state != LEDGER_OUTDATED || row->gone);
 }
 
 bool ledger_row_covers(const ledger_row *row, const file_state *now)
@@ -325,21 +425,31 @@ bool ledger_row_covers(const ledger_row *row, const file_state *now)
            file_states_equal(&row->seen, now);
 }
 
-bool ledger_first_queued(ledger *records, ledger_row *row)
+bool ledger_first(ledger *records, ledger_order order, ledger_row *row)
 {
-    return read_row(records, begin(records, QUEUED), row);
-}
-
-bool ledger_first_delivered(ledger *records, ledger_row *row)
-{
-    return read_row(records, begin(records, DELIVERED), row);
+    return read_row(records, database_read(records->file, order), row);
 }
 
 bool ledger_first_after(ledger *records, const char *path, ledger_row *row)
 {
-    sqlite3_stmt *statement = begin(records, AFTER);
+    sqlite3_stmt *statement = database_read(records->file, AFTER);
     sqlite3_bind_blob(statement, 1, path, (int)strlen(path), SQLITE_TRANSIENT);
     return read_row(records, statement, row);
+}
+
+static void bind_below(sqlite3_stmt *statement, const char *folder)
+{
+    for (int i = 0; i < 2; i++) { /* from "folder/" up to "folder0" */
+        char *bound = must_format("%s%c", folder, '/' + i);
+        sqlite3_bind_blob(statement, 2 + i, bound, (int)strlen(bound), free);
+    }
+}
+
+void ledger_end_identities(ledger *records, const char *folder)
+{
+    sqlite3_stmt *statement = begin(records, END_BELOW);
+    bind_below(statement, folder);
+    run(records, statement);
 }
 
 void ledger_ask_resend(ledger *records, const char *path)
@@ -353,11 +463,10 @@ bool ledger_take_resend(ledger *records, char path[PQ_ID_MAX + 1])
         return false;
     sqlite3_stmt *statement =
         *path ? begin_with(records, OUTDATE, path) : begin(records, OUTDATE_ALL);
-    for (int i = 0; *path && i < 2; i++) { /* from "path/" up to "path0" */
-        char *bound = must_format("%s%c", path, '/' + i);
-        sqlite3_bind_blob(statement, 2 + i, bound, (int)strlen(bound), free);
-    }
+    if (*path)
+        bind_below(statement, path);
     run(records, statement);
     run(records, begin_with(records, ANSWER, path));
+    recount(records);
     return true;
 }

@@ -1,5 +1,6 @@
 librelay_a_SOURCES += \
 	%D%/catalogue.c %D%/catalogue.h \
+	%D%/confirmation.c %D%/confirmation.h \
 	%D%/database.c %D%/database.h \
 	%D%/ledger.c %D%/ledger.h \
 	%D%/receipt.c %D%/receipt.h \

@@ -12,4 +12,6 @@ librelay_a_SOURCES += \
 	%D%/report.c %D%/report.h \
 	%D%/snapshot.c %D%/snapshot.h \
 	%D%/store_problems.c %D%/store_problems.h \
-	%D%/watch_problems.c %D%/watch_problems.h
+	%D%/watch_problems.c %D%/watch_problems.h \
+	%D%/where/where.c %D%/where/where.h %D%/where/internal.h \
+	%D%/where/watched.c

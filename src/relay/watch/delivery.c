@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "relay/common/log.h"
+#include "relay/watch/ask.h"
 
 #include <stdlib.h>
 
@@ -51,7 +52,7 @@ static pq_status settle_rows(watch_tree *tree, const hold *holds, size_t count, 
 {
     ledger_row row;
     for (int i = 0; i < STEP; i++) {
-        if (!count || !ledger_first_queued(tree->records, &row))
+        if (!count || !ledger_first(tree->records, LEDGER_NEXT_QUEUED, &row))
             return PQ_END;
         pq_info info = {.id = row.path, .feed = tree->feed.name, .feed_mask = tree->feed.mask};
         outcome result = row.seq > durable ? AWAITED : judge(holds, count, &info, row.seq);
@@ -63,6 +64,7 @@ static pq_status settle_rows(watch_tree *tree, const hold *holds, size_t count, 
                      result == LOST ? "a hold may have lost it" : "no hold has acknowledged it");
         row.state = result == PROVEN ? LEDGER_DELIVERED : LEDGER_DONE;
         row.time = clock_wall();
+        row.ask = row.time + (result == PROVEN ? ASK_PATIENCE : 0);
         ledger_put(tree->records, &row);
     }
     return PQ_AGAIN;

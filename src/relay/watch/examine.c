@@ -9,6 +9,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -36,7 +37,7 @@ static examine_verdict fail(watch_tree *tree, pending_file *file, int cause)
 
 static examine_verdict refuse(watch_tree *tree, pending_file *file, int cause, const char *reason)
 {
-    bool is_data = cause == EFBIG || cause == ENAMETOOLONG;
+    bool is_data = cause == EFBIG || cause == ENAMETOOLONG || cause == EMLINK;
     tree_fault(tree, file->path, is_data ? PENDING_FAULTY : PENDING_UNFIT, cause, reason);
     return EXAMINE_LATER;
 }
@@ -115,6 +116,8 @@ static bool has_same_content(watch_tree *tree, const candidate *ready, const led
     file_state now = file_state_of(&ready->status);
     if (!row->state || !ledger_row_covers(row, &row->seen))
         return false;
+    if (file_states_equal(&row->seen, &now)) /* it was missed for a while */
+        return true;
     if (row->version)
         return file_states_alike(&row->seen, &now) &&
                tree_has_checksum(tree, ready->fd, row->checksum);
@@ -128,16 +131,23 @@ static bool note_intent(watch_tree *tree, candidate *ready, ledger_row *row)
     file_state now = file_state_of(&ready->status);
     if (has_same_content(tree, ready, row)) {
         row->seen = now;
+        row->gone = 0;
         ledger_put(tree->records, row);
         return false;
     }
-    if (row->state == LEDGER_INTENDED && file_states_equal(&row->seen, &now)) {
-        ready->version = row->version;
-        return true;
-    }
+    bool again = row->state == LEDGER_INTENDED && file_states_equal(&row->seen, &now);
     int64_t mtime = MAX(ready->attributes.mtime, 1); /* version 0 means unset */
-    ready->version = row->state ? MAX(mtime, row->version + 1) : mtime;
-    *row = (ledger_row){.seen = now, .version = ready->version, .state = LEDGER_INTENDED};
+    ready->version = again ? row->version : row->state ? MAX(mtime, row->version + 1) : mtime;
+    ready->identity = row->identity ? row->identity : tree_new_identity(tree);
+    size_t used = strlen(ready->attributes.text);
+    snprintf(ready->attributes.text + used, sizeof ready->attributes.text - used,
+             "file=%016" PRIx64 "\n", ready->identity);
+    *row = (ledger_row){.seen = now,
+                        .version = ready->version,
+                        .state = LEDGER_INTENDED,
+                        .identity = ready->identity,
+                        .since = clock_wall(),
+                        .counted = row->counted};
     text_copy(row->path, sizeof row->path, ready->file->path);
     ledger_put(tree->records, row);
     return true;
@@ -180,9 +190,13 @@ examine_verdict examine(watch_tree *tree, pending_file *file, candidate *ready)
     file_state now = file_state_of(&ready->status);
     ledger_row row;
     if (!ledger_get(tree->records, file->path, &row))
-        row.state = 0;
-    else if (ledger_row_covers(&row, &now))
+        row = (ledger_row){0};
+    else if (ledger_row_covers(&row, &now) && !row.gone)
         return drop(tree, file);
+    if (tree_goes_round(tree, file->path))
+        return refuse(tree, file, EMLINK,
+                      "it is a copy of copies, since an archive inside the watched directory files "
+                      "what is sent from it; move the archive out");
     if ((ready->fd = tree_open(tree, file->path)) < 0)
         return fail(tree, file, errno);
     ready->attributes = attributes_of_file(&ready->status, tree->folder_privacy);

@@ -17,6 +17,7 @@ typedef struct candidate {
     struct stat status;
     file_attributes attributes;
     int64_t version;
+    uint64_t identity;
 } candidate;
 
 /* A file that is ready but has to let others go first waits in PENDING_BEHIND. */

@@ -47,28 +47,27 @@ void intake_free(intake *work)
 
 static pq_info describe(const watch_tree *tree, const candidate *ready)
 {
-    return (pq_info){.id = ready->file->path,
-                     .feed = tree->feed.name,
-                     .feed_mask = tree->feed.mask,
-                     .origin = tree->self->config->name,
-                     .attributes = ready->attributes.text,
-                     .size = (uint64_t)ready->status.st_size,
-                     .version = ready->version,
-                     .digest_kind = tree->options->digest_kind,
-                     .signing = tree->options->signing};
+    pq_info info =
+        tree_describe(tree, ready->file->path, (uint64_t)ready->status.st_size, ready->version);
+    info.attributes = ready->attributes.text;
+    return info;
 }
 
 /* A duplicate proves nothing about this file unless the signature covers both name and content. */
-static void note_result(intake *work, candidate *ready, bool duplicate, uint64_t seq, uint64_t sum)
+static void note_result(intake *work, candidate *ready, bool duplicate, uint64_t seq,
+                        const pq_info *sent)
 {
     watch_tree *tree = work->tree;
     bool stands_for_it = !duplicate || tree->options->signing == PQ_SIGN_DEFAULT;
     ledger_row row = {.seen = file_state_of(&ready->status),
                       .version = ready->version,
-                      .checksum = sum,
+                      .identity = ready->identity,
+                      .since = clock_wall(),
                       .state = stands_for_it ? LEDGER_QUEUED : LEDGER_DONE,
                       .seq = seq};
     text_copy(row.path, sizeof row.path, ready->file->path);
+    ledger_row_set_hashes(&row, sent);
+    row.time = stands_for_it ? 0 : row.since;
     ledger_put(tree->records, &row);
     if (stands_for_it)
         log_debug("took %s", row.path);
@@ -82,19 +81,26 @@ static void note_result(intake *work, candidate *ready, bool duplicate, uint64_t
     ready->file = NULL;
 }
 
-/* Settles one file's outcome. Returns what stops the batch, or PQ_OK. */
-static pq_status conclude(intake *work, candidate *ready, pq_status status, uint64_t seq,
-                          uint64_t sum, const pq_error *error)
+/* Returns what stops the batch, or PQ_OK if the failure was this file's alone. */
+static pq_status note_failure(intake *work, candidate *ready, pq_status status,
+                              const pq_error *error)
 {
-    if (status == PQ_OK || status == PQ_DUPLICATE)
-        note_result(work, ready, status == PQ_DUPLICATE, seq, sum);
-    else if (status == PQ_INVALID && error->system_errno == FILE_CHANGED)
+    if (status == PQ_INVALID && error->system_errno == FILE_CHANGED)
         pending_move(&work->tree->waiting, ready->file, PENDING_SETTLING);
     else if (status == PQ_TOO_BIG || status == PQ_INVALID)
         tree_fault(work->tree, ready->file->path, PENDING_FAULTY,
                    error->system_errno ? error->system_errno : EFBIG, error->message);
     else
         return status;
+    return PQ_OK;
+}
+
+static pq_status conclude(intake *work, candidate *ready, pq_status status, uint64_t seq,
+                          const pq_info *sent, const pq_error *error)
+{
+    if (status != PQ_OK && status != PQ_DUPLICATE)
+        return note_failure(work, ready, status, error);
+    note_result(work, ready, status == PQ_DUPLICATE, seq, sent);
     return PQ_OK;
 }
 
@@ -107,8 +113,7 @@ static pq_status insert_buffer(intake *work, pq_error *error)
     pq_status status = PQ_OK;
     for (size_t i = 0; i < count && status == PQ_OK; i++) {
         const pq_item *item = &work->items[i];
-        status =
-            conclude(work, work->owners[i], item->status, item->seq, item->info.checksum, error);
+        status = conclude(work, work->owners[i], item->status, item->seq, &item->info, error);
     }
     return status;
 }
@@ -119,7 +124,7 @@ static void buffer_file(intake *work, candidate *ready)
     pq_error error;
     if (file_read(ready->fd, 0, work->buffer + work->used, size, &error) != PQ_OK ||
         file_check(ready->fd, &ready->status, &error) != PQ_OK) {
-        conclude(work, ready, error.status, 0, 0, &error);
+        note_failure(work, ready, error.status, &error);
         return;
     }
     work->owners[at] = ready;
@@ -147,7 +152,7 @@ static pq_status insert_large(intake *work, candidate *ready, pq_error *error)
             return PQ_INTERRUPTED;
         }
     }
-    return conclude(work, ready, status, file.seq, file.info.checksum, error);
+    return conclude(work, ready, status, file.seq, &file.info, error);
 }
 
 static pq_status insert_all(intake *work, size_t count, pq_error *error)

@@ -1,5 +1,7 @@
 librelay_a_SOURCES += \
 	%D%/age_index.c %D%/age_index.h \
+	%D%/ask.c %D%/ask.h \
+	%D%/confirm.c %D%/confirm.h \
 	%D%/delivery.c %D%/delivery.h \
 	%D%/examine.c %D%/examine.h \
 	%D%/intake.c %D%/intake.h \

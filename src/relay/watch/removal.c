@@ -15,12 +15,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { STEP = 256 };
+enum { STEP = 1024 };
 #define RETRY (10 * SECOND)
 #define REMEMBER (7 * DAY)
 #define PAUSE (100 * MILLISECOND) /* after a step that removed nothing */
 
-typedef enum outcome { REMOVED, IN_USE, FAILED, WRITERS_HIDDEN, WRITERS_REMOTE } outcome;
+typedef enum outcome { REMOVED, IN_USE, ARCHIVED, FAILED, WRITERS_HIDDEN, WRITERS_REMOTE } outcome;
 
 /* A file that is being removed. */
 typedef struct removal {
@@ -101,6 +101,8 @@ static outcome remove_file(watch_tree *tree, ledger_row *row)
         return IN_USE;
     if ((file.folder = tree_folder(tree, row->path)) < 0)
         return FAILED;
+    if (tree_is_archive(tree) || confirmations_copies(&row->receipts) < row->receipts.count)
+        return ARCHIVED;
     snprintf(file.aside, sizeof file.aside, TEMPORARY_PREFIX "removing-%" PRIx64,
              checksum_of(file.name, strlen(file.name)));
     if ((file.fd = tree_open(tree, row->path)) < 0 && errno == ENOENT) {
@@ -145,29 +147,50 @@ static void complain(watch_tree *tree, const char *path, outcome result)
     log_warn("cannot remove %s: %s", file.text, reason);
 }
 
-int64_t removal_step(watch_tree *tree)
+/* True if it is gone. */
+static bool try_removal(watch_tree *tree, ledger_row *row, int64_t now)
 {
+    outcome result = remove_file(tree, row);
+    bool gone = result == REMOVED || (result == FAILED && tree_is_missing(errno));
+    if (gone) {
+        log_debug("removed %s", row->path);
+        row->state = LEDGER_OUTDATED;
+        row->gone = now;
+    } else if (result == ARCHIVED) {
+        log_warn("%s is not removed, since it is an archive's own copy",
+                 tree_show(tree, row->path).text);
+        row->state = LEDGER_DONE;
+    } else {
+        if (result != IN_USE)
+            complain(tree, row->path, result);
+        row->time = now - tree->options->remove_after + RETRY;
+    }
+    if (result == REMOVED && tree->options->prune)
+        remove_empty_folders(tree, row->path);
+    return gone;
+}
+
+int64_t removal_step(watch_tree *tree, confirmer *confirming)
+{
+    const config_confirm *rule = &tree->options->confirm;
     int64_t grace = tree->options->remove_after, now = clock_wall(), next = now + PAUSE;
     ledger_row row;
-    for (int i = 0; i < STEP; i++) {
-        if (grace < 0 || !ledger_first_delivered(tree->records, &row))
-            return INT64_MAX;
-        if (now - row.time < grace)
-            return now + MIN(grace - (now - row.time), HOUR);
-        outcome result = remove_file(tree, &row);
-        if (result == REMOVED || (result == FAILED && tree_is_missing(errno))) {
-            log_debug("removed %s", row.path);
-            row.state = LEDGER_OUTDATED;
-            row.gone = next = now;
-        } else {
-            if (result != IN_USE)
-                complain(tree, row.path, result);
-            row.time = now - grace + RETRY;
-        }
-        if (result == REMOVED && tree->options->prune)
-            remove_empty_folders(tree, row.path);
+    if (grace < 0 || !ledger_first(tree->records, LEDGER_NEXT_REMOVABLE, &row))
+        return INT64_MAX;
+    if (now - row.time < grace)
+        return now + MIN(grace - (now - row.time), HOUR);
+    if ((!confirm_catch_up(confirming) && !rule->next_hop) ||
+        !ledger_begin_removing(tree->records, now - grace))
+        return next;
+    for (int i = 0; i < STEP && ledger_first(tree->records, LEDGER_NEXT_REMOVABLE, &row) &&
+                    now - row.time >= grace;
+         i++) {
+        /* It may have been judged by an earlier confirm=. */
+        if (confirmations_suffice(&row.receipts, rule, true) && try_removal(tree, &row, now))
+            next = now;
         ledger_put(tree->records, &row);
     }
+    ledger_end_removing(tree->records);
     return next;
 }
 
@@ -186,8 +209,11 @@ int64_t pruning_step(watch_tree *tree, char place[PQ_ID_MAX + 1])
         text_copy(place, PQ_ID_MAX + 1, row.path);
         bool missing = !tree_stat(tree, row.path, &(struct stat){0}) && tree_is_missing(errno);
         if (missing && row.gone && now - row.gone > REMEMBER) {
-            ledger_forget(tree->records, row.path);
-        } else if (missing != (row.gone != 0)) {
+            ledger_forget(tree->records, &row);
+        } else if (missing != (row.gone != 0) ||
+                   (!missing &&
+                    row.safe != confirmations_suffice(&row.receipts, &tree->options->confirm,
+                                                      row.state == LEDGER_DELIVERED))) {
             row.gone = missing ? now : 0;
             ledger_put(tree->records, &row);
         }

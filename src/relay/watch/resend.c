@@ -24,7 +24,7 @@ pq_status watch_ask_resend(const config *settings, const config_line *line, cons
     ledger *records = NULL;
     pq_status status = check_path(line, path, folder, error);
     if (status == PQ_OK)
-        status = ledger_open(file, LEDGER_EXISTING, &records, error);
+        status = ledger_open(file, DATABASE_EXISTING, &line->watch.confirm, &records, error);
     if (status == PQ_NOT_FOUND)
         error_fill(error, status, "nothing has been sent from %s yet: start the relay",
                    line->watch.directory);

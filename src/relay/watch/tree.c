@@ -7,13 +7,32 @@
 #include "base/io.h"
 #include "relay/common/log.h"
 #include "relay/common/path.h"
+#include "relay/common/path_template.h"
 #include "relay/common/safe_path.h"
+#include "usw/session/message.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <stdlib.h>
 #include <unistd.h>
+
+/* Whether our own STOREs file into this folder, and only feeds other than the line's. */
+static bool is_handed_on(const watch_tree *tree, const struct stat *folder)
+{
+    const config *settings = tree->self->config;
+    bool ours = false, returns = false;
+    for (const config_line *line = settings->lines; line < settings->lines + settings->line_count;
+         line++) {
+        struct stat top;
+        if (line->kind != CONFIG_STORE || stat(line->store.directory, &top) != 0 ||
+            top.st_dev != folder->st_dev || top.st_ino != folder->st_ino)
+            continue;
+        ours = true;
+        returns |= feed_sets_overlap(&line->feed_set, &tree->self->line->feed_set);
+    }
+    return ours && !returns;
+}
 
 /* Opens the next folder on the way to `path`; the top, if none is open. */
 static bool descend(watch_tree *tree, const char *path)
@@ -24,17 +43,25 @@ static bool descend(watch_tree *tree, const char *path)
         size_t size = strcspn(path + last->length, "/");
         char *name = tree->folder + last->length;
         *(char *)mempcpy(name, path + last->length, size) = '\0';
-        next = (open_folder){openat(last->fd, name, flags | O_NOFOLLOW), last->depth + 1,
-                             last->length + size + 1, last->inside};
+        next = (open_folder){openat(last->fd, name, flags | O_NOFOLLOW),
+                             last->depth + 1,
+                             last->length + size + 1,
+                             last->inside,
+                             last->archived,
+                             last->archive};
         name[size] = '/';
     } else {
         next.fd = open(tree->options->directory, flags);
     }
     if (next.fd < 0)
         return false;
-    struct stat status;
+    struct stat status = {0};
     mode_t mode = fstat(next.fd, &status) == 0 ? status.st_mode : 0;
     next.inside = (last ? privacy_of_folder : privacy_of_top)(next.inside, mode);
+    if (faccessat(next.fd, DOT_FILE, F_OK, 0) == 0 && !is_handed_on(tree, &status)) {
+        next.archive = next.archive ? next.archive : next.length;
+        next.archived = true;
+    }
     if (last && last->depth % SOURCE_KEEP_EVERY)
         close(tree->kept[--tree->kept_count].fd);
     tree->kept[tree->kept_count++] = next;
@@ -58,6 +85,39 @@ int tree_folder(watch_tree *tree, const char *path)
             return -1;
     tree->folder_privacy = tree->kept[tree->kept_count - 1].inside;
     return tree->kept[tree->kept_count - 1].fd;
+}
+
+bool tree_is_archive(const watch_tree *tree)
+{
+    return tree->kept[tree->kept_count - 1].archived;
+}
+
+/* A folder may well have the name of one above it, but hardly of two. */
+bool tree_goes_round(const watch_tree *tree, const char *path)
+{
+    size_t length = tree->kept[tree->kept_count - 1].archive, repeats = 0;
+    for (const char *slash = path; length && (slash = strchr(slash, '/'));)
+        repeats += strncmp(++slash, path, length) == 0;
+    return repeats >= 2;
+}
+
+pq_info tree_describe(const watch_tree *tree, const char *path, uint64_t size, int64_t version)
+{
+    return (pq_info){.id = path,
+                     .feed = tree->feed.name,
+                     .feed_mask = tree->feed.mask,
+                     .origin = tree->self->config->name,
+                     .size = size,
+                     .version = version,
+                     .digest_kind = tree->options->digest_kind,
+                     .signing = tree->options->signing};
+}
+
+uint64_t tree_new_identity(watch_tree *tree)
+{
+    uint64_t seed = tree->identity ? tree->identity : load64(usw_token_make().bytes);
+    tree->identity = seed + 1;
+    return MAX(checksum_of(&seed, sizeof seed), 1);
 }
 
 void tree_rest(watch_tree *tree)

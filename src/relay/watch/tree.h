@@ -17,6 +17,8 @@ typedef struct open_folder {
     int fd;
     size_t depth, length; /* of its path, with the last slash */
     privacy inside;
+    bool archived;  /* it is in an archive, which is the top or below it... */
+    size_t archive; /* ...and whose path is this long */
 } open_folder;
 
 typedef enum device_kind { DEVICE_UNKNOWN, DEVICE_LOCAL, DEVICE_FUSE, DEVICE_NETWORK } device_kind;
@@ -28,7 +30,8 @@ typedef struct watch_tree {
     filter paths;
     ledger *records;
     pending waiting;
-    bool overlooked; /* there were too many faulty files to keep in mind */
+    int64_t asking_since; /* when the back-off of questions last began anew */
+    bool overlooked;      /* there were too many faulty files to keep in mind */
     /* The topmost folders that are remote, as far as scans have come; "" if the directory is. */
     char **remote_folders;
     size_t remote_count;
@@ -37,6 +40,7 @@ typedef struct watch_tree {
     char folder[PQ_ID_MAX + 1];
     open_folder kept[SOURCE_KEPT_MOST];
     size_t kept_count;
+    uint64_t identity;
     dev_t device;
     device_kind device_kind;
 } watch_tree;
@@ -44,8 +48,20 @@ typedef struct watch_tree {
 /* A descriptor for the folder of `path`, which lasts until the next call. -1, with errno set. */
 int tree_folder(watch_tree *tree, const char *path);
 
+/* These two are about the folder that tree_folder() last gave. Whether it is part of an archive,
+ * other than one that only hands its files on to this line; and whether this file in it has been
+ * sent and filed there several times over. */
+bool tree_is_archive(const watch_tree *tree);
+bool tree_goes_round(const watch_tree *tree, const char *path);
+
 /* Closes it, so that the next call sees what is there then, and the disk can be unmounted. */
 void tree_rest(watch_tree *tree);
+
+/* The description of one of its files, without attributes. It borrows `path`. */
+pq_info tree_describe(const watch_tree *tree, const char *path, uint64_t size, int64_t version);
+
+/* Random, and never 0. */
+uint64_t tree_new_identity(watch_tree *tree);
 
 /* lstat(). On failure, errno is set. */
 bool tree_stat(watch_tree *tree, const char *path, struct stat *status);

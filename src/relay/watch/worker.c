@@ -10,6 +10,7 @@
 #include "pq/reader.h"
 #include "pq/sync.h"
 #include "relay/common/log.h"
+#include "relay/watch/ask.h"
 #include "relay/watch/delivery.h"
 #include "relay/watch/discover/discover.h"
 #include "relay/watch/intake.h"
@@ -33,6 +34,7 @@ typedef struct watcher {
     watch_tree tree;
     discovery finding;
     intake *work;
+    confirmer *confirming;
     const char *ledger_file;
     bool disk_full; /* the ledger's, which is then in memory */
     int64_t next_trial;
@@ -45,6 +47,7 @@ typedef struct watcher {
     int64_t next_removal, next_pruning; /* by clock_wall() */
     char pruned_to[PQ_ID_MAX + 1];
     bool ready, troubled;
+    bool rung; /* the receipt store has news */
 } watcher;
 
 static pq_status attach_ledger(watcher *job, pq_error *error)
@@ -114,8 +117,8 @@ static pq_status remember_start(watcher *job, pq_status opening, pq_error *error
 static pq_status open_ledger(watcher *job, pq_error *error)
 {
     const char *path = job->ledger_file;
-    pq_status status = ledger_open(path, job->disk_full ? LEDGER_IN_MEMORY : LEDGER_CREATE,
-                                   &job->tree.records, error);
+    pq_status status = ledger_open(path, job->disk_full ? DATABASE_IN_MEMORY : DATABASE_CREATE,
+                                   &job->tree.options->confirm, &job->tree.records, error);
     if (job->tree.self->line->from.kind == FROM_NOW)
         status = remember_start(job, status, error);
     job->ledger_fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
@@ -139,7 +142,11 @@ static pq_status set_up(watcher *job, pq_error *error)
         status = pq_sync_fd(self->queue, &job->sync_fd, error);
     if (status == PQ_OK)
         status = open_ledger(job, error);
+    if (status == PQ_OK)
+        status = confirm_open(tree, &job->confirming, error);
     if (status == PQ_OK) {
+        if (!job->disk_full)
+            ask_anew(tree);
         discover_init(&job->finding, tree);
         take_resends(job);
     }
@@ -198,13 +205,15 @@ static pq_status follow_up(watcher *job, int64_t *next, pq_error *error)
         job->next_delivery = status == PQ_END     ? INT64_MAX
                              : status == PQ_AGAIN ? now
                                                   : now + job->delivery_pause;
-        job->next_removal = 0;
     }
     *next = MIN(*next, job->next_delivery);
     if (job->finding.missing)
         return PQ_OK;
-    if (wall >= job->next_removal)
-        job->next_removal = removal_step(&job->tree);
+    int64_t next_confirming = confirm_step(job->confirming, job->rung);
+    *next = MIN(*next, next_confirming);
+    job->rung = false;
+    if (wall >= job->next_removal || job->next_removal - wall > SECOND) /* one may be due sooner */
+        job->next_removal = removal_step(&job->tree, job->confirming);
     if (wall >= job->next_pruning)
         job->next_pruning = pruning_step(&job->tree, job->pruned_to);
     *next = MIN(*next, now + MIN(MIN(job->next_removal, job->next_pruning) - wall, HOUR));
@@ -216,6 +225,15 @@ static void publish(watcher *job)
     const watch_tree *tree = &job->tree;
     counter_row *row = tree->self->row;
     int64_t now = clock_steady();
+    ledger_counts counts = ledger_count(tree->records);
+    uint64_t stuck = config_awaits_receipts(tree->options) ? (uint64_t)counts.stuck : 0;
+    bool turned = !counts.unsafe != !row->unsafe_since || !stuck != !row->unsafe_stuck;
+    row->unsafe = (uint64_t)counts.unsafe + pending_backlog(&tree->waiting);
+    if (turned || now >= job->next_publishing) {
+        confirm_publish(job->confirming);
+        ledger_commit(tree->records, NULL); /* ends the reading */
+    }
+    row->unsafe_stuck = stuck;
     if (now >= job->next_publishing) {
         waiting_publish(&job->tree);
         job->next_publishing = now + SECOND;
@@ -248,18 +266,21 @@ static void publish(watcher *job)
 
 static pq_status await(watcher *job, int64_t until, pq_error *error)
 {
-    enum { SYNC, ROOM, LEDGER, EVENTS, SIGNALS };
-    struct pollfd fds[] = {[SYNC] = {job->sync_fd, POLLIN, 0},
-                           [ROOM] = {job->next_try ? pq_events_fd(job->room) : -1, POLLIN, 0},
-                           [LEDGER] = {job->ledger_fd, POLLIN, 0},
-                           [EVENTS] = {discover_fd(&job->finding), POLLIN, 0},
-                           [SIGNALS] = {job->tree.self->signal_fd, POLLIN, 0}};
+    enum { SYNC, ROOM, LEDGER, RECEIPTS, EVENTS, SIGNALS };
+    struct pollfd fds[] = {
+        [SYNC] = {job->sync_fd, POLLIN, 0},
+        [ROOM] = {job->next_try ? pq_events_fd(job->room) : -1, POLLIN, 0},
+        [LEDGER] = {job->ledger_fd, POLLIN, 0},
+        [RECEIPTS] = {job->finding.missing ? -1 : confirm_fd(job->confirming), POLLIN, 0},
+        [EVENTS] = {discover_fd(&job->finding), POLLIN, 0},
+        [SIGNALS] = {job->tree.self->signal_fd, POLLIN, 0}};
     int64_t wait = MAX(until - clock_steady(), 0);
     job->tree.self->row->busy_since = 0;
     ppoll(fds, COUNT_OF(fds), &(struct timespec){wait / SECOND, wait % SECOND * 1000}, NULL);
     job->tree.self->row->busy_since = (uint64_t)clock_steady();
     if (job->next_try && (fds[ROOM].revents || fds[SYNC].revents))
         job->next_try = 1;
+    job->rung |= fds[RECEIPTS].revents != 0;
     if (fds[LEDGER].revents)
         take_resends(job);
     return fds[SYNC].revents ? keep_syncing(job, true, error) : PQ_OK;
@@ -296,7 +317,7 @@ static bool has_room_again(watcher *job)
     if (!job->disk_full || clock_steady() < job->next_trial)
         return false;
     job->next_trial = clock_steady() + SECOND;
-    return !ledger_lacks_room(job->ledger_file);
+    return !database_lacks_room(job->ledger_file);
 }
 
 static pq_status run(watcher *job, pq_error *error)
@@ -306,6 +327,8 @@ static pq_status run(watcher *job, pq_error *error)
                               (news = worker_check(job->tree.self)) != WORKER_STOP;) {
         if (news == WORKER_RELOAD) {
             take_resends(job);
+            if (!job->disk_full)
+                ask_anew(&job->tree);
             job->next_delivery = 0; /* there may be other holds now */
         }
         status = take_turn(job, error);
@@ -313,6 +336,7 @@ static pq_status run(watcher *job, pq_error *error)
     if (status == PQ_OK)
         status = finish(job, error);
     intake_free(job->work);
+    confirm_close(job->confirming);
     if (job->finding.tree)
         discover_clear(&job->finding);
     pq_events_close(job->room);
@@ -333,7 +357,7 @@ pq_status watch_run(worker *self, pq_error *error)
     char *file = ledger_path(self->config, self->line);
     signal(SIGIO, SIG_IGN);
     pq_status status = PQ_OK;
-    for (bool full = ledger_lacks_room(file);; full = !full) {
+    for (bool full = database_lacks_room(file);; full = !full) {
         if (full)
             log_warn("the disk of the ledger %s is full: it is kept in memory meanwhile", file);
         watcher job = {.tree = {.self = self, .options = options},
@@ -343,7 +367,7 @@ pq_status watch_run(worker *self, pq_error *error)
                        .delivery_pause = DELIVERY_EVERY};
         self->row->busy_since = 0;
         status = run(&job, error);
-        bool changed = full ? status == PQ_OK : status == PQ_SYSTEM && ledger_lacks_room(file);
+        bool changed = full ? status == PQ_OK : status == PQ_SYSTEM && database_lacks_room(file);
         if (!changed || worker_check(self) == WORKER_STOP)
             break;
         row_clear_error(self->row);

@@ -108,11 +108,25 @@ static void recover_from_overflow(discovery *finding)
     note_loss(finding);
 }
 
+/* Whatever has its name next is another file, and must not replace it in an archive. */
+static void note_gone(watch_tree *tree, const char *path)
+{
+    ledger_row row;
+    if (!filter_takes(&tree->paths, path) || !ledger_get(tree->records, path, &row) || row.gone)
+        return;
+    row.identity = 0;
+    if (!tree_stat(tree, path, &(struct stat){0}) && tree_is_missing(errno))
+        row.gone = clock_wall();
+    ledger_put(tree->records, &row);
+}
+
 static void note_file_event(discovery *finding, event_kind kind, const char *path)
 {
     watch_tree *tree = finding->tree;
     pending *waiting = &tree->waiting;
     pending_file *file = pending_find(waiting, path);
+    if (kind == EVENT_GONE)
+        note_gone(tree, path);
     /* The event may come from a folder that has left the tree, and whose name is in use again. */
     if (kind == EVENT_GONE && file && !tree_stat(tree, path, &(struct stat){0}) &&
         tree_is_missing(errno))
@@ -135,6 +149,10 @@ static void note_file_event(discovery *finding, event_kind kind, const char *pat
 static void note_event(void *context, event_kind kind, const char *path)
 {
     discovery *finding = context;
+    if (kind == EVENT_LEFT) {
+        ledger_end_identities(finding->tree->records, path);
+        kind = EVENT_GONE;
+    }
     if (kind == EVENT_OVERFLOW)
         recover_from_overflow(finding);
     else if (kind == EVENT_TOP_GONE)

@@ -103,6 +103,8 @@ void tree_inotify_prune(tree_inotify *inotify)
 
 static event_kind kind_of(uint32_t mask)
 {
+    if (mask & IN_MOVED_FROM && mask & IN_ISDIR)
+        return EVENT_LEFT;
     if (mask & (IN_DELETE | IN_MOVED_FROM))
         return EVENT_GONE;
     if (mask & IN_ATTRIB)

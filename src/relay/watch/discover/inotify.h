@@ -9,6 +9,7 @@ typedef enum event_kind {
     EVENT_COMPLETE, /* closed after writing, or moved in */
     EVENT_TOUCHED,  /* its mode, owner or times */
     EVENT_GONE,
+    EVENT_LEFT,     /* a folder was moved away */
     EVENT_FOLDER,   /* created or moved in; it is not watched yet */
     EVENT_OVERFLOW, /* events were lost */
     EVENT_UNMOUNT,  /* a disk below the top has gone */

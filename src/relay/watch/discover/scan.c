@@ -114,7 +114,7 @@ static bool is_wanted(scan *walk, const char *path, const struct stat *status)
     file_state now = file_state_of(status);
     ledger_row row;
     if (ledger_get(tree->records, path, &row))
-        return !ledger_row_covers(&row, &now);
+        return !ledger_row_covers(&row, &now) || row.gone;
     if (!walk->skip_until || now.ctime / 1000 > walk->skip_until ||
         pending_find(&tree->waiting, path))
         return true;

@@ -1,0 +1,116 @@
+#include "relay/watch/ask.h"
+
+#include "base/alloc.h"
+#include "base/bytes.h"
+#include "product/file_read.h"
+#include "product/hasher.h"
+#include "relay/common/log.h"
+#include "relay/link/questions.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+/* A backlog further on must not double the work of every relay. */
+enum { STEP = 256 };
+#define PAUSE (500 * MILLISECOND)
+#define STEP_TIME (100 * MILLISECOND)
+#define WAIT_MOST HOUR /* if the line awaits receipts; else the waits grow without end */
+
+/* With too few archives, all answer with receipts, and nobody has a reason to give. */
+bool ask_is_stuck(receipts *store, const ledger_row *row)
+{
+    receipt_reason reason = receipts_reason(store, row->path, row->signature).reason;
+    return reason >= REASON_TOO_OLD ||
+           (reason == REASON_NOT_ARRIVED && ledger_row_is_overdue(row)) ||
+           (!reason && row->receipts.count && row->state != LEDGER_QUEUED &&
+            clock_wall() - row->time >= 2 * ASK_PATIENCE);
+}
+
+static bool hash_content(watch_tree *tree, int fd, pq_info *info)
+{
+    char bytes[64 * KIB];
+    hasher *hashing = NULL;
+    bool read = hasher_new(&hashing, NULL) == PQ_OK && hasher_start(hashing, info, NULL) == PQ_OK;
+    for (uint64_t at = 0, size; read && (size = MIN(info->size - at, sizeof bytes)); at += size) {
+        read = worker_check(tree->self) != WORKER_STOP &&
+               file_read(fd, at, bytes, size, NULL) == PQ_OK;
+        hasher_add(hashing, bytes, read ? size : 0);
+        tree->self->row->busy_since = (uint64_t)clock_steady();
+    }
+    read = read && hasher_finish(hashing, info, NULL) == PQ_OK;
+    hasher_free(hashing);
+    return read;
+}
+
+/* Format 1 kept only the checksum of what was sent. */
+static void hash_again(watch_tree *tree, ledger_row *row)
+{
+    pq_info info = tree_describe(tree, row->path, (uint64_t)row->seen.size, row->version);
+    ledger_commit(tree->records, NULL); /* `resend` must not wait for this */
+    int fd = tree_open(tree, row->path);
+    if (fd < 0)
+        return;
+    if (hash_content(tree, fd, &info) && info.checksum == row->checksum)
+        ledger_row_set_hashes(row, &info);
+    close(fd);
+}
+
+/* Sets when it is next due. False if there is nothing to ask. */
+static bool review(watch_tree *tree, receipts *store, ledger_row *row)
+{
+    bool awaited = config_awaits_receipts(tree->options);
+    int64_t now = clock_wall(), wait = MAX(now - MAX(row->time, tree->asking_since), ASK_PATIENCE);
+    row->ask = now + (awaited ? MIN(wait, WAIT_MOST) : wait);
+    if (!tree_stat(tree, row->path, &(struct stat){0}) && tree_is_missing(errno)) {
+        row->gone = now;
+        return false;
+    }
+    if (!row->hashed && awaited && !tree->options->confirm.next_hop)
+        hash_again(tree, row);
+    row->stuck = tree->options->confirm.next_hop || (row->hashed && ask_is_stuck(store, row));
+    return row->hashed;
+}
+
+static receipt question_about(const watch_tree *tree, const ledger_row *row)
+{
+    pq_info info =
+        tree_describe(tree, must_copy(row->path), (uint64_t)row->seen.size, row->version);
+    memcpy(info.signature, row->signature, PQ_SIGNATURE_SIZE);
+    memcpy(info.digest, row->digest, PQ_DIGEST_MAX);
+    receipt question = receipt_about(RECEIPT_QUESTION, &info, tree->self->config->name);
+    question.time = row->since;
+    return question;
+}
+
+void ask_anew(watch_tree *tree)
+{
+    if (!config_awaits_receipts(tree->options))
+        return;
+    tree->asking_since = clock_wall();
+    ledger_ask_all(tree->records);
+}
+
+int64_t ask_step(watch_tree *tree, receipts *store)
+{
+    receipt questions[STEP];
+    size_t count = 0;
+    int64_t began = clock_steady();
+    ledger_row row;
+    bool any = true;
+    for (int i = 0; i < STEP && clock_steady() - began < STEP_TIME; i++) {
+        if (!(any = ledger_first(tree->records, LEDGER_NEXT_ASKED, &row)) || row.ask > clock_wall())
+            break;
+        bool worth_asking = review(tree, store, &row);
+        ledger_put(tree->records, &row);
+        if (worth_asking && !row.safe)
+            questions[count++] = question_about(tree, &row);
+    }
+    pq_error error;
+    receipts_commit(store, NULL);
+    if (count && ledger_commit(tree->records, NULL) == PQ_OK &&
+        questions_ask(tree->self->config, store, questions, count, &error) != PQ_OK)
+        log_warn("cannot ask about unconfirmed files: %s", error.message);
+    while (count)
+        free((char *)questions[--count].id);
+    return clock_steady() + (any ? PAUSE : ASK_PATIENCE);
+}
