@@ -58,6 +58,14 @@ def faults(relay):
     return list(levels(relay))
 
 
+def has_receipt(relay, name):
+    """The last word on it in the receipt store, whose third byte is its kind."""
+    path = relay.folder / "queue.receipts"
+    with contextlib.closing(sqlite3.connect(path, timeout=60)) as store:
+        entries = store.execute("SELECT entry FROM entries WHERE CAST(id AS TEXT) = ?", [name])
+        return any(entry[2] == 1 for (entry,) in entries)
+
+
 def rot(path):
     """Changes one bit, as a disk would: size and time stay."""
     before = path.stat()
@@ -98,6 +106,20 @@ def test_loss_and_rot_are_a_fault_until_the_files_are_put_back(site):
         shutil.copyfile(relay.out / name, relay.archive / name)
     assert audit(relay) == audit(relay, "--quick") == (31, 0, 0, 0)
     assert faults(relay) == []
+
+
+def test_a_receipt_stands_only_while_the_file_is_whole(site):
+    relay = centre(site)
+    assert all(has_receipt(relay, name) for name in NAMES[:4])
+    (relay.archive / NAMES[0]).unlink()
+    rot(relay.archive / NAMES[1])
+    audit(relay, status=1)
+    scour(relay, "data 0 scan02")
+    assert not any(has_receipt(relay, name) for name in NAMES[:3])
+    assert has_receipt(relay, NAMES[3])
+    rot(relay.archive / NAMES[1])
+    audit(relay, "--forget")
+    assert has_receipt(relay, NAMES[1])
 
 
 @pytest.mark.parametrize("part", [".", "night0"])
