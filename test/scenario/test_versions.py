@@ -120,6 +120,17 @@ def test_versions_filed_again_without_their_rows_leave_no_conflict(site):
     assert contents(relay.archive) == [b"2"]
 
 
+def test_a_log_that_is_begun_anew_does_not_replace_the_one_before(site):
+    relay = storing(site)
+    (out := relay.folder / "out").mkdir()
+    relay.configure(f"{ALL}\nWATCH a.log out remove=0")
+    relay.start()
+    for row in (b"row 1\n", b"row 2\n", b"row 3\n"):
+        (out / "log").write_bytes(row)
+        until(lambda: not (out / "log").exists(), "the log to be taken")
+    assert contents(relay.archive) == [b"row 1\n", b"row 2\n", b"row 3\n"]
+
+
 def test_two_sites_that_watch_and_store_one_folder_lose_no_row(site):
     at = {name: f"127.0.0.1:{site.port()}" for name in "ab"}
     sites = [storing(site, name=name) for name in "ab"]
@@ -143,6 +154,18 @@ def test_two_sites_that_watch_and_store_one_folder_lose_no_row(site):
     for relay in sites:
         wait_until_filed(relay)
     assert ours.read_bytes() == theirs.read_bytes() == b"".join(lines)
+
+
+def test_a_watcher_that_ignores_nothing_still_leaves_an_archives_own_files(site):
+    relay = storing(site)
+    relay.configure(f'{ALL}\nWATCH a.log archive ignore="" settle=50ms')
+    for name in (".versions/x/1", ".rejected/1", "sub/.pqrelay", ".versions-of-mine"):
+        write(relay.archive / name, b"x", 1000)
+    until(relay.start().ids)
+    wait_until_filed(relay)
+    write(relay.archive / "last", b"x", 2000)
+    until(lambda: "last" in relay.ids())
+    assert relay.ids() == [".versions-of-mine", "last"]
 
 
 def test_two_relays_share_a_folder(site):
