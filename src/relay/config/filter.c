@@ -43,18 +43,8 @@ static bool is_temporary(const char *file)
     return false;
 }
 
-/* These ids cannot be filed. Where the folder is an archive too, each would be rejected into it,
- * and that copy sent in turn. */
-static bool is_an_archives_own(const char *path)
-{
-    return path_below(VERSIONS_FOLDER, path) || path_below(REJECTED_FOLDER, path) ||
-           strcmp(path_name(path), DOT_FILE) == 0;
-}
-
 bool filter_enters(const filter *paths, const char *folder)
 {
-    if (is_an_archives_own(folder))
-        return false;
     return paths->ignoring != IGNORE_USUAL || (*folder != '.' && !strstr(folder, "/."));
 }
 
@@ -67,8 +57,6 @@ static bool is_reserved(const char *file)
 
 static bool ignores(const filter *paths, const char *file)
 {
-    if (is_an_archives_own(file))
-        return true;
     const char *name = path_name(file);
     for (size_t i = 0; *name == '.' && i < COUNT_OF(hidden_starts); i++)
         if (strncmp(name, hidden_starts[i], strlen(hidden_starts[i])) == 0)
