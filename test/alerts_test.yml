@@ -232,6 +232,18 @@ tests:
 
   - interval: 1m
     input_series:
+      - series: 'pqrelay_problems{instance="hub:9388", code="overrun", level="warning"}'
+        values: _x10 1x10
+    alert_rule_test:
+      - {alertname: PqrelayProductsLost, eval_time: 9m}
+      - alertname: PqrelayProductsLost
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: {severity: "warning", instance: "hub:9388"}
+            exp_annotations: {summary: "The relay at hub:9388 has met a gap"}
+
+  - interval: 1m
+    input_series:
       - series: 'pqrelay_worker_files_missing{instance="hub:9388", worker="store"}'
         values: 0x9 2x60
       - series: 'pqrelay_worker_files_damaged{instance="hub:9388", worker="store"}'

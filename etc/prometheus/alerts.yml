@@ -84,6 +84,7 @@ groups:
         expr: >
           sum by (job, instance) (increase(pqrelay_link_gaps_total[15m])) > 0
           or sum by (job, instance) (increase(pqrelay_worker_gaps_total[15m])) > 0
+          or sum by (job, instance) (pqrelay_problems{code="overrun"}) > 0
         labels: {severity: warning}
         annotations:
           summary: "The relay at {{ $labels.instance }} has met a gap"

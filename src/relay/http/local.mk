@@ -4,11 +4,13 @@ librelay_a_SOURCES += \
 	%D%/monitor.c %D%/monitor.h \
 	%D%/opentsdb.c %D%/opentsdb.h \
 	%D%/routes.c %D%/routes.h \
+	%D%/search.c %D%/search.h \
 	%D%/traffic.c %D%/traffic.h \
 	%D%/worker.c %D%/worker.h
 
 # routes.c includes the page's files as lists of bytes.
-PAGE = %D%/page/index.html %D%/page/page.css %D%/page/page.js %D%/page/chart.js %D%/page/show.js
+PAGE = %D%/page/index.html %D%/page/page.css %D%/page/page.js %D%/page/chart.js %D%/page/show.js \
+	%D%/page/search.js
 EXTRA_DIST += $(PAGE)
 BUILT_SOURCES += $(PAGE:=.inc)
 CLEANFILES += $(PAGE:=.inc)

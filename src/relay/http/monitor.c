@@ -6,6 +6,7 @@
 #include "pq/events.h"
 #include "relay/http/graphs.h"
 #include "relay/http/opentsdb.h"
+#include "relay/http/search.h"
 #include "relay/http/traffic.h"
 #include "relay/status/metrics.h"
 #include "relay/status/report.h"
@@ -25,6 +26,7 @@ struct monitor {
     traffic *traffic;
     graphs *history;
     opentsdb *pusher;
+    searcher searches;
     int64_t next_sample, next_push, next_batch;
     bool armed;
 };
@@ -84,6 +86,11 @@ json_t *monitor_history(const monitor *watching, double after)
     return graphs_report(watching->history, after);
 }
 
+json_t *monitor_search(monitor *watching, const char *text)
+{
+    return search_files(&watching->searches, watching->self->config, text);
+}
+
 static void sample(monitor *watching, int64_t now)
 {
     snapshot *look = take(watching);
@@ -114,6 +121,7 @@ static void follow_queue(monitor *watching, int64_t now)
 int64_t monitor_work(monitor *watching, int *fd)
 {
     int64_t now = clock_steady();
+    search_next_turn(&watching->searches);
     if (now >= watching->next_sample)
         sample(watching, now);
     follow_queue(watching, now);

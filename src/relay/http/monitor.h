@@ -14,6 +14,7 @@ void monitor_close(monitor *watching);
 /* Does what is due. Returns the time until more is, unless *fd (-1: none) is readable first. */
 int64_t monitor_work(monitor *watching, int *fd);
 
-/* New references: /status.json, and /history.json. */
+/* New references: /status.json, /history.json and /find.json. */
 json_t *monitor_report(monitor *watching);
 json_t *monitor_history(const monitor *watching, double after);
+json_t *monitor_search(monitor *watching, const char *text);

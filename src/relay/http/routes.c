@@ -26,6 +26,9 @@ static const unsigned char chart_js[] = {
 static const unsigned char show_js[] = {
 #include "relay/http/page/show.js.inc"
 };
+static const unsigned char search_js[] = {
+#include "relay/http/page/search.js.inc"
+};
 
 #define TEXT "text/plain; charset=utf-8"
 #define SCRIPT "text/javascript; charset=utf-8"
@@ -49,6 +52,20 @@ static char *history_json(exchange *conversation)
     const char *after =
         MHD_lookup_connection_value(conversation->connection, MHD_GET_ARGUMENT_KIND, "after");
     return json_to_text(monitor_history(conversation->watching, after ? strtod(after, NULL) : 0));
+}
+
+static char *find_json(exchange *conversation)
+{
+    const char *text = NULL;
+    size_t size = 0;
+    MHD_lookup_connection_value_n(conversation->connection, MHD_GET_ARGUMENT_KIND, "q", 1, &text,
+                                  &size);
+    if (size && size <= PQ_ID_MAX && strlen(text) == size)
+        return json_to_text(monitor_search(conversation->watching, text));
+    conversation->status = MHD_HTTP_BAD_REQUEST;
+    return json_to_text(json_pack(
+        "{so}", "error",
+        json_sprintf("q= takes part of a name: 1 to %d bytes, none of them zero", PQ_ID_MAX)));
 }
 
 static char *metrics(exchange *conversation)
@@ -80,7 +97,8 @@ static char *healthz(exchange *conversation)
 static char *not_found(exchange *conversation)
 {
     conversation->status = MHD_HTTP_NOT_FOUND;
-    return must_copy("not found; try /, /status.json, /history.json, /metrics or /healthz\n");
+    return must_copy(
+        "not found; try /, /status.json, /find.json, /history.json, /metrics or /healthz\n");
 }
 
 static char *not_allowed(exchange *conversation)
@@ -104,6 +122,8 @@ static const route routes[] = {
     {"/page.js", SCRIPT, FIXED(page_js)},
     {"/chart.js", SCRIPT, FIXED(chart_js)},
     {"/show.js", SCRIPT, FIXED(show_js)},
+    {"/search.js", SCRIPT, FIXED(search_js)},
+    {"/find.json", "application/json", .make = find_json},
     {"/status.json", "application/json", .make = status_json},
     {"/history.json", "application/json", .make = history_json},
     {"/metrics", "text/plain; version=0.0.4; charset=utf-8", .make = metrics},

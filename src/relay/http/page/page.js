@@ -1,12 +1,12 @@
 // Draws status.json and history.json, and asks for them again every two seconds.
 import { Chart, roundTop } from "./chart.js";
-import { amount, badge, bitRate, count, duration, element, fillTable, percent, rate, size, toneOf, update } from "./show.js";
+import "./search.js";
+import { amount, badge, bitRate, count, duration, element, fillTable, note, percent, rate, size, toneOf, update } from "./show.js";
 
 const REFRESH_MS = 2000, PATIENCE_MS = 10000, HOUR = 3600;
-const PROBLEMS_SHOWN = 5, NEIGHBOURS_SHOWN = 8, PRODUCTS_SHOWN = 10;
+const PROBLEMS_SHOWN = 5, NEIGHBOURS_SHOWN = 8, ROWS_SHOWN = 10;
 
 const byId = (id) => document.getElementById(id);
-const note = (text) => text && element("small", "", text);
 const join = (...parts) => parts.filter((part) => part).join(" · ");
 
 function notice(tone, word, message, remedy) {
@@ -40,6 +40,7 @@ const linkTitle = (link) => link.peer_name ?? (link.configured ? link.peer : lin
 const troubleTone = (row) => ({ fault: "bad", warning: "warn" })[row.trouble];
 const linkRole = (link) => link.configured ? link.worker : `${link.direction === "in" ? "sender" : "subscriber"} at ${link.peer}`;
 const workerState = (worker) => (worker.failing ? "failing" : worker.state);
+const workerIsWell = (worker) => workerState(worker) === "up" && !worker.last_error;
 
 function linkNeighbour(link, ago) {
   const role = link.configured ? { in: "upstream", out: "pushed to" } : { in: "sender", out: "subscriber" };
@@ -96,6 +97,18 @@ function queueFigures({ queue, bytes_per_second }) {
   ];
 }
 
+function drawCustody({ workers }) {
+  const ofKind = (kind) => workers.filter((worker) => worker.name.startsWith(`${kind} `));
+  const watchers = ofKind("watch"), sum = (key) => watchers.reduce((total, worker) => total + worker[key], 0);
+  byId("search").hidden = !watchers.length && !ofKind("store").length;
+  const known = watchers.length && watchers.every((worker) => worker.state !== "down");
+  if (!known && !sum("unsafe")) return update(byId("unsafe"));
+  if (!sum("unsafe")) return update(byId("unsafe"), badge("Every file taken is safe", "good"));
+  const [oldest] = watchers.filter((worker) => worker.unsafe_oldest).sort((a, b) => b.unsafe_seconds - a.unsafe_seconds);
+  update(byId("unsafe"), badge(`${amount(sum("unsafe"), "file")} not yet safe`, sum("unsafe_stuck") ? "warn" : "idle"),
+    ...(oldest ? [note(`the oldest, for ${duration(oldest.unsafe_seconds)}: ${oldest.unsafe_oldest}`)] : []));
+}
+
 function drawFlow(status, ago) {
   const away = status.holds.filter((hold) => !hold.connected && hold.kind === "subscriber" && !hold.worker);
   const shown = (link) => link.state !== "down" || link.configured || !away.some((hold) => hold.name === link.name);
@@ -117,12 +130,22 @@ function holdState(hold) {
 const lastError = (row, ago) => note(row.last_error && `Last error, ${ago(row.last_error_time)}: ${row.last_error}`);
 const ifRan = (cell) => (probe) => (probe.ok ? cell(probe) : "");
 
-function drawTables(status, ago) {
-  const draw = (id, rows, whenEmpty, columns) => {
-    byId(id).hidden = !rows.length && !whenEmpty;
-    fillTable(byId(id).querySelector("table"), rows, columns, whenEmpty);
+// The rows come with those in trouble first, so the rest can wait behind a button.
+function drawTable(id, rows, whenEmpty, columns) {
+  const section = byId(id), more = section.querySelector("button") ?? section.appendChild(element("button", "more"));
+  const all = more.ariaExpanded === "true";
+  section.hidden = !rows.length && !whenEmpty;
+  more.hidden = rows.length <= ROWS_SHOWN;
+  more.textContent = all ? "Show fewer" : `Show all ${count(rows.length)}`;
+  more.onclick = () => {
+    more.ariaExpanded = !all;
+    drawTable(id, rows, whenEmpty, columns);
   };
-  draw("links", status.links, "", [
+  fillTable(section.querySelector("table"), all ? rows : rows.slice(0, ROWS_SHOWN), columns, whenEmpty);
+}
+
+function drawTables(status, ago) {
+  drawTable("links", status.links, "", [
     ["Link", "", (link) => [linkTitle(link), note(linkRole(link)), lastError(link, ago)]],
     ["State", "", (link) => badge(linkState(link), troubleTone(link))],
     ["Rate", "number", (link) => rate(link.bytes_per_second)],
@@ -131,21 +154,21 @@ function drawTables(status, ago) {
     ["Round trip", "number", (link) => link.streams ? [duration(link.rtt_ms / 1000), note(`${link.streams} × TCP`)] : "–"],
     ["Gaps", "number", (link) => count(link.gaps)],
   ]);
-  draw("holds", status.holds, "", [
+  drawTable("holds", status.holds, "", [
     ["Hold", "", (hold) => hold.name],
     ["State", "", holdState],
     ["Held", "number", (hold) => `${size(hold.bytes)} (${percent(hold.share)})`],
     ["Oldest", "number", (hold) => duration(hold.oldest_seconds)],
     ["Queue full in", "number", (hold) => (hold.seconds_to_full === null ? "–" : duration(hold.seconds_to_full))],
   ]);
-  draw("feeds", status.feeds, "Nothing has arrived yet", [
+  drawTable("feeds", status.feeds, "Nothing has arrived yet", [
     ["Feed", "", (feed) => feed.feed],
     ["Products", "number", (feed) => count(feed.products)],
     ["Bytes", "number", (feed) => size(feed.bytes)],
     ["Mean delay from origin", "number", (feed) => (feed.products ? duration(feed.delay_seconds_sum / feed.products) : "–")],
     ["Last product", "number", (feed) => ago(feed.last_inserted)],
   ]);
-  draw("products", status.recent_products.slice(0, PRODUCTS_SHOWN), "Nothing has arrived yet", [
+  drawTable("products", status.recent_products, "Nothing has arrived yet", [
     ["Id", "", (product) => product.id],
     ["Feed", "", (product) => product.feed],
     ["Origin", "", (product) => product.origin],
@@ -157,12 +180,12 @@ function drawTables(status, ago) {
   const losing = overruns.map((reader) =>
     ({ who: reader.name, message: `up to ${amount(reader.products, "product")} evicted so far, since it has no hold` }));
   byId("lost").textContent = gaps ? join(amount(gaps, "gap"), products && `up to ${amount(products, "product")} in all`) : "";
-  draw("gaps", [...losing, ...status.recent_gaps], "No loss is known here", [
+  drawTable("gaps", [...losing, ...status.recent_gaps], "No loss is known here", [
     ["Met by", "", (gap) => gap.who],
     ["What was lost", "wide", (gap) => gap.message],
     ["When", "number", (gap) => (gap.logged ? ago(gap.logged) : "now")],
   ]);
-  draw("probes", status.probes, "", [
+  drawTable("probes", status.probes, "", [
     ["Path to", "", (probe) => [probe.peer, note(probe.verdict), ...probe.remedy.map((line) => element("code", "", line))]],
     ["One stream", "number", ifRan((probe) => bitRate(probe.single_bytes_per_second))],
     ["Best", "number", ifRan((probe) => [bitRate(probe.bytes_per_second), note(`${probe.streams} × TCP`)])],
@@ -170,7 +193,7 @@ function drawTables(status, ago) {
     ["Loss", "number", ifRan((probe) => percent(probe.lost))],
     ["When", "number", (probe) => ago(probe.time)],
   ]);
-  draw("workers", status.workers, "", [
+  drawTable("workers", status.workers.toSorted((a, b) => workerIsWell(a) - workerIsWell(b)), "", [
     ["Worker", "", (worker) => [worker.name, lastError(worker, ago)]],
     ["State", "", (worker) => badge(workerState(worker))],
     ["Pid", "number", (worker) => `${worker.pid || "–"}`],
@@ -216,6 +239,7 @@ function draw([status, history]) {
   answeredAt = Date.now();
   document.body.classList.remove("stale");
   drawVerdict(status);
+  drawCustody(status);
   drawFlow(status, ago);
   drawTables(status, ago);
   extendHistory(history);

@@ -7,6 +7,8 @@ export function element(tag, classes, ...children) {
   return made;
 }
 
+export const note = (text) => text && element("small", "", text);
+
 function scaled(value, base, units) {
   let at = 0;
   for (; value >= 999.5 && at < units.length - 1; at++) value /= base;
