@@ -27,4 +27,5 @@ UNIT_TESTS += test/unit/queue_fork_test
 test_unit_queue_fork_test_SOURCES = test/unit/queue_fork_test.c $(QUEUE_KIT)
 test_unit_queue_fork_test_LDADD = $(TEST_LDADD)
 SCENARIOS += test/scenario/test_health.py
-SCENARIOS += test/scenario/test_status_figures.py
+SCENARIOS += test/scenario/test_status_figures.py test/scenario/test_search.py
+SCENARIOS += test/scenario/test_custody_invariant.py

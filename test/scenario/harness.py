@@ -185,7 +185,11 @@ class Site:
             self.claims.append(claim)
             return port
 
-    def close(self):
+    def print_logs(self):
+        for relay in self.relays:
+            print(f"--- log of {relay.name}\n{relay.log()[-6000:]}")
+
+    def close(self, quiet=False):
         for process in self.processes:
             if process.returncode is None:
                 with contextlib.suppress(ProcessLookupError):
@@ -193,6 +197,7 @@ class Site:
                 process.wait()
         for claim in self.claims:
             claim.close()
+        if not quiet:
+            self.print_logs()
         for relay in self.relays:
-            print(f"--- log of {relay.name}\n{relay.log()[-6000:]}")
             assert_no_sanitizer_report(relay.log())

@@ -3,32 +3,22 @@
 import contextlib
 import os
 import random
-import signal
-import subprocess
-from pathlib import Path
 
 import pytest
 from harness import tree, until
+from power import CannotMount, freeze, mount, unmount
 
 
 @contextlib.contextmanager
 def mounted(image, folder):
-    # A long commit interval, so that nothing reaches the image unless it is synced.
-    command = ["mount", "-o", "loop,commit=600,noauto_da_alloc,noinit_itable", image, folder]
-    if subprocess.run(command, capture_output=True).returncode:
-        pytest.skip("cannot mount an image: this needs root and loop devices")
+    try:
+        mount(image, folder)
+    except CannotMount as reason:
+        pytest.skip(str(reason))
     try:
         yield
     finally:
-        subprocess.run(["umount", "--lazy", folder], check=True)
-
-
-def freeze(relay):
-    """Stops every thread, so that no write is in flight."""
-    pids = [relay.process.pid] + [worker["pid"] for worker in relay.status()["workers"]]
-    relay.signal(signal.SIGSTOP)
-    threads = [path for pid in pids for path in Path(f"/proc/{pid}/task").glob("*/stat")]
-    until(lambda: all(path.read_text().rpartition(") ")[2][0] == "T" for path in threads))
+        unmount(folder)
 
 
 def acknowledged(upstream):

@@ -11,4 +11,4 @@ def test_six_relays_come_through_every_kind_of_fault(site):
     words = (SOURCE / "scripts/soak", "--seconds", "6", "--seed", "1")
     done = site.run(*words, program=sys.executable, env=settings, status=None)
     assert done.returncode == 0, done.out + done.stderr
-    assert "lost 0 " not in done.out
+    assert "lost 0 " not in done.out and "files filed and removed" in done.out
