@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import time
 from contextlib import closing
 
 import pytest
@@ -191,7 +192,7 @@ def test_an_archive_that_is_the_watched_folder_is_no_second_copy(site, by, rule)
     assert (source.out / "sub/only").read_bytes() == b"sub/only"
 
 
-def test_two_sites_that_archive_each_other_remove_nothing(site):
+def sharing_a_folder(site, options):
     addresses = {name: f"127.0.0.1:{site.port()}" for name in "ab"}
     sites = []
     for name, other in ("ab", "ba"):
@@ -199,11 +200,16 @@ def test_two_sites_that_archive_each_other_remove_nothing(site):
             ALLOW ANY 127.0.0.1 hold-for={other}
             REQUEST ANY ".*" {addresses[other]}
             STORE ANY ".*" out
-            WATCH a.b out settle=100ms remove=0"""
+            WATCH a.b out settle=100ms {options}"""
         sites.append(site.relay(name, lines))
         sites[-1].out = sites[-1].folder / "out"
         sites[-1].out.mkdir()
         sites[-1].start()
+    return sites
+
+
+def test_two_sites_that_archive_each_other_remove_nothing(site):
+    sites = sharing_a_folder(site, "remove=0")
     put(sites[0], "file")
     sites[0].wait_for_log("file is not removed, since it is an archive's own copy")
     assert all((one.out / "file").exists() for one in sites)
@@ -272,6 +278,8 @@ def test_where_tells_of_files_that_have_not_gone(site):
     assert [line["state"] for line in lines] == ["waiting", "waiting", "unknown"]
     assert "ignore=" in lines[1]["reason"] and not lines[0]["archives"]
     assert "waiting  sub/changes" in site.run("where", relay.config, "sub", status=1).out
+    assert "unknown" in site.run("where", "--config", relay.config, "x", status=1).out
+    site.run("where", relay.config, status=2)
 
 
 @pytest.mark.parametrize("rule", ["0", "17", "-1", "a,,b", '""', "a,next-hop"])
@@ -336,3 +344,18 @@ def test_an_upgraded_chain_removes_nothing_until_its_hub_is_upgraded_too(site, r
     hub.start()
     until(lambda: not tree(source.out))
     assert archived(centre.archive) == [b"new", b"old"]
+
+
+def test_an_echo_never_overwrites_a_file_that_is_being_appended_to(site):
+    first, second = sharing_a_folder(site, "")
+    rows = b""
+    for number in range(40):
+        rows += b"%d\n" % number
+        with (first.out / "log").open("ab") as log:
+            log.write(b"%d\n" % number)
+        time.sleep(number % 5 * 0.015)  # so that echoes come at every stage
+    until(lambda: (second.out / "log").exists() and (second.out / "log").read_bytes() == rows)
+    until(
+        lambda: not any(hold["bytes"] for one in (first, second) for hold in one.status()["holds"])
+    )
+    assert (first.out / "log").read_bytes() == rows

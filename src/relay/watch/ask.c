@@ -92,7 +92,7 @@ void ask_anew(watch_tree *tree)
 
 int64_t ask_step(watch_tree *tree, receipts *store)
 {
-    receipt questions[STEP];
+    receipt *questions = must_alloc(STEP, sizeof *questions);
     size_t count = 0;
     int64_t began = clock_steady();
     ledger_row row;
@@ -112,5 +112,6 @@ int64_t ask_step(watch_tree *tree, receipts *store)
         log_warn("cannot ask about unconfirmed files: %s", error.message);
     while (count)
         free((char *)questions[--count].id);
+    free(questions);
     return clock_steady() + (any ? PAUSE : ASK_PATIENCE);
 }
