@@ -1,5 +1,5 @@
 SCENARIOS += test/scenario/test_insert.py test/scenario/test_queue.py test/scenario/test_library.py
-SCENARIOS += test/scenario/test_formats.py
+SCENARIOS += test/scenario/test_formats.py test/scenario/test_segments.py
 EXTRA_DIST += test/formats
 
 QUEUE_KIT = test/unit/queue_kit.c test/unit/queue_kit.h
@@ -23,6 +23,10 @@ test_unit_queue_reader_test_LDADD = $(TEST_LDADD)
 UNIT_TESTS += test/unit/queue_cursor_test
 test_unit_queue_cursor_test_SOURCES = test/unit/queue_cursor_test.c $(QUEUE_KIT)
 test_unit_queue_cursor_test_LDADD = $(TEST_LDADD)
+
+UNIT_TESTS += test/unit/segment_test
+test_unit_segment_test_SOURCES = test/unit/segment_test.c $(QUEUE_KIT)
+test_unit_segment_test_LDADD = $(TEST_LDADD)
 
 FUZZERS += test/fuzz/queue_fuzz
 test_fuzz_queue_fuzz_SOURCES = test/fuzz/queue_fuzz.c $(QUEUE_KIT)

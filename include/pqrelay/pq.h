@@ -27,6 +27,7 @@ extern "C" {
 typedef struct pq pq;
 typedef struct pq_draft pq_draft;
 typedef struct pq_reader pq_reader;
+typedef struct pq_stream pq_stream;
 
 /* Zero means the default. */
 typedef struct pq_limits {
@@ -51,7 +52,7 @@ typedef struct pq_options {
 /* Opens a queue, recovering it if need be. `options` may be NULL. PQ_NOT_FOUND: no such file. */
 pq_status pq_open(const char *path, const pq_options *options, pq **opened, pq_error *error);
 
-/* Close the handle's readers and drafts first. Accepts NULL. */
+/* Close the handle's readers, drafts and streams first. Accepts NULL. */
 void pq_close(pq *queue);
 
 /* Returns once everything committed so far, by any process, is on disk. */
@@ -88,6 +89,31 @@ pq_status pq_commit(pq_draft *draft, uint64_t *seq, pq_error *error);
 /* Gives the room back, and frees the draft. Accepts NULL. */
 void pq_abort(pq_draft *draft);
 
+/* The next five calls take a file of any size. If it cannot fit whole, or is larger than `split`
+ * (0: no limit), it goes in as a run of segments, which may be longer than the queue. A run whose
+ * last segment never comes is never taken for a file. PQ_TOO_BIG: nobody could get
+ * it, as it is larger than a queue that has no hold and no other handle. */
+
+/* pq_insert() for all of a regular file, whose offset it may move. PQ_INVALID, with a system_errno:
+ * it cannot be read, or (EAGAIN) it changed meanwhile. */
+pq_status pq_insert_file(pq *queue, pq_info *info, int fd, uint64_t split, pq_error *error);
+
+/* Starts a file that is written piece by piece. *info is copied; a size of 0 means unknown. Then
+ * what passes 8 MiB waits in a nameless file beside the queue, until it ends or must be cut. */
+pq_status pq_stream_open(pq *queue, const pq_info *info, uint64_t split, pq_stream **opened,
+                         pq_error *error);
+
+/* Appends to a stream. After a failure, abort it. */
+pq_status pq_stream_write(pq_stream *stream, const void *bytes, size_t size, pq_error *error);
+
+/* Ends the file, and frees the stream whatever the outcome. *info (may be NULL) gets its size,
+ * checksum, digest and signature. PQ_DUPLICATE: it, or its last segment, is in the queue already.
+ */
+pq_status pq_stream_commit(pq_stream *stream, pq_info *info, pq_error *error);
+
+/* Frees the stream. Accepts NULL. */
+void pq_stream_abort(pq_stream *stream);
+
 /* A product in the queue. All that it points to is valid until the reader's next call. */
 typedef struct pq_product {
     pq_info info;
@@ -105,6 +131,10 @@ pq_status pq_reader_open(pq *queue, const char *feeds, const char *pattern, int6
 
 /* Accepts NULL. */
 void pq_reader_close(pq_reader *reader);
+
+/* From now on, gives this reader segments too: see <pqrelay/segment.h>. Any other reader meets a
+ * file that was cut as a PQ_GAP_TOO_BIG. */
+void pq_reader_accept_segments(pq_reader *reader);
 
 /* PQ_OK: *product is the next one, verified. PQ_GAP: *gap is set. PQ_END: none for now. */
 pq_status pq_read(pq_reader *reader, pq_product *product, pq_gap *gap, pq_error *error);

@@ -36,6 +36,13 @@ typedef struct pq_file {
     sem_t progress; /* posted for each slice tried */
 } pq_file;
 
+/* False if a file of this size goes whole, whatever its description. */
+bool pq_may_cut(const pq *queue, uint64_t size, uint64_t split);
+
+/* PQ_TOO_BIG if a file of this size would evict its own start, and all else, for nobody: the queue
+ * has no hold, and no other handle is open. */
+pq_status pq_check_readable(pq *queue, uint64_t size, pq_error *error);
+
 /* PQ_AGAIN: call again. PQ_BUSY: there is no room; call again later, or abort. Any other status
  * ends it: that of pq_insert(), or of file_fail(). It waits for room only if the queue was opened
  * to wait. Between steps the handle may be used for other inserts. */

@@ -27,8 +27,9 @@ typedef struct pq_stats {
     int64_t created;
     bool slots_limit; /* slots will run out, or have, before bytes do */
     bool sync_failed;
+    bool has_evicted;          /* any product; `evicted` counts only the last segment of a file */
     unsigned handles, writers; /* open now, this one included; those that have inserted */
-    /* Since creation. A power cut may leave these a little off. */
+    /* Since creation, with a file in segments as one. A power cut may leave these a little off. */
     uint64_t inserted, inserted_bytes, duplicates, evicted, evicted_bytes, damaged, deleted, gaps;
     uint64_t recoveries;
     uint64_t peak_products, peak_bytes, peak_free_extents;

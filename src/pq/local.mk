@@ -1,7 +1,7 @@
 lib_LTLIBRARIES = libpqrelay.la
 libpqrelay_la_SOURCES =
 libpqrelay_la_LIBADD = libqueue.la
-libpqrelay_la_LDFLAGS = -version-info 0:0:0 -export-symbols $(srcdir)/%D%/libpqrelay.sym
+libpqrelay_la_LDFLAGS = -version-info 1:0:1 -export-symbols $(srcdir)/%D%/libpqrelay.sym
 EXTRA_libpqrelay_la_DEPENDENCIES = %D%/libpqrelay.sym
 EXTRA_DIST += %D%/libpqrelay.sym
 pkginclude_HEADERS = include/pqrelay/pq.h include/pqrelay/product.h include/pqrelay/segment.h
@@ -67,9 +67,11 @@ libqueue_la_SOURCES += \
 	%D%/write/arrival.c \
 	%D%/write/batch.c %D%/write/batch.h \
 	%D%/write/commit.c %D%/write/commit.h \
+	%D%/write/cutting.c %D%/write/cutting.h \
 	%D%/write/delete.c \
 	%D%/write/draft.c %D%/write/draft.h \
 	%D%/write/eviction.c %D%/write/eviction.h \
 	%D%/write/from_file.c \
 	%D%/write/insert.c \
-	%D%/write/partial.c %D%/write/partial.h
+	%D%/write/partial.c %D%/write/partial.h \
+	%D%/write/stream.c

@@ -131,6 +131,18 @@ size_t description_decode(const void *from, size_t available, pq_info *info)
     return load64(fixed.digest) || segment_is_sound(info) ? size : 0;
 }
 
+void description_keep(const pq_info *info, uint8_t room[DESCRIPTION_MAX], pq_info *copy)
+{
+    *copy = *info;
+    char *end = (char *)room;
+    const char **texts[] = {&copy->id, &copy->feed, &copy->origin, &copy->attributes};
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        const char *text = *texts[i];
+        *texts[i] = end;
+        put_text(&end, text);
+    }
+}
+
 const char *attribute_text(const pq_info *info, const char *key, size_t *length)
 {
     size_t key_length = strlen(key);

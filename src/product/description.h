@@ -31,6 +31,9 @@ size_t description_encode(const pq_info *info, void *to);
  * fails its checksum. The strings of *info point into `from`. */
 size_t description_decode(const void *from, size_t available, pq_info *info);
 
+/* Copies a checked description, with its strings in `room`. */
+void description_keep(const pq_info *info, uint8_t room[DESCRIPTION_MAX], pq_info *copy);
+
 /* An attribute's value, which ends with no NUL; NULL, with a length of 0, if there is none. */
 const char *attribute_text(const pq_info *info, const char *key, size_t *length);
 

@@ -65,7 +65,7 @@ def test_bad_paths_are_each_reported_and_the_rest_go_in(site, node):
     assert [line.split(":")[1].strip() for line in done.stderr.splitlines()] == [
         *("fifo", "dangling", "huge", "gone")
     ]
-    assert "max-product" in done.stderr
+    assert "larger than the queue" in done.stderr
     assert node.ids() == ["good"]
 
 
@@ -102,7 +102,8 @@ def test_a_long_stdin_is_one_product_and_an_endless_one_is_refused(site, node):
     assert cat(node) == content
     assert [(each["origin"], each["number"]) for each in node.products()] == [("dish", 9)]
     with open("/dev/zero", "rb") as zeros:
-        assert "--chunk" in site.run("insert", "-q", node.queue, "-", stdin=zeros, status=1).stderr
+        done = site.run("insert", "-q", node.queue, "-", stdin=zeros, status=1)
+    assert "nothing reads or holds" in done.stderr
 
 
 def test_chunks_appear_as_they_fill_and_a_signal_keeps_the_rest(site, node):
@@ -121,11 +122,9 @@ def test_chunks_appear_as_they_fill_and_a_signal_keeps_the_rest(site, node):
 def test_an_ldm_stream_keeps_its_descriptions(node):
     large = random.Random(4).randbytes(9_000_000)
     small = [ldm_record(f"SAUS{n} KWBC", b"%d" % n) for n in range(3000)]
-    too_big = ldm_record("too big", bytes(25 << 20))
-    stream = b"".join(
-        [*small, ldm_record("large", large), too_big, small[0], ldm_record("z", b"z")]
-    )
-    assert insert(node, "--ldm-stream", input=stream, status=1) == counts(3002, 1, 1)
+    cut = ldm_record("cut", bytes(25 << 20))
+    stream = b"".join([*small, ldm_record("large", large), cut, small[0], ldm_record("z", b"z")])
+    assert insert(node, "--ldm-stream", input=stream) == counts(3003, 1)
     first = node.products("-p", "^SAUS0 ")[0]
     assert (first["feed"], first["origin"], first["number"]) == ("HDS", "ldm.example.org", 7)
     assert first["created"] == "2023-11-14T22:13:20.250000Z"

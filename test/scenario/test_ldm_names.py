@@ -66,7 +66,7 @@ def test_pqinsert(ldm):
     assert "Product already in queue" in ldm("pqinsert", "absent", "copy", status=4).stderr
     ldm("pqinsert", "-i", "empty", "./copy", status=3)
     ldm("pqinsert", input=b"")
-    ldm("pqinsert", input=bytes(300_000), status=3)
+    ldm("pqinsert", input=bytes(3_000_000), status=3)
     ldm("pqinsert", "-q", "absent", "a", status=2)
     ldm("pqinsert", "-f", "NOSUCH", "a", status=1)
     assert [(each["id"], each["feed"], each["signature"]) for each in ldm.products()] == [

@@ -5,7 +5,8 @@ import re
 import shlex
 
 import pytest
-from harness import SOURCE
+from harness import PATIENCE, SOURCE
+from links import noise
 
 
 @pytest.fixture
@@ -20,14 +21,20 @@ def library_folder(root):
     return next(root.rglob("libpqrelay.so")).parent
 
 
-def assert_example_runs(site, root, source, flags):
-    compiler, *extra = shlex.split(f"{os.getenv('CC', 'cc')} {os.getenv('CFLAGS', '')}")
-    example = source / "doc/examples/ingest.c"
-    site.run(*extra, "-std=c99", "-Werror", example, *flags, "-o", "ingest", program=compiler)
+def library_env(root):
+    return os.environ | {"LD_LIBRARY_PATH": str(library_folder(root))}
 
+
+def build_example(site, source, name, flags):
+    compiler, *extra = shlex.split(f"{os.getenv('CC', 'cc')} {os.getenv('CFLAGS', '')}")
+    example = source / f"doc/examples/{name}.c"
+    site.run(*extra, "-std=c99", "-Werror", example, *flags, "-o", name, program=compiler)
+
+
+def assert_example_runs(site, root, source, flags):
+    build_example(site, source, "ingest", flags)
     site.run("create", "-q", "queue", "-s", "1M")
-    env = os.environ | {"LD_LIBRARY_PATH": str(library_folder(root))}
-    done = site.run("queue", program="./ingest", env=env, input=b"calm\ngale\n")
+    done = site.run("queue", program="./ingest", env=library_env(root), input=b"calm\ngale\n")
     assert done.out == "wind/1: calm\nwind/2: gale\n"
     assert site.run("cat", "-q", "queue", "-f", "site.weather").out == "calm\ngale\n"
 
@@ -44,11 +51,29 @@ def test_the_example_builds_against_the_installed_library_which_exports_only_its
     assert_example_runs(site, installed, SOURCE, flags)
 
     symbols = site.run("-D", "--defined-only", lib / "libpqrelay.so", program="nm").out
-    header = next(installed.rglob("pq.h")).read_text()
-    declared = set(re.findall(r"^(?:pq_status|void) (pq_\w+)\(", header, re.MULTILINE))
+    header = "".join(path.read_text() for path in installed.rglob("*.h"))
+    declared = set(re.findall(r"^(?:pq_status|pq_info|int|void) (pq_\w+)\(", header, re.MULTILINE))
     assert {line.split()[-1] for line in symbols.splitlines()} == declared
 
 
 def test_a_program_linked_against_release_1_runs_on_this_library(site, installed, release_1):
     flags = [f"-I{release_1}/include", f"-L{release_1}/.libs", "-lpqrelay"]
     assert_example_runs(site, installed, release_1, flags)
+
+    words = ("-q", "queue", "-f", "site.scans", "--split", "64K", "-")
+    site.run("insert", *words, input=b"s" * 200_000)
+    done = site.run("queue", program="./ingest", env=library_env(installed))
+    assert done.out == "wind/1: calm\nwind/2: gale\n(some were lost here)\n"
+
+
+@pytest.mark.parametrize("size", [1000, 5_000_000], ids=["whole", "cut"])
+def test_the_example_puts_and_gets_a_file_of_any_size(site, installed, size):
+    include = next(installed.rglob("pq.h")).parents[1]
+    flags = [f"-I{include}", f"-L{library_folder(installed)}", "-lpqrelay"]
+    build_example(site, SOURCE, "large_file", flags)
+    site.run("create", "-q", "queue", "-s", "8M")
+    example = {"program": "./large_file", "env": library_env(installed)}
+    getter = site.spawn("get", "queue", "^scan7$", "copy", **example)
+    site.run("put", "queue", "scan7", input=noise(size, "scan"), **example)
+    assert getter.wait(PATIENCE) == 0
+    assert (site.folder / "copy").read_bytes() == noise(size, "scan")

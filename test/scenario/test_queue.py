@@ -66,7 +66,7 @@ def test_a_queue_that_cannot_fit_fails_at_once_with_both_sizes_and_leaves_nothin
         (lambda path: path.write_text("a letter\n" * 999), "not a pqrelay queue", "check the path"),
         (lambda path: overwrite(path, 0, bytes(4096)), "overwritten", "create -c"),
         (lambda path: overwrite(path, 41, b"\xff"), "header", "restore"),
-        (lambda path: overwrite(path, 8, struct.pack("<Q", 2)), "version 2, newer", "upgrade"),
+        (lambda path: overwrite(path, 8, struct.pack("<Q", 3)), "version 3, newer", "upgrade"),
     ],
 )
 def test_an_unusable_file_gets_its_cause_and_remedy_and_is_left_alone(node, spoil, cause, remedy):

@@ -1,7 +1,10 @@
 #include "base/alloc.h"
+#include "base/bytes.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "cli/common/walk.h"
 #include "pq/upkeep.h"
+#include "product/segment.h"
 #include "relay/common/log.h"
 #include "relay/status/json.h"
 
@@ -16,6 +19,8 @@ static const cli_option options[] = {
 typedef struct chosen {
     uint64_t *seqs;
     size_t count, capacity;
+    json_t *runs;    /* a set */
+    size_t reserved; /* of the products */
 } chosen;
 
 static bool choose(void *context, pq_reader *reader, const pq_product *product)
@@ -27,6 +32,12 @@ static bool choose(void *context, pq_reader *reader, const pq_product *product)
         list->seqs = must_resize(list->seqs, list->capacity, sizeof *list->seqs);
     }
     list->seqs[list->count++] = product->seq;
+    pq_segment segment;
+    list->reserved += product_is_reserved(&product->info);
+    char run[2 * PQ_SIGNATURE_SIZE + 1];
+    if (pq_segment_of(&product->info, &segment))
+        json_object_set_new(list->runs, hex_encode(run, segment.run, sizeof segment.run),
+                            json_null());
     return true;
 }
 
@@ -42,6 +53,7 @@ static int delete_chosen(const cli_args *args, pq *queue, const chosen *list)
     }
     if (status != PQ_OK)
         return cli_fail(&error);
+    deleted -= MIN(deleted, list->reserved - json_object_size(list->runs)); /* a run counts once */
     if (cli_flag(args, "json"))
         json_print_line(json_pack("{so}", "deleted", json_of_count(deleted)));
     else
@@ -60,13 +72,14 @@ static int run(const cli_args *args)
         !says_something(args, "since") && !says_something(args, "until"))
         return cli_misuse(args,
                           "select what to delete with -f, -p, --since or --until (-f ANY is all)");
-    chosen list = {0};
-    product_walk walk = {.visit = choose, .context = &list};
+    chosen list = {.runs = json_object()};
+    product_walk walk = {.reserved = true, .visit = choose, .context = &list};
     int status = walk_open(args, &walk);
     if (status == EXIT_DONE && (status = walk_run(&walk)) == EXIT_DONE)
         status = delete_chosen(args, walk.queue, &list);
     walk_close(&walk);
     free(list.seqs);
+    json_decref(list.runs);
     return status;
 }
 

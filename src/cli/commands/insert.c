@@ -19,6 +19,7 @@ static const cli_option options[] = {
     {"signature", 0, "KIND", "what makes a duplicate: default, content or id"},
     {"created", 0, "T", "the creation time (default: now)"},
     {"origin", 0, "HOST", "where they come from (default: this host)"},
+    PATHS_SPLIT_OPTION,
     {"chunk", 0, "SIZE", "cut stdin into products ID.0000000000, ID.0000000001..."},
     {"ldm-stream", 0, NULL, "read from stdin what LDM's PIPE -metadata writes"},
     {"no-wait", 0, NULL, "fail, rather than wait, when a hold leaves no room"},
@@ -117,9 +118,10 @@ static int acknowledge(const cli_args *args, inserter *in)
 static int run(const cli_args *args)
 {
     pq_info model;
-    uint64_t chunk = 0;
+    uint64_t chunk = 0, split;
     pq_error error;
-    if (parse_model(args, &model, &error) != PQ_OK || parse_source(args, &chunk, &error) != PQ_OK)
+    if (parse_model(args, &model, &error) != PQ_OK || parse_source(args, &chunk, &error) != PQ_OK ||
+        paths_parse_split(args, &split, &error) != PQ_OK)
         return cli_misuse(args, "%s", error.message);
     pq *queue;
     int status = cli_open_queue(args, cli_flag(args, "no-wait"), &queue);
@@ -128,6 +130,7 @@ static int run(const cli_args *args)
     inserter *in = must_alloc(1, sizeof *in);
     in->queue = queue;
     in->model = model;
+    in->split = split;
     in->bar = progress_start(0);
     in->buffer = must_resize(NULL, INSERTER_BUFFER, 1);
     in->synced_at = clock_steady();

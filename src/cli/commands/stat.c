@@ -95,7 +95,7 @@ static void print_times(const pq_stats *stats)
     }
     if (covered < 0)
         puts("covers     an outage of unknown length: too few products to tell");
-    else if (!stats->evicted)
+    else if (!stats->has_evicted)
         printf("covers     an outage of about %s, at the rate so far\n",
                show_duration(covered).text);
     else
@@ -144,7 +144,8 @@ static void print_text(const figures *found)
 
 static int run(const cli_args *args)
 {
-    product_walk walk = {.selection.until = INT64_MAX, .quiet = true, .visit = count_product};
+    product_walk walk = {
+        .selection.until = INT64_MAX, .quiet = true, .reserved = true, .visit = count_product};
     int status = cli_open_queue(args, true, &walk.queue);
     if (status != EXIT_DONE)
         return status;

@@ -10,4 +10,5 @@ pqrelay_SOURCES += \
 	%D%/sizing.c %D%/sizing.h \
 	%D%/status_text.c %D%/status_text.h \
 	%D%/table.c %D%/table.h \
-	%D%/walk.c %D%/walk.h
+	%D%/walk.c %D%/walk.h \
+	%D%/whole_files.c %D%/whole_files.h

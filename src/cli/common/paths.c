@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/io.h"
+#include "base/units.h"
 #include "product/file_state.h"
 #include "relay/common/path_template.h"
 
@@ -171,4 +172,13 @@ uint64_t paths_total(const char *path)
             total += (uint64_t)entry->fts_statp->st_size;
     fts_close(walk);
     return total;
+}
+
+pq_status paths_parse_split(const cli_args *args, uint64_t *split, pq_error *error)
+{
+    const char *text = cli_value(args, "split");
+    *split = 0;
+    if (text && parse_size(text, split, error) != PQ_OK)
+        return PQ_INVALID;
+    return text && !*split ? error_set(error, PQ_INVALID, "--split must be more than 0") : PQ_OK;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "cli/common/command.h"
 #include "product/description.h"
 
 #include <stdbool.h>
@@ -20,6 +21,14 @@ typedef struct path_visitor {
  * oldest first, after all that are below it. A link is followed only if it is `path` itself. False
  * if the visitor stopped the walk. */
 bool paths_walk(const char *path, const path_visitor *visitor);
+
+#define PATHS_SPLIT_OPTION                                                                         \
+    {                                                                                              \
+        "split", 0, "SIZE", "cut larger files into segments (default: what cannot fit)"            \
+    }
+
+/* *split is 0 if it was not given. */
+pq_status paths_parse_split(const cli_args *args, uint64_t *split, pq_error *error);
 
 /* The bytes in all that paths_walk() would visit, for a progress bar. */
 uint64_t paths_total(const char *path);

@@ -74,7 +74,8 @@ int walk_run(product_walk *walk)
     pq_reader *reader = NULL;
     pq_stats stats;
     pq_error error;
-    unsigned flags = PQ_READ_YIELDING | (walk->contents ? 0 : PQ_READ_UNVERIFIED);
+    unsigned flags = PQ_READ_YIELDING | PQ_READ_SEGMENTS | (walk->reserved ? PQ_READ_RESERVED : 0) |
+                     (walk->contents ? 0 : PQ_READ_UNVERIFIED);
     pq_status status = pq_stat(walk->queue, &stats, &error);
     if (status == PQ_OK &&
         (status = pq_reader_new(walk->queue, walk->selection.selector, flags, &reader, &error)) ==

@@ -9,6 +9,7 @@ typedef struct product_walk {
     bool follow;
     bool quiet;    /* about gaps */
     bool contents; /* verify them: the visitor uses them */
+    bool reserved; /* visit all reserved products, not only segments */
     /* May print to stdout. False ends the walk as failed. */
     bool (*visit)(void *context, pq_reader *reader, const pq_product *product);
     void *context;

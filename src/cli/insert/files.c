@@ -1,14 +1,11 @@
 /* Files and folders, and stdin as one product. */
 #include "base/alloc.h"
 #include "base/io.h"
-#include "base/units.h"
 #include "cli/common/paths.h"
 #include "cli/insert/inserter.h"
-#include "pq/inspect.h"
 #include "product/description.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -88,56 +85,18 @@ void inserter_path(inserter *in, const char *path)
     flush(&files);
 }
 
-/* A product's size is needed before its first byte, so a long stdin waits beside the queue. */
-static bool spool(inserter *in, int fd, struct stat *status)
-{
-    uint64_t most = pq_limits_of(in->queue).max_product;
-    ssize_t count = INSERTER_BUFFER;
-    for (uint64_t size = 0; count > 0;
-         count = read_full(STDIN_FILENO, in->buffer, INSERTER_BUFFER)) {
-        if ((size += (uint64_t)count) > most) {
-            inserter_fail(
-                in,
-                "stdin: too big: more than the queue's max-product of %s bytes; cut it up "
-                "with --chunk, or enlarge the queue",
-                show_count(most).text);
-            return false;
-        }
-        if (!write_all(fd, in->buffer, (size_t)count))
-            break;
-    }
-    if (count == 0 && fstat(fd, status) == 0)
-        return true;
-    inserter_fail(in, "cannot copy stdin to a temporary file beside the queue: %s",
-                  strerror(errno));
-    return false;
-}
-
-static void take_long_stdin(inserter *in, pq_info *info)
-{
-    char *name = must_format("%s.stdin-XXXXXX", pq_path(in->queue));
-    int fd = mkostemp(name, O_CLOEXEC);
-    struct stat status;
-    if (fd < 0 || unlink(name) != 0)
-        inserter_fail(in, "cannot make a temporary file beside the queue: %s", strerror(errno));
-    else if (spool(in, fd, &status))
-        inserter_file(in, info, fd, &status);
-    if (fd >= 0)
-        close(fd);
-    free(name);
-}
-
 void inserter_stdin(inserter *in)
 {
     pq_info info = in->model;
     in->model.number++;
     if (!info.id)
         info.id = "stdin";
-    ssize_t count = read_full(STDIN_FILENO, in->buffer, INSERTER_BUFFER);
+    ssize_t most = in->split ? 1 : INSERTER_BUFFER; /* a segment is not kept waiting */
+    ssize_t count = read_full(STDIN_FILENO, in->buffer, (size_t)most);
     if (count < 0) {
         inserter_fail(in, "cannot read stdin: %s", strerror(errno));
-    } else if (count == INSERTER_BUFFER) {
-        take_long_stdin(in, &info);
+    } else if (count == most) {
+        inserter_copy(in, &info, (size_t)count);
     } else {
         info.size = (uint64_t)count;
         inserter_add(in, &info, in->buffer);

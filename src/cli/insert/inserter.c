@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "pq/cursor.h"
+#include "pq/inspect.h"
 #include "pq/sync.h"
 #include "product/description.h"
 #include "relay/common/log.h"
@@ -9,6 +11,7 @@
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #define PIECE (256 * KIB)
@@ -60,8 +63,66 @@ const char *inserter_text(inserter *in, const void *text, size_t length)
     return copy;
 }
 
+static bool has_holds(pq *queue)
+{
+    pq_cursor_state *cursors = NULL;
+    size_t count = 0;
+    bool found = false;
+    pq_cursor_list(queue, &cursors, &count, NULL);
+    for (size_t i = 0; i < count; i++)
+        found |= cursors[i].hold.held && cursors[i].kind != PQ_CURSOR_INBOUND;
+    free(cursors);
+    return found;
+}
+
+static void settle_file(inserter *in, const pq_info *info, pq_status status, const pq_error *error)
+{
+    settle(in, info, status, error);
+    if (status != PQ_OK || info->size <= pq_limits_of(in->queue).size || has_holds(in->queue))
+        return;
+    progress_clear(&in->bar);
+    log_warn("%.800s is larger than the queue, which has no hold: only a reader that kept up has "
+             "all of it",
+             info->id);
+}
+
+/* Writes `content`, and then what is unread of info->size from stdin; for a size of 0, all of it.
+ * Returns what stays unread. */
+static uint64_t stream_in(inserter *in, pq_info info, const uint8_t *content, size_t held)
+{
+    pq_stream *stream = NULL;
+    pq_error error;
+    uint64_t unread = info.size ? info.size - held : UINT64_MAX;
+    pq_status status =
+        in->halted ? PQ_BUSY : pq_stream_open(in->queue, &info, in->split, &stream, &error);
+    while (status == PQ_OK && (status = pq_stream_write(stream, content, held, &error)) == PQ_OK) {
+        progress_add(&in->bar, held, !unread);
+        keep_disk_busy(in);
+        if (!unread)
+            break;
+        ssize_t count = read_full(STDIN_FILENO, in->buffer, MIN(unread, PIECE));
+        if (count < 0 || (!count && info.size))
+            status =
+                error_set(&error, PQ_INVALID, "%s", count ? strerror(errno) : "it ended early");
+        content = in->buffer;
+        held = (size_t)MAX(count, 0);
+        unread = held ? unread - held : 0;
+    }
+    if (status == PQ_OK)
+        status = pq_stream_commit(stream, &info, &error);
+    else
+        pq_stream_abort(stream);
+    settle_file(in, &info, status, &error);
+    return unread;
+}
+
 void inserter_add(inserter *in, const pq_info *info, const void *content)
 {
+    if (info->size && pq_may_cut(in->queue, info->size, in->split)) {
+        inserter_flush(in);
+        stream_in(in, *info, content, info->size);
+        return;
+    }
     in->items[in->count++] = (pq_item){.info = *info, .content = content};
     if (in->count == INSERTER_BATCH || in->text_used + 2 * (size_t)DESCRIPTION_MAX > INSERTER_TEXT)
         inserter_flush(in);
@@ -89,38 +150,27 @@ void inserter_flush(inserter *in)
 
 void inserter_file(inserter *in, const pq_info *info, int fd, const struct stat *status)
 {
-    pq_file file = {.queue = in->queue, .fd = fd, .status = status, .info = *info};
+    pq_file file = {.queue = in->queue,
+                    .fd = fd,
+                    .status = status,
+                    .info = *info,
+                    .may_cut = true,
+                    .split = in->split};
     pq_error error;
-    pq_status result = in->halted ? PQ_BUSY : PQ_AGAIN;
-    for (uint64_t shown = 0; result == PQ_AGAIN; shown = file.done) {
+    pq_status result = in->halted ? PQ_BUSY : pq_check_readable(in->queue, info->size, &error);
+    if (result == PQ_OK)
+        result = PQ_AGAIN;
+    for (uint64_t shown = 0; result == PQ_AGAIN;) {
         result = pq_file_step(&file, &error);
         progress_add(&in->bar, file.done - shown, result != PQ_AGAIN);
+        shown = file.done;
         keep_disk_busy(in);
     }
-    settle(in, info, result, &error);
+    pq_file_abort(&file);
+    settle_file(in, info, result, &error);
 }
 
 uint64_t inserter_copy(inserter *in, const pq_info *info, size_t held)
 {
-    pq_draft *draft = NULL;
-    pq_error error;
-    uint64_t unread = info->size - held;
-    pq_status status = in->halted ? PQ_BUSY : pq_reserve(in->queue, info, &draft, &error);
-    while (status == PQ_OK && (status = pq_write(draft, in->buffer, held, &error)) == PQ_OK) {
-        progress_add(&in->bar, held, !unread);
-        keep_disk_busy(in);
-        if (!unread)
-            break;
-        ssize_t count = read_full(STDIN_FILENO, in->buffer, MIN(unread, PIECE));
-        if (count <= 0)
-            status =
-                error_set(&error, PQ_INVALID, "%s", count ? strerror(errno) : "it ended early");
-        unread -= held = count > 0 ? (size_t)count : unread;
-    }
-    if (status == PQ_OK)
-        status = pq_commit(draft, NULL, &error);
-    else
-        pq_abort(draft);
-    settle(in, info, status, &error);
-    return unread;
+    return stream_in(in, *info, in->buffer, held);
 }

@@ -14,6 +14,7 @@ enum { INSERTER_BATCH = 512, INSERTER_TEXT = 128 * 1024 };
 typedef struct inserter {
     pq *queue;
     pq_info model; /* what the options say; NULL or 0 where they are silent */
+    uint64_t split;
     progress bar;
     uint64_t inserted, duplicates, failed;
     bool halted;    /* nothing more can go in */
@@ -36,8 +37,8 @@ void inserter_flush(inserter *in);
 /* A large file, all of it. */
 void inserter_file(inserter *in, const pq_info *info, int fd, const struct stat *status);
 
-/* A product whose content is `held` bytes at the start of the buffer, and then the rest from stdin.
- * Returns what is left of it there, after a failure. */
+/* A product whose content is `held` bytes at the start of the buffer, and then the rest from stdin:
+ * all of it, if info->size is 0. Otherwise it returns what is left of it there, after a failure. */
 uint64_t inserter_copy(inserter *in, const pq_info *info, size_t held);
 
 /* Reports one failure, and counts it. */

@@ -1,9 +1,9 @@
-#include "base/io.h"
+#include "cli/common/whole_files.h"
 #include "cli/ldm/ldm.h"
 #include "pq/inspect.h"
 #include "pq/reader.h"
 #include "product/gap.h"
-#include "product/hasher.h"
+#include "product/segment.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,31 +15,39 @@ typedef struct cat {
     hasher *hashing; /* with -c */
     bool follow, with_origin;
     bool missed;
-    uint64_t count;
+    whole_files files;
+    uint64_t count, products; /* whole files; and all that was read, segments too */
 } cat;
 
-static void check_signature(hasher *hashing, const pq_product *product)
+static bool is_signed_as(hasher *hashing, const whole_file *file, pq_signing signing)
 {
-    pq_info again = product->info;
-    again.signing = PQ_SIGN_CONTENT;
-    if (hasher_run(hashing, &again, product->content, NULL) == PQ_OK &&
-        memcmp(again.signature, product->info.signature, PQ_SIGNATURE_SIZE) == 0)
-        return;
-    again.signing = PQ_SIGN_DEFAULT;
-    if (hasher_run(hashing, &again, product->content, NULL) != PQ_OK ||
-        memcmp(again.signature, product->info.signature, PQ_SIGNATURE_SIZE) != 0)
-        ldm_log(LDM_ERROR, "signature mismatch: %s", again.id);
+    pq_info again = file->info;
+    again.signing = (uint8_t)signing;
+    return hasher_start(hashing, &again, NULL) == PQ_OK && whole_file_copy(file, -1, hashing) &&
+           hasher_finish(hashing, &again, NULL) == PQ_OK &&
+           memcmp(again.signature, file->info.signature, PQ_SIGNATURE_SIZE) == 0;
 }
 
 static pq_status put(cat *state, const pq_product *product, pq_error *error)
 {
+    whole_file file;
+    state->products++;
+    if ((product_is_reserved(&product->info) && !pq_segment_of(&product->info, NULL)) ||
+        !whole_files_add(&state->files, product, &file))
+        return PQ_OK;
     state->count++;
-    ldm_log_product(&product->info, state->with_origin);
-    if (state->hashing)
-        check_signature(state->hashing, product);
-    if (state->output >= 0 && !write_all(state->output, product->content, product->info.size))
+    ldm_log_product(&file.info, state->with_origin);
+    if (state->hashing && !is_signed_as(state->hashing, &file, PQ_SIGN_CONTENT) &&
+        !is_signed_as(state->hashing, &file, PQ_SIGN_DEFAULT))
+        ldm_log(LDM_ERROR, "signature mismatch: %s", file.info.id);
+    if (state->output >= 0 && !whole_file_copy(&file, state->output, NULL))
         return error_system(error, "cannot write the output");
     return PQ_OK;
+}
+
+static void complain(const char *message)
+{
+    ldm_log(LDM_WARN, "%s", message);
 }
 
 static void note_gap(cat *state, const pq_gap *gap)
@@ -90,6 +98,7 @@ static pq_status cat_queue(const ldm_args *args, pq *queue, pq_reader *reader, c
         cli_catch_stops(false);
     if (status == PQ_OK)
         status = copy_all(state, reader, error);
+    whole_files_end(&state->files);
     ldm_log(LDM_NOTE, "Number of products %" PRIu64, state->count);
     hasher_free(state->hashing);
     if (path && close(state->output) != 0 && status == PQ_OK)
@@ -98,9 +107,10 @@ static pq_status cat_queue(const ldm_args *args, pq *queue, pq_reader *reader, c
         return status;
     if (args->flags['s']) /* scripts make a new queue if this fails, which a loss does not call for
                            */
-        return check_count(queue, state->count, error);
-    return state->missed ? error_set(error, PQ_GAP, "some products were lost before their turn")
-                         : PQ_OK;
+        return check_count(queue, state->products, error);
+    return state->missed || state->files.broken
+               ? error_set(error, PQ_GAP, "some products were lost before their turn")
+               : PQ_OK;
 }
 
 static int run(const ldm_args *args)
@@ -113,10 +123,12 @@ static int run(const ldm_args *args)
         selector_free(selection);
         return LDM_FAILED;
     }
-    cat state = {.follow = interval > 0, .with_origin = args->flags['O']};
+    cat state = {
+        .follow = interval > 0, .with_origin = args->flags['O'], .files.complain = complain};
     pq_reader *reader = NULL;
     pq_error error;
-    pq_status status = pq_reader_new(queue, selection, 0, &reader, &error);
+    pq_status status =
+        pq_reader_new(queue, selection, PQ_READ_SEGMENTS | PQ_READ_RESERVED, &reader, &error);
     if (status == PQ_OK)
         status = pq_reader_seek_time(reader, since, &error);
     if (status == PQ_OK)

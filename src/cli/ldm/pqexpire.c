@@ -54,7 +54,8 @@ static pq_status delete_older(pq *queue, pq_reader *reader, int64_t limit, pq_er
 static pq_status expire(pq *queue, const selector *selection, int64_t age, pq_error *error)
 {
     pq_reader *reader = NULL;
-    pq_status status = pq_reader_new(queue, selection, PQ_READ_UNVERIFIED, &reader, error);
+    pq_status status = pq_reader_new(
+        queue, selection, PQ_READ_UNVERIFIED | PQ_READ_SEGMENTS | PQ_READ_RESERVED, &reader, error);
     if (status == PQ_OK)
         status = delete_older(queue, reader, clock_wall() - age, error);
     pq_reader_close(reader);

@@ -2,9 +2,8 @@
 #include "base/bytes.h"
 #include "base/io.h"
 #include "cli/ldm/ldm.h"
-#include "pq/from_file.h"
-#include "pq/inspect.h"
-#include "product/feed.h"
+#include "product/defaults.h"
+#include "product/file_read.h"
 #include "relay/rules/actions/framing.h"
 #include "usw/session/message.h"
 
@@ -32,26 +31,25 @@ static int conclude(pq_status status, const pq_info *info, const char *name, pq_
     return 0;
 }
 
-/* Reads to the end, or until it is clear that the queue will not take it. `file` is NULL for
- * the standard input. */
+/* Reads to the end. `file` is NULL for the standard input. */
 static int insert_stream(pq *queue, pq_info info, int fd, const char *name, const struct stat *file)
 {
-    char *content = NULL;
-    ssize_t got = 0;
-    size_t capacity = 0;
-    while (got >= 0 && info.size == capacity && info.size <= pq_limits_of(queue).max_product) {
-        capacity = 2 * capacity + 64 * KIB;
-        content = must_resize(content, capacity, 1);
-        got = read_full(fd, content + info.size, capacity - info.size);
-        info.size += (uint64_t)MAX(got, 0);
-    }
+    char bytes[64 * KIB];
+    pq_stream *stream = NULL;
     pq_error error;
-    pq_status status = got < 0 ? file_fail(errno, &error)
-                       : file  ? file_check(fd, file, &error)
-                               : PQ_OK;
+    product_defaults defaults = {0}; /* for the log */
+    pq_status status = defaults_apply(&defaults, &info, clock_wall(), &error);
     if (status == PQ_OK)
-        status = pq_insert(queue, &info, content, &error);
-    free(content);
+        status = pq_stream_open(queue, &info, 0, &stream, &error);
+    for (ssize_t got; status == PQ_OK && (got = read_full(fd, bytes, sizeof bytes));)
+        status = got < 0 ? file_fail(errno, &error)
+                         : pq_stream_write(stream, bytes, (size_t)got, &error);
+    if (status == PQ_OK && file)
+        status = file_check(fd, file, &error);
+    if (status == PQ_OK)
+        status = pq_stream_commit(stream, &info, &error);
+    else
+        pq_stream_abort(stream);
     return conclude(status, &info, name, &error);
 }
 
@@ -69,11 +67,7 @@ static int insert_file(pq *queue, pq_info info, const char *path)
     } else if ((uint64_t)file.st_size < LARGE) {
         status = insert_stream(queue, info, fd, path, &file);
     } else {
-        pq_file large = {.queue = queue, .fd = fd, .status = &file, .info = info};
-        pq_status result;
-        while ((result = pq_file_step(&large, &error)) == PQ_AGAIN)
-            continue;
-        status = conclude(result, &large.info, path, &error);
+        status = conclude(pq_insert_file(queue, &info, fd, 0, &error), &info, path, &error);
     }
     close(fd);
     return status;

@@ -27,7 +27,7 @@ static void print_sizes(const pq_stats *stats)
     bool stayed = stats->shortest_stay >= 0;
     printf("%d %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRId64
            " %" PRId64 " %" PRId64 " %" PRId64 " %" PRIu64 "\n",
-           stats->evicted > 0, stats->limits.size, peak_bytes(stats), stats->used_bytes,
+           stats->has_evicted, stats->limits.size, peak_bytes(stats), stats->used_bytes,
            stats->limits.slots, stats->peak_products, stats->products, oldest_age(stats),
            stats->newest_time ? seconds_since(stats->newest_time) : -1,
            stayed ? stats->shortest_stay / SECOND : -1,

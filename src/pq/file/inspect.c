@@ -35,8 +35,8 @@ static void add_counters(const file_counters *counters, pq_stats *stats)
     stats->peak_products = counters->peak_products;
     stats->peak_bytes = counters->peak_bytes;
     stats->peak_free_extents = counters->peak_free_extents;
-    stats->shortest_stay =
-        counters->evicted || counters->evicted_bytes ? counters->shortest_stay : -1;
+    stats->has_evicted = counters->evicted || counters->evicted_bytes;
+    stats->shortest_stay = stats->has_evicted ? counters->shortest_stay : -1;
     stats->shortest_stay_bytes = counters->shortest_stay_bytes;
     stats->shortest_stay_slots = counters->shortest_stay_slots;
 }

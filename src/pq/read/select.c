@@ -34,6 +34,11 @@ pq_status pq_reader_open(pq *queue, const char *feeds, const char *pattern, int6
     return status;
 }
 
+void pq_reader_accept_segments(pq_reader *reader)
+{
+    reader->flags |= PQ_READ_SEGMENTS;
+}
+
 /* Readers with slow patterns take turns, with rests between, so that however many there are they
  * leave the others half of the time. */
 static pq_status judge(pq_reader *reader, const pq_info *info)

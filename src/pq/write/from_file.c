@@ -2,10 +2,9 @@
 #include "pq/from_file.h"
 
 #include "base/thread.h"
-#include "pq/file/upgrade.h"
 #include "pq/reserved.h"
+#include "pq/write/cutting.h"
 #include "pq/write/draft.h"
-#include "pq/write/eviction.h"
 
 #include <fcntl.h>
 #include <sys/sendfile.h>
@@ -88,24 +87,16 @@ static pq_draft *stop_copying(pq_file *file)
     return draft;
 }
 
-/* Makes the cutter, if the file is to be cut. One that fits goes whole if it cannot be. */
+/* Makes the cutter, if the file is to be cut. */
 static pq_status prepare(pq_file *file, pq_error *error)
 {
-    pq *queue = file->queue;
     pq_info *info = &file->info;
-    uint64_t most = queue->limits.max_product;
     info->size = (uint64_t)file->status->st_size;
     posix_fadvise(file->fd, 0, 0, POSIX_FADV_SEQUENTIAL);
-    pq_status status = defaults_apply(&queue->defaults, info, clock_wall(), error);
-    if (status != PQ_OK)
-        return status;
-    bool fits = eviction_check_size(queue, description_size(info), info->size, NULL) == PQ_OK;
-    if (!file->may_cut || !info->size || (fits && !segment_must_cut(info->size, most, file->split)))
-        return PQ_OK;
-    if ((status = upgrade_format(queue, false, error)) == PQ_OK)
-        status =
-            cutter_new(info, CUT_NEW, segment_cut_size(most, file->split), &file->cutting, error);
-    return status == PQ_TOO_BIG && fits ? PQ_OK : status;
+    pq_status status = defaults_apply(&file->queue->defaults, info, clock_wall(), error);
+    return status == PQ_OK && file->may_cut
+               ? cutting_choose(file->queue, info, info->size, file->split, &file->cutting, error)
+               : status;
 }
 
 static pq_status begin_part(pq_file *file, pq_error *error)

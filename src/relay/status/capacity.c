@@ -15,5 +15,5 @@ int64_t outage_covered(const pq_stats *stats)
     if (stats->products < 2)
         return -1;
     int64_t age = MAX(clock_wall(), stats->newest_time) - MAX(stats->oldest_time, 0);
-    return stats->evicted ? age : (int64_t)MIN((double)age / queue_fill(stats), 36500.0 * DAY);
+    return stats->has_evicted ? age : (int64_t)MIN((double)age / queue_fill(stats), 36500.0 * DAY);
 }

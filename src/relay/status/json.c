@@ -9,6 +9,7 @@
 #include "product/feed.h"
 #include "product/gap.h"
 #include "product/hasher.h"
+#include "product/segment.h"
 #include "relay/status/capacity.h"
 
 #include <stdlib.h>
@@ -53,11 +54,23 @@ static json_t *json_of_hex(const void *bytes, size_t size)
     return json_string(hex_encode(hex, bytes, MIN(size, PQ_ID_MAX)));
 }
 
+static json_t *json_of_segment(const pq_segment *segment)
+{
+    json_t *object = json_object();
+    put(object, "run", json_of_hex(segment->run, sizeof segment->run));
+    put(object, "offset", json_of_count(segment->offset));
+    uint64_t total = segment->last ? segment->offset + segment->size : segment->total;
+    put(object, "total", total ? json_of_count(total) : json_null());
+    put(object, "last", json_boolean(segment->last));
+    return object;
+}
+
 json_t *json_of_product(const pq_product *product)
 {
     const pq_info *info = &product->info;
     char digest[2 * PQ_DIGEST_MAX + 1];
-    hex_encode(digest, info->digest, digest_size(info));
+    pq_info file = pq_segment_file(info);
+    hex_encode(digest, file.digest, digest_size(info));
     json_t *object = json_object();
     put(object, "seq", json_of_count(product->seq));
     put(object, "id", json_of_text(info->id));
@@ -72,7 +85,11 @@ json_t *json_of_product(const pq_product *product)
     put(object, "version", json_integer(info->version));
     put(object, "hops", json_integer(info->hops));
     put(object, "signature", json_of_hex(info->signature, sizeof info->signature));
-    put(object, "digest", json_sprintf("%s:%s", digest_name(info), digest));
+    put(object, "digest",
+        product_is_counted(info) ? json_sprintf("%s:%s", digest_name(info), digest) : json_null());
+    pq_segment segment;
+    if (pq_segment_of(info, &segment))
+        put(object, "segment", json_of_segment(&segment));
     return object;
 }
 

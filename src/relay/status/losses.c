@@ -54,11 +54,11 @@ void losses_merge_gaps(snapshot *look)
 
 static void check_reader(snapshot *look, const char *name, uint64_t seq)
 {
-    if (!look->stats.evicted || seq + 1 >= look->stats.oldest_seq)
+    if (!look->stats.has_evicted || seq + 1 >= look->stats.oldest_seq)
         return;
     overrun *found = &look->overruns[look->overrun_count++];
     text_copy(found->name, sizeof found->name, name);
-    found->products = MIN(look->stats.oldest_seq - 1 - seq, look->stats.evicted);
+    found->products = MIN(look->stats.oldest_seq - 1 - seq, MAX(look->stats.evicted, 1));
 }
 
 /* One that came back from another address has another row. */

@@ -75,7 +75,7 @@ static pq_status measure_rate(snapshot *look, pq *queue, pq_error *error)
     pq_reader_close(reader);
     if (status != PQ_OK)
         return status;
-    if (look->stats.evicted && look->stats.oldest_time > since)
+    if (look->stats.has_evicted && look->stats.oldest_time > since)
         since = MIN(look->stats.oldest_time, look->now - MILLISECOND);
     look->bytes_per_second = (double)recent.bytes / seconds(look->now - since);
     look->products_per_second = (double)recent.products / seconds(look->now - since);

@@ -80,7 +80,7 @@ static void log_loss_to_rival(const greeting *self, const served_peer *rival)
     pq *queue = self->server_state->self->queue;
     pq_stats stats;
     if (!strcmp(selector_text(one->products.selection), selector_text(rival->products.selection)) ||
-        pq_stat(queue, &stats, NULL) != PQ_OK || !stats.evicted ||
+        pq_stat(queue, &stats, NULL) != PQ_OK || !stats.has_evicted ||
         self->hello->position.seq + 1 >= stats.oldest_seq)
         return;
     pq_gap gap = {.reason = PQ_GAP_EVICTED};
