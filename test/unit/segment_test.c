@@ -282,7 +282,8 @@ static void a_file_goes_on_after_no_room_and_after_a_restart(void **state)
     assert_true(write(fd, content, SIZE) == SIZE && fstat(fd, &status) == 0);
     pq *queue = kit_create("held", (pq_limits){.size = 6 * KIB, .max_product = 4 * KIB});
     assert_ok(pq_cursor_declare(queue, PQ_CURSOR_FILING, "store", &(pq_hold){true, 0, 0}, 0, NULL));
-    pq_file first = {.queue = queue, .fd = fd, .status = &status, .info = info, .may_cut = true};
+    pq_file first = {
+        .queue = queue, .fd = fd, .status = &status, .info = info, .may_cut = true, .split = 1};
     assert_int_equal(step_on(&first), PQ_BUSY);
     assert_in_range(first.committed, 1024, 5 * 1024);
     assert_ok(pq_cursor_declare(queue, PQ_CURSOR_FILING, "store", &(pq_hold){0}, 0, NULL));
@@ -293,6 +294,7 @@ static void a_file_goes_on_after_no_room_and_after_a_restart(void **state)
                       .status = &status,
                       .info = info,
                       .may_cut = true,
+                      .split = 1,
                       .resume = first.committed};
     assert_ok(step_on(&first));
     assert_ok(step_on(&second));

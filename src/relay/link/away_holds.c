@@ -88,7 +88,9 @@ pq_status away_hold_step(away_hold *self, pq *queue, pq_cursor *cursor, pq_error
         return status == PQ_NOT_FOUND ? PQ_OK : status;
     pq_reader *reader = NULL;
     status =
-        pq_reader_new(queue, self->lines, PQ_READ_UNVERIFIED | PQ_READ_YIELDING, &reader, error);
+        pq_reader_new(queue, self->lines,
+                      PQ_READ_UNVERIFIED | PQ_READ_YIELDING | PQ_READ_SEGMENTS | PQ_READ_RESERVED,
+                      &reader, error);
     if (status == PQ_OK)
         status = pass_unselected(reader, cursor, error);
     pq_reader_close(reader);

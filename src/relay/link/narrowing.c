@@ -56,8 +56,9 @@ pq_status narrowing_open(pq *queue, pq_cursor *cursor, const selector *selection
     if (status != PQ_OK)
         return status;
     self->last_seq = stats.newest_seq;
-    status =
-        pq_reader_new(queue, NULL, PQ_READ_UNVERIFIED | PQ_READ_YIELDING, &self->reader, error);
+    status = pq_reader_new(
+        queue, NULL, PQ_READ_UNVERIFIED | PQ_READ_YIELDING | PQ_READ_SEGMENTS | PQ_READ_RESERVED,
+        &self->reader, error);
     if (status != PQ_OK)
         return status;
     return pq_reader_seek(self->reader, sent && sent->seq > start.seq ? sent : &start, error);
