@@ -182,7 +182,7 @@ def test_cat_follows_a_file_larger_than_the_queue(site, node):
 def test_a_file_that_changes_in_mid_read_never_ends(site):
     lines = f"LISTEN 127.0.0.1:{site.port()}\nALLOW ANY 127.0.0.1 hold-for=away"
     node = site.relay("node", lines, queue="size=2M").start()
-    (site.folder / "scan").write_bytes(noise(3 * M, "scan"))
+    (site.folder / "scan").write_bytes(noise(9 * M, "scan"))
     source = site.spawn("insert", "-q", node.queue, "--split=1M", "scan", stderr=subprocess.PIPE)
     until(lambda: len(sizes(node)) >= 3, "the hold to fill the queue")
     with (site.folder / "scan").open("r+b") as file:
