@@ -6,6 +6,7 @@
 
 #include "../unit/queue_kit.h"
 #include "pq/gap_log.h"
+#include "pq/reserved.h"
 
 #include <assert.h>
 
@@ -13,6 +14,33 @@ enum { WHILE_OPEN, AFTER_CRASH, AFTER_CLOSE, OCCASIONS };
 
 static pq *original;
 static image images[OCCASIONS];
+
+enum { RUN_NUMBER = 23, RUN_SIZE = 150 };
+
+static void insert_run(pq *queue)
+{
+    sample *file = sample_of(RUN_NUMBER, RUN_SIZE);
+    cutter *cutting;
+    pq_draft *draft;
+    assert_ok(cutter_new(&file->info, CUT_NEW, 64, &cutting, NULL));
+    while (!cutting->final) {
+        cutter_begin(cutting);
+        assert_ok(pq_reserve_segment(queue, cutting, &draft, NULL));
+        assert_ok(pq_write(draft, file->content + cutting->done, cutting->info.size, NULL));
+        assert_ok(pq_commit(draft, NULL, NULL));
+    }
+    cutter_free(cutting);
+}
+
+static bool is_right(const pq_product *product, pq_run *run)
+{
+    pq_segment segment;
+    if (!pq_segment_of(&product->info, &segment))
+        return sample_matches(product);
+    return segment.total == RUN_SIZE && pq_run_add(run, &segment, NULL) == PQ_OK &&
+           memcmp(product->content, sample_of(RUN_NUMBER, RUN_SIZE)->content + segment.offset,
+                  segment.size) == 0;
+}
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
@@ -24,6 +52,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
     pq_draft *draft;
     for (uint64_t n = 1; n <= 20; n++)
         assert_ok(kit_insert(queue, n, n * 37 % 200));
+    insert_run(queue);
     assert_ok(pq_delete(queue, &seq, 1, false, &deleted, NULL));
     assert_ok(pq_arrive_gap(queue, &(pq_gap){.id = {1}, .reason = PQ_GAP_EVICTED}, "link", NULL));
     assert_ok(pq_cursor_declare(queue, PQ_CURSOR_INBOUND, "link", NULL, 0, NULL));
@@ -81,9 +110,11 @@ static void inspect(pq *queue)
     }
     if (pq_reader_open(queue, NULL, NULL, 0, &reader, NULL) != PQ_OK)
         return;
+    pq_run run = {0};
+    pq_reader_accept_segments(reader);
     for (pq_status status;
          (status = pq_read(reader, &product, NULL, NULL)) == PQ_OK || status == PQ_GAP;)
-        assert(status == PQ_GAP || sample_matches(&product));
+        assert(status == PQ_GAP || is_right(&product, &run));
     pq_reader_close(reader);
 }
 

@@ -1,5 +1,6 @@
 """Queue files of every released format open whole. The stored files must never be regenerated."""
 
+import hashlib
 import struct
 
 import pytest
@@ -42,6 +43,18 @@ def test_a_stored_queue_opens_whole(site, name):
         ("centre", 2, True),
     ]
     assert "centre" in site.run("insert", "-q", hub.queue, "--no-wait", "-", status=1).stderr
+
+
+def test_a_stored_queue_with_segments_opens_whole(site):
+    hub = site.relay("hub")
+    unpack("queue-2.txt", hub.queue)
+    site.run("verify", "-q", hub.queue)
+    scan = "".join(f"{number}\n" for number in range(1, 101))
+    assert site.run("cat", "-q", hub.queue).out == "whole\n" + scan
+    run = hub.products("-f", "muser.raw")
+    assert [each["segment"]["offset"] for each in run] == [0, 64, 128, 192, 256]
+    assert run[-1]["digest"] == "sha256:" + hashlib.sha256(scan.encode()).hexdigest()
+    assert hub.stat()["inserted"] == 2
 
 
 def test_a_queue_can_be_read_by_the_offsets_in_the_manual(site):

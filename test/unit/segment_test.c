@@ -2,7 +2,9 @@
 
 #include "base/checksum.h"
 #include "pq/from_file.h"
+#include "pq/lock/lock.h"
 #include "pq/reserved.h"
+#include "pq/sync/internal.h"
 
 #include <fcntl.h>
 
@@ -223,7 +225,18 @@ static void attributes_cannot_forge_a_segment(void **state)
     }
 }
 
-static void every_way_in_makes_the_queue_format_2(void **state)
+/* What a power cut is sure to leave is what the file had at a sync. */
+static const pq *watched;
+static bool synced_as_2_while_empty;
+
+int fdatasync(int fd)
+{
+    if (watched && fd == watched->fd && format_of(watched) == 2 && !watched->index->slots_used)
+        synced_as_2_while_empty = true;
+    return 0;
+}
+
+static void every_way_in_first_syncs_the_queue_as_format_2(void **state)
 {
     (void)state;
     static pieces run;
@@ -234,11 +247,16 @@ static void every_way_in_makes_the_queue_format_2(void **state)
         pq_arrival arrival = {run.of[0].description, run.of[0].description_size, content, PQ_OK};
         pq_info list = {.id = "list", .attributes = RESERVED_PREFIX "other=1\n"};
         pq_draft *draft = NULL;
+        assert_ok(sync_lock_for_change(queue, NULL)); /* so that no other sync is called for */
+        queue_unlock(queue);
+        watched = queue;
+        synced_as_2_while_empty = false;
         assert_ok(way == 0   ? pq_arrive(queue, &arrival, 1, &(size_t){0}, NULL)
                   : way == 1 ? pq_insert_reserved(queue, &list, NULL, NULL, NULL)
                              : pq_arrive_start(queue, NULL, arrival.description,
                                                arrival.description_size, &draft, NULL));
-        assert_int_equal(format_of(queue), 2);
+        watched = NULL;
+        assert_true(synced_as_2_while_empty);
         assert_string_equal(kit_contents(queue), "");
         assert_int_equal(read_all(queue, file.attributes), way == 0);
         pq_abort(draft);
@@ -315,7 +333,7 @@ int main(void)
         cmocka_unit_test(two_contents_are_never_joined_and_holes_are_bounded),
         cmocka_unit_test(a_malformed_segment_is_no_description),
         cmocka_unit_test(attributes_cannot_forge_a_segment),
-        cmocka_unit_test(every_way_in_makes_the_queue_format_2),
+        cmocka_unit_test(every_way_in_first_syncs_the_queue_as_format_2),
         cmocka_unit_test(verify_checks_a_run_against_the_digest_of_its_file),
         cmocka_unit_test(a_file_goes_on_after_no_room_and_after_a_restart),
     };
