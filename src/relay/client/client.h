@@ -50,6 +50,7 @@ typedef struct fetch_hooks {
     /* How many bytes the relay has yet to pass, selected or not. */
     void (*remaining)(void *context, uint64_t bytes);
     void *context;
+    bool segments; /* begin() may be given reserved products; otherwise a cut file is a gap */
 } fetch_hooks;
 
 /* Takes products in the relay's order. It moves no hold. */

@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "base/checksum.h"
 #include "base/text.h"
+#include "product/segment.h"
 #include "relay/client/dial.h"
 #include "relay/common/log.h"
 #include "usw/session/receiver.h"
@@ -107,7 +108,9 @@ static pq_status notice(usw_sink *sink, usw_product *products, size_t count, siz
     pq_status status = PQ_OK;
     for (; *done < count && status == PQ_OK; ++*done) {
         const usw_product *told = &products[*done];
-        pq_product product = {.info = told->info,
+        if (!product_is_counted(&told->info))
+            continue;
+        pq_product product = {.info = pq_segment_file(&told->info),
                               .seq = told->seq,
                               .inserted = told->inserted,
                               .description = told->description,
@@ -144,6 +147,7 @@ static usw_message hello_for(fetch *self, const fetch_selection *wanted)
     usw_message hello = dial_hello(&self->dial, USW_SUBSCRIBE);
     hello.options |=
         USW_ONE_OFF | (wanted->follow ? 0 : USW_FINITE) | (self->hooks->notice ? USW_DESCRIBE : 0);
+    hello.capabilities = self->hooks->segments || self->hooks->notice ? USW_CAN_SEGMENTS : 0;
     hello.feeds = wanted->feeds;
     hello.pattern = wanted->pattern;
     hello.since = MAX(wanted->since, 0);

@@ -7,6 +7,7 @@
 #include "pq/inspect.h"
 #include "pq/reader.h"
 #include "product/gap.h"
+#include "product/segment.h"
 #include "relay/common/log.h"
 
 #include <stdlib.h>
@@ -101,7 +102,7 @@ pq_status narrowing_step(narrowing *self, pq_error *error)
             return status;
         if (status == PQ_END || pq_reader_position(self->reader).seq > self->last_seq)
             return log_dropped(self, error);
-        if (status == PQ_OK && product.seq > self->released &&
+        if (status == PQ_OK && product.seq > self->released && product_is_counted(&product.info) &&
             selector_matches(self->old, &product.info) &&
             !selector_matches(self->selection, &product.info))
             count_dropped(self, &product);

@@ -184,6 +184,7 @@ void queue_sink_open(queue_sink *self, usw_message *greeting)
                             .advance = advance,
                             .durable = durable};
     greeting->max_product = pq_limits_of(self->queue).max_product;
+    greeting->capabilities |= USW_CAN_SEGMENTS;
     greeting->credit = USW_CREDIT_FIRST;
     if (self->cursor) {
         greeting->position = pq_cursor_position(self->cursor);

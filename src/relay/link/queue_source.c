@@ -4,8 +4,8 @@
  *   a receiver is never told of a position beyond what it was sent whole.
  * - The hold moves on only to a position that the receiver calls durable, that is in this queue,
  *   and that is not beyond `sent`. The cursor's live position is at least the last one told.
- * - Whatever is selected and passed without being sent is a gap, and pq_cursor_lost() has noted it
- *   before the hold can pass it. A held product that is too big is not passed at all.
+ * - Whatever file is selected and passed without being sent is a gap, and pq_cursor_lost() has
+ * noted it before the hold can pass it. A held product that is too big is not passed at all.
  * - After a change of selection, nothing is sent until what it leaves out has been logged.
  * - A receiver with another queue's position keeps it until it has had the gap that says so.
  * - Content that is lent stays pinned. When an insert needs that room, the product in hand is put
@@ -21,6 +21,7 @@
 #include "pq/inspect.h"
 #include "pq/reader.h"
 #include "product/gap.h"
+#include "product/segment.h"
 #include "relay/common/log.h"
 #include "relay/link/held_start.h"
 #include "relay/link/narrowing.h"
@@ -104,7 +105,7 @@ static usw_found pass_refused(queue_source *self)
         text_copy(gap->where, sizeof gap->where, self->setup.receiver);
         gap_identify(gap, pq_id(self->setup.queue), self->product.seq);
     }
-    gap->count++;
+    gap->count += product_is_counted(&self->product.info);
     gap->to = self->product.inserted;
     note_lost(self, self->product.seq);
     return USW_FOUND_NOT_YET;
@@ -312,6 +313,13 @@ static bool forfeit(usw_source *source, pq_gap_reason reason)
     }
     if (reason == PQ_GAP_TOO_BIG && is_held(self))
         return false;
+    if (!product_is_counted(&self->product.info)) {
+        note_lost(self, self->product.seq);
+        pass(source);
+        return true;
+    }
+    if (reason == PQ_GAP_TOO_BIG && self->setup.who)
+        log_warn("%s runs a release too old to take segments; upgrade it", self->setup.receiver);
     int64_t time = self->product.inserted;
     source->gap = (pq_gap){.reason = (uint8_t)reason, .count = 1, .from = time, .to = time};
     gap_identify(&source->gap, pq_id(self->setup.queue), self->product.seq);
@@ -370,8 +378,10 @@ static pq_status start(queue_source *self, const pq_position *from, int64_t sinc
     if (status != PQ_OK)
         return status;
     self->last_seq = setup->finite ? stats.newest_seq : UINT64_MAX;
-    status = pq_reader_new(setup->queue, setup->selection, PQ_READ_UNVERIFIED | PQ_READ_YIELDING,
-                           &self->reader, error);
+    status =
+        pq_reader_new(setup->queue, setup->selection,
+                      PQ_READ_UNVERIFIED | PQ_READ_YIELDING | PQ_READ_SEGMENTS | PQ_READ_RESERVED,
+                      &self->reader, error);
     if (status != PQ_OK)
         return status;
     bool afresh = !position_is_set(from);

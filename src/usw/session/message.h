@@ -42,6 +42,7 @@ enum {
     USW_CAN_STREAMS = 2,
     USW_CAN_RECEIPTS = 4,
     USW_CAPABILITIES = USW_CAN_ZSTD | USW_CAN_STREAMS | USW_CAN_RECEIPTS,
+    USW_CAN_SEGMENTS = 8, /* a receiver's, if its sink takes reserved products */
 };
 
 /* Bits of `options`. */

@@ -10,6 +10,7 @@
  *   checksum are those of the receiver's partial one.
  * - Lent bytes are kept from before the source moves past them until the transport returns them.
  *   Whatever is not lent is copied before the source moves.
+ * - No reserved product goes, even as a notice, to a receiver that has not asked for them.
  */
 #include "usw/session/packer.h"
 
@@ -18,6 +19,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "product/gap.h"
+#include "product/segment.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -32,11 +34,18 @@ static void block(usw_packer *packer, const pq_info *info)
     usw_figures *figures = &packer->session->figures;
     char id[200];
     figures->blocked = true;
-    snprintf(figures->trouble, sizeof figures->trouble,
-             "held product \"%s\" is %s, and the receiver takes at most %s; enlarge the receiver's "
-             "queue or its max-product= (pqrelay resize), or release the hold",
-             text_escape(id, sizeof id, info->id), show_size(info->size).text,
-             show_size(packer->max_product).text);
+    text_escape(id, sizeof id, info->id);
+    if (product_is_reserved(info))
+        snprintf(figures->trouble, sizeof figures->trouble,
+                 "held file \"%s\" is in segments, and the receiver's release is too old to take "
+                 "them; upgrade the receiver, or release the hold",
+                 id);
+    else
+        snprintf(
+            figures->trouble, sizeof figures->trouble,
+            "held product \"%s\" is %s, and the receiver takes at most %s; upgrade the "
+            "receiver, enlarge its queue or max-product= (pqrelay resize), or release the hold",
+            id, show_size(info->size).text, show_size(packer->max_product).text);
 }
 
 /* Checks a step's worth of the product in hand. PQ_AGAIN: there is more of it. */
@@ -63,8 +72,15 @@ static usw_found vet(usw_packer *packer)
     usw_source *source = packer->source;
     const usw_product *product = &source->product;
     pq_gap_reason reason = 0;
+    bool unwanted = !packer->segments && product_is_reserved(&product->info);
+    if (unwanted && !pq_segment_of(&product->info, NULL)) { /* no file, so no loss */
+        source->pass(source);
+        return USW_FOUND_NOT_YET;
+    }
     if (product->info.hops >= PQ_HOPS_MAX) {
         reason = PQ_GAP_HOPS;
+    } else if (unwanted) {
+        reason = PQ_GAP_TOO_BIG;
     } else if (packer->describe) {
         return USW_FOUND_PRODUCT;
     } else if (product->info.size > packer->max_product) {
@@ -187,7 +203,7 @@ static void pack_piece(usw_packer *packer, uint64_t number, size_t capacity, usw
     packer->offset += size;
     packer->session->figures.bytes += size;
     if (packer->offset == product->info.size) {
-        packer->session->figures.products++;
+        packer->session->figures.products += product_is_counted(&product->info);
         usw_packer_skip(packer);
     }
 }
@@ -227,7 +243,7 @@ static bool pass_record(usw_packer *packer, size_t *used, size_t capacity)
 {
     *used += record_size(packer);
     if (!packer->describe) {
-        packer->session->figures.products++;
+        packer->session->figures.products += product_is_counted(&packer->source->product.info);
         packer->session->figures.bytes += packer->source->product.info.size;
     }
     packer->source->pass(packer->source);

@@ -12,7 +12,7 @@ typedef struct usw_packer {
     usw_session *session; /* for its figures and its ending */
     usw_send_buffers *buffers;
     uint64_t max_product;
-    bool describe, careful, compress;
+    bool describe, careful, compress, segments;
     struct usw_partial {
         usw_token signature;
         uint64_t checksum, size; /* size 0: the receiver has none */

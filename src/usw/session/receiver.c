@@ -137,8 +137,10 @@ static void turn(receiver *self, bool standby, int64_t now)
 static void note_room(receiver *self, bool lacking, int64_t now)
 {
     usw_figures *figures = &self->session.figures;
-    if (lacking)
+    if (lacking) {
         usw_session_wake_by(&self->session, now + ROOM_POLL);
+        self->consumed_at = now; /* the wait is not the sender's */
+    }
     if (!lacking || !self->waiting_since)
         self->waiting_since = lacking ? now : 0;
     if (figures->blocked)

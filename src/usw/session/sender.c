@@ -346,6 +346,7 @@ usw_session *usw_sender_new(const usw_sender_setup *setup, int64_t now)
         .describe = receiver->options & USW_DESCRIBE,
         .careful = options & USW_CAREFUL,
         .compress = (options & USW_COMPRESS) && (capabilities & USW_CAN_ZSTD),
+        .segments = receiver->capabilities & USW_CAN_SEGMENTS,
         .partial = {receiver->partial, receiver->partial_checksum, receiver->offset},
     };
     usw_send_buffers_open(&self->buffers, setup->budget);

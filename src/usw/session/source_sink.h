@@ -59,7 +59,8 @@ struct usw_source {
     bool (*may_lend)(usw_source *source);
     /* Content is lent from the product `seq` onwards; 0: none is. */
     void (*keep)(usw_source *source, uint64_t seq);
-    /* Turns the product in hand into a gap. False: it is too big but held, and stays in hand. */
+    /* Turns the product in hand into a gap; of a run, only the last, and the rest are passed.
+     * False: it is too big but held, and stays in hand. */
     bool (*forfeit)(usw_source *source, pq_gap_reason reason);
     /* Goes back. Nothing is lent. */
     pq_status (*seek)(usw_source *source, const pq_position *position, pq_error *error);
@@ -70,8 +71,9 @@ typedef struct usw_sink usw_sink;
 
 enum { USW_BATCH = 256 }; /* the most products in one call */
 
-/* PQ_BUSY from take(), begin() or gap() means "no room yet": the call is made again later. Other
- * failures end the session: PQ_INVALID as a refusal, PQ_NOT_FOUND as one worth starting again. */
+/* PQ_BUSY from take(), begin(), write(), commit() or gap() means "no room yet": the same call is
+ * made again later. Other failures end the session: PQ_INVALID as a refusal, PQ_NOT_FOUND as one
+ * worth starting again. */
 struct usw_sink {
     /* Whole products, verified. *done counts those dealt with, whatever the result. */
     pq_status (*take)(usw_sink *sink, usw_product *products, size_t count, size_t *done,

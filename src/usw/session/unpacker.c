@@ -3,6 +3,7 @@
 #include "base/bytes.h"
 #include "base/checksum.h"
 #include "product/gap.h"
+#include "product/segment.h"
 
 /* Another link is bringing a product if it has written some of it this recently. */
 #define LATELY (400 * MILLISECOND)
@@ -36,11 +37,11 @@ static usw_unpacked outcome(usw_unpacker *self, pq_status status)
     return USW_ENDED;
 }
 
-static void count(usw_unpacker *self, uint64_t size, bool duplicate)
+static void count(usw_unpacker *self, uint64_t size, bool counted, bool duplicate)
 {
     usw_figures *figures = &self->session->figures;
-    figures->duplicates += duplicate;
-    figures->products += !duplicate;
+    figures->duplicates += counted && duplicate;
+    figures->products += counted && !duplicate;
     usw_standby_count(self->standby, size, duplicate);
 }
 
@@ -72,7 +73,8 @@ static usw_unpacked hand_over(usw_unpacker *self, int64_t now)
     pq_status status =
         self->sink->take(self->sink, products, self->batched - self->taken, &done, &self->error);
     for (size_t i = 0; i < done; i++) {
-        count(self, products[i].info.size, products[i].duplicate);
+        count(self, products[i].info.size, product_is_counted(&products[i].info),
+              products[i].duplicate);
         self->session->figures.bytes += products[i].duplicate ? 0 : products[i].info.size;
     }
     self->taken += done;
@@ -179,40 +181,51 @@ static usw_unpacked begin_large(usw_unpacker *self, const usw_parcel *parcel,
     pq_status status = sink->begin(sink, product, parcel->offset, &self->error);
     self->large_size = product->info.size;
     self->large_filled = parcel->offset;
+    self->large_counted = product_is_counted(&product->info);
     if (status == PQ_OK) {
         self->large = UNPACK_WRITING;
     } else if (status == PQ_DUPLICATE) {
         self->large = UNPACK_SKIPPING;
         self->skip = parcel->number;
-        count(self, product->info.size, true);
+        count(self, product->info.size, self->large_counted, true);
     }
+    return outcome(self, status);
+}
+
+static usw_unpacked commit_large(usw_unpacker *self)
+{
+    pq_status status = self->sink->commit(self->sink, &self->error);
+    if (status != PQ_BUSY)
+        self->large = UNPACK_IDLE;
+    if (status == PQ_DAMAGED)
+        return bad_checksum(self, "a product");
+    if (status == PQ_OK || status == PQ_DUPLICATE)
+        count(self, self->large_size, self->large_counted, status == PQ_DUPLICATE);
     return outcome(self, status);
 }
 
 static usw_unpacked write_piece(usw_unpacker *self, const usw_parcel *parcel)
 {
+    if (self->written)
+        return commit_large(self);
     size_t size = (size_t)(self->end - self->at);
     if (self->large == UNPACK_IDLE || parcel->offset != self->large_filled ||
         size > self->large_size - self->large_filled)
         return malformed(self, "a piece outside its product");
-    self->large_filled += size;
-    if (self->large == UNPACK_SKIPPING)
-        return USW_UNPACKED;
+    bool writing = self->large == UNPACK_WRITING;
     usw_sink *sink = self->sink;
-    pq_status status = size ? sink->write(sink, self->at, size, &self->error) : PQ_OK;
-    if (status == PQ_OK) /* as it comes, so that the link has a rate meanwhile */
-        self->session->figures.bytes += size;
-    if (status == PQ_OK && self->large_filled < self->large_size) {
-        self->standby->fresh += size;
-    } else if (status == PQ_OK) {
-        self->large = UNPACK_IDLE;
-        status = sink->commit(sink, &self->error);
-        if (status == PQ_DAMAGED)
-            return bad_checksum(self, "a product");
-        if (status == PQ_OK || status == PQ_DUPLICATE)
-            count(self, self->large_size, status == PQ_DUPLICATE);
-    }
-    return outcome(self, status == PQ_BUSY ? PQ_SYSTEM : status);
+    pq_status status = writing && size ? sink->write(sink, self->at, size, &self->error) : PQ_OK;
+    if (status != PQ_OK)
+        return outcome(self, status);
+    self->large_filled += size;
+    if (!writing)
+        return USW_UNPACKED;
+    self->written = true;
+    self->session->figures.bytes += size; /* as it comes, so that the link has a rate meanwhile */
+    if (self->large_filled == self->large_size)
+        return commit_large(self);
+    self->standby->fresh += size;
+    return USW_UNPACKED;
 }
 
 static usw_unpacked unpack_piece(usw_unpacker *self, const usw_parcel *parcel, int64_t now)
@@ -223,6 +236,8 @@ static usw_unpacked unpack_piece(usw_unpacker *self, const usw_parcel *parcel, i
         return write_piece(self, parcel);
     if (self->batched)
         return hand_over(self, now);
+    if (self->large == UNPACK_WRITING) /* begun, and then there was no room */
+        return write_piece(self, parcel);
     usw_product *product = self->batch;
     usw_unpacked result = describe(self, parcel->description, parcel->description_size, product);
     if (result != USW_UNPACKED)
@@ -244,6 +259,7 @@ static bool open_parcel(usw_unpacker *self, const usw_parcel *parcel)
     self->at = body.bytes;
     self->end = self->at + body.size;
     self->batched = self->taken = 0;
+    self->written = false;
     if ((parcel->options & (USW_PIECE | USW_GAP)) != USW_PIECE || parcel->description_size)
         abandon_large(self);
     return self->opened = true;

@@ -40,6 +40,8 @@ typedef struct usw_unpacker {
     bool opened;
     enum { UNPACK_IDLE, UNPACK_WRITING, UNPACK_SKIPPING } large;
     uint64_t large_size, large_filled;
+    bool large_counted;
+    bool written; /* the sink has this parcel's piece */
     usw_expander expander;
     size_t batched, taken;
     usw_product batch[USW_BATCH];

@@ -99,7 +99,7 @@ pq_status usw_caller_open(const usw_target *target, usw_message *hello, int64_t 
     hello->type = USW_HELLO;
     hello->session = self->id = load64(usw_token_make().bytes);
     hello->version = USW_VERSION;
-    hello->capabilities = USW_CAPABILITIES;
+    hello->capabilities |= USW_CAPABILITIES;
     pq_status status = usw_context_open(&self->context, error);
     if (status == PQ_OK)
         status = open_stream(self, hello, error);
