@@ -229,6 +229,7 @@ static void attributes_cannot_forge_a_segment(void **state)
 static const pq *watched;
 static bool synced_as_2_while_empty;
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 int fdatasync(int fd)
 {
     if (watched && fd == watched->fd && format_of(watched) == 2 && !watched->index->slots_used)
@@ -280,6 +281,21 @@ static void verify_checks_a_run_against_the_digest_of_its_file(void **state)
     }
     assert_int_equal(pq_verify(queue, NULL, NULL, &(uint64_t){0}, NULL), PQ_DAMAGED);
     assert_int_equal(read_all(queue, file.attributes), 2);
+    pq_close(queue);
+}
+
+static void a_stream_that_has_failed_cannot_be_committed(void **state)
+{
+    (void)state;
+    pq *queue = kit_create("full", (pq_limits){.size = 6 * KIB, .max_product = 4 * KIB});
+    pq_info info = {.id = "scan"};
+    pq_stream *stream;
+    assert_ok(pq_cursor_declare(queue, PQ_CURSOR_FILING, "store", &(pq_hold){true, 0, 0}, 0, NULL));
+    assert_ok(pq_stream_open(queue, &info, 1, &stream, NULL));
+    assert_int_equal(pq_stream_write(stream, content, SIZE, NULL), PQ_BUSY);
+    assert_ok(pq_cursor_declare(queue, PQ_CURSOR_FILING, "store", &(pq_hold){0}, 0, NULL));
+    assert_int_equal(pq_stream_commit(stream, NULL, NULL), PQ_INVALID);
+    assert_int_equal(kit_stats(queue).inserted, 0);
     pq_close(queue);
 }
 
@@ -335,6 +351,7 @@ int main(void)
         cmocka_unit_test(attributes_cannot_forge_a_segment),
         cmocka_unit_test(every_way_in_first_syncs_the_queue_as_format_2),
         cmocka_unit_test(verify_checks_a_run_against_the_digest_of_its_file),
+        cmocka_unit_test(a_stream_that_has_failed_cannot_be_committed),
         cmocka_unit_test(a_file_goes_on_after_no_room_and_after_a_restart),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

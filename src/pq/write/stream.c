@@ -8,6 +8,7 @@
 #include "pq/write/cutting.h"
 #include "pq/write/draft.h"
 
+#include <assert.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,6 +21,7 @@ struct pq_stream {
     pq *queue;
     pq_info info; /* points into `description` */
     uint64_t split, cut, written;
+    bool failed; /* then it must not end as if it were whole */
     cutter *cutting;
     pq_draft *draft;
     uint8_t *buffer; /* NULL if the size is known */
@@ -176,7 +178,7 @@ static pq_status keep(pq_stream *stream, const uint8_t *bytes, size_t size, pq_e
     return PQ_OK;
 }
 
-pq_status pq_stream_write(pq_stream *stream, const void *bytes, size_t size, pq_error *error)
+static pq_status append(pq_stream *stream, const void *bytes, size_t size, pq_error *error)
 {
     if (stream->buffer) {
         bool fitted = stream->written <= stream->queue->limits.size;
@@ -194,9 +196,22 @@ pq_status pq_stream_write(pq_stream *stream, const void *bytes, size_t size, pq_
                            : pq_write(stream->draft, bytes, size, error);
 }
 
+static pq_status refuse_failed(pq_error *error)
+{
+    return error_set(error, PQ_INVALID, "an earlier write to this stream failed");
+}
+
+pq_status pq_stream_write(pq_stream *stream, const void *bytes, size_t size, pq_error *error)
+{
+    pq_status status = stream->failed ? refuse_failed(error) : append(stream, bytes, size, error);
+    stream->failed = status != PQ_OK;
+    return status;
+}
+
 static pq_status commit_last(pq_stream *stream, pq_error *error)
 {
     pq_draft *draft = stream->draft;
+    assert(draft); /* the last byte is never in a segment that put() commits */
     stream->draft = NULL;
     draft->hashed = stream->cutting ? NULL : &stream->info;
     pq_status status = pq_commit(draft, NULL, error);
@@ -233,7 +248,7 @@ static pq_status finish(pq_stream *stream, pq_error *error)
 
 pq_status pq_stream_commit(pq_stream *stream, pq_info *info, pq_error *error)
 {
-    pq_status status = finish(stream, error);
+    pq_status status = stream->failed ? refuse_failed(error) : finish(stream, error);
     if (info && (status == PQ_OK || status == PQ_DUPLICATE))
         hashes_copy(info, &stream->info);
     pq_stream_abort(stream);
