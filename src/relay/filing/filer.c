@@ -22,6 +22,7 @@
 #include <fcntl.h>
 #include <fts.h>
 #include <inttypes.h>
+#include <linux/limits.h>
 #include <poll.h>
 #include <semaphore.h>
 #include <stdatomic.h>
@@ -29,6 +30,7 @@
 #include <sys/eventfd.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #define GROUP_BYTES (256 * MIB)
@@ -334,6 +336,17 @@ static bool set_attributes(const current *now)
     return true;
 }
 
+static pq_status add_to_group(filer *files, pq_error *error)
+{
+    current *now = &files->now;
+    if ((now->is_direct && !direct_finish(&files->uncached)) || !set_attributes(now) ||
+        !group_add(files->writing))
+        return fail_writing(files, error);
+    files->writing->has_private |= now->has_mode && !(now->mode & S_IROTH);
+    now->file = NULL;
+    return PQ_OK;
+}
+
 pq_status filer_end(filer *files, pq_error *error)
 {
     current *now = &files->now;
@@ -347,12 +360,67 @@ pq_status filer_end(filer *files, pq_error *error)
             return drop(files, PQ_SYSTEM);
         memcpy(file->sha256, hashed.digest, sizeof file->sha256);
     }
-    if ((now->is_direct && !direct_finish(&files->uncached)) || !set_attributes(now) ||
-        !group_add(files->writing))
-        return fail_writing(files, error);
-    files->writing->has_private |= now->has_mode && !(now->mode & S_IROTH);
-    now->file = NULL;
-    return PQ_OK;
+    return add_to_group(files, error);
+}
+
+/* Gives a file the group, access list and mode that its folder has given a new one. */
+static bool make_alike(int fd, int model)
+{
+    static const char list_name[] = "system.posix_acl_access";
+    char list[XATTR_SIZE_MAX];
+    struct stat wanted, has;
+    if (fstat(model, &wanted) != 0 || fstat(fd, &has) != 0 || has.st_dev != wanted.st_dev ||
+        (has.st_gid != wanted.st_gid && fchown(fd, (uid_t)-1, wanted.st_gid) != 0))
+        return false;
+    ssize_t size = fgetxattr(model, list_name, list, sizeof list);
+    if (size <= 0)
+        fremovexattr(fd, list_name);
+    return (size <= 0 || fsetxattr(fd, list_name, list, (size_t)size, 0) == 0) &&
+           fchmod(fd, wanted.st_mode & 0777) == 0;
+}
+
+/* Puts the file at `path`, which is open as `fd`, in the place of the empty temporary one. */
+static bool link_temporary(group_file *file, const char *path, int fd)
+{
+    char name[sizeof file->temporary + 1];
+    int folder = file->folder->fd;
+    snprintf(name, sizeof name, "%s+", file->temporary);
+    unlinkat(folder, name, 0);
+    bool done = linkat(AT_FDCWD, path, folder, name, 0) == 0 && make_alike(fd, file->fd) &&
+                renameat(folder, name, folder, file->temporary) == 0;
+    if (!done)
+        unlinkat(folder, name, 0);
+    return done;
+}
+
+pq_status filer_copy(filer *files, int fd, pq_error *error)
+{
+    char bytes[64 * KIB];
+    pq_status status = PQ_OK;
+    for (ssize_t size; status == PQ_OK && (size = read_full(fd, bytes, sizeof bytes)) != 0;)
+        status = size < 0 ? drop(files, error_system(error, "cannot read the copy of %s",
+                                                     files->now.file->info.id))
+                          : filer_write(files, bytes, (size_t)size, error);
+    return status == PQ_OK ? filer_end(files, error) : status;
+}
+
+pq_status filer_adopt(filer *files, const pq_info *info, const char *path, pq_error *error)
+{
+    int fd = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0)
+        return error_system(error, "cannot read %s", path);
+    pq_status status = filer_begin(files, info, error);
+    group_file *file = files->now.file;
+    if (status == PQ_OK && !needs_sha256(files) && link_temporary(file, path, fd)) {
+        close(file->fd);
+        file->fd = fd;
+        files->now.is_direct = false;
+        return add_to_group(files, error);
+    }
+    if (status == PQ_OK)
+        status = filer_copy(files, fd, error);
+    close(fd);
+    return status;
 }
 
 bool filer_is_full(const filer *files)

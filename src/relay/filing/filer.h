@@ -52,6 +52,13 @@ pq_status filer_begin(filer *files, const pq_info *info, pq_error *error);
 pq_status filer_write(filer *files, const void *bytes, size_t size, pq_error *error);
 pq_status filer_end(filer *files, pq_error *error);
 
+/* The last two, for content that is read from a file. */
+pq_status filer_copy(filer *files, int fd, pq_error *error);
+
+/* All three, for content that has been verified in a file, which is left there. It is linked to if
+ * it can be, and otherwise copied. */
+pq_status filer_adopt(filer *files, const pq_info *info, const char *path, pq_error *error);
+
 /* Drops the product that was begun, if there is one. */
 void filer_abort(filer *files);
 

@@ -3,6 +3,7 @@ librelay_a_SOURCES += \
 	%D%/archive.c %D%/archive.h \
 	%D%/archive_flag.c %D%/archive_flag.h \
 	%D%/aside.c %D%/aside.h \
+	%D%/assembler.c %D%/assembler.h \
 	%D%/choose.c %D%/choose.h \
 	%D%/direct_io.c %D%/direct_io.h \
 	%D%/dot_file.c %D%/dot_file.h \
@@ -10,4 +11,5 @@ librelay_a_SOURCES += \
 	%D%/filer.c %D%/filer.h \
 	%D%/group.c %D%/group.h \
 	%D%/manifest.c %D%/manifest.h \
+	%D%/run_file.c %D%/run_file.h \
 	%D%/sparse.c %D%/sparse.h

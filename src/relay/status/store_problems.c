@@ -2,6 +2,18 @@
 
 #include "base/alloc.h"
 
+static void report_runs(problems *found, const counter_entry *worker)
+{
+    const row_run *one = &worker->shown_runs[ROW_RUNS - 1];
+    report(found, WARNING, "run_incomplete", worker->name,
+           must_copy("see to its source and the gaps on its way, or resend it; it is dropped after "
+                     "two idle days if it has a hole, and otherwise after thirty"),
+           "%s cannot finish %s, such as %s, which has %s of %s and %s", worker->name,
+           show_amount(worker->runs_incomplete, "large file").text, one->id,
+           show_size(one->bytes).text, one->total ? show_size(one->total).text : "an unknown size",
+           one->has_hole ? "a hole" : "is idle");
+}
+
 void check_stored_files(problems *found, const counter_entry *worker)
 {
     const char *name = worker->name;
@@ -24,6 +36,8 @@ void check_stored_files(problems *found, const counter_entry *worker)
                "%s has kept %s under .versions in the last week, since a different one had the "
                "same path",
                name, show_amount(worker->conflicts, "file").text);
+    if (worker->runs_incomplete)
+        report_runs(found, worker);
     if (worker->catalogue_lost)
         report(found, WARNING, "catalogue_lost", name,
                must_copy("rebuild it with pqrelay audit --adopt"),

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/bytes.h"
+#include "base/checksum.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "pq/inspect.h"
@@ -9,6 +10,7 @@
 #include "relay/store/issuer.h"
 #include "relay/store/review.h"
 #include "relay/worker/consumer.h"
+#include "relay/worker/runs.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -29,9 +31,22 @@ static int tend(destination *to)
     return review_step(((store *)to)->aside);
 }
 
+static pq_status take_segment(store *job, const pq_product *product, pq_error *error)
+{
+    if (checksum_of(product->content, product->info.size) != product->info.checksum)
+        return error_set(error, PQ_DAMAGED, "a segment of %s fails its checksum", product->info.id);
+    assembled whole;
+    pq_status status = assembler_take(job->to.runs, product, &whole, error);
+    if (status == PQ_OK)
+        return filer_adopt(job->files, &whole.info, whole.path, error);
+    return status == PQ_AGAIN ? PQ_OK : status;
+}
+
 static pq_status take(destination *to, const pq_product *product, pq_error *error)
 {
     store *job = (store *)to;
+    if (pq_segment_of(&product->info, NULL))
+        return take_segment(job, product, error);
     pq_status status = filer_begin(job->files, &product->info, error);
     for (uint64_t done = 0, size; status == PQ_OK && done < product->info.size; done += size) {
         if (done && worker_check(job->self) == WORKER_STOP) {
@@ -109,16 +124,39 @@ static pq_status open_filer(store *job, pq_error *error)
     return filer_open(&options, &job->files, error);
 }
 
+static void report_gap(void *self, const pq_gap *gap)
+{
+    worker_report_gap(self, gap);
+}
+
+static bool must_stop(void *self)
+{
+    return worker_check(self) == WORKER_STOP;
+}
+
+static assembler *open_assembler(worker *self)
+{
+    char *owner = runs_owner(self->queue, self->line->cursor);
+    assembler *runs = assembler_new(&(assembler_options){.directory = self->line->store.directory,
+                                                         .owner = owner,
+                                                         .report_gap = report_gap,
+                                                         .must_stop = must_stop,
+                                                         .context = self});
+    free(owner);
+    return runs;
+}
+
 pq_status store_run(worker *self, pq_error *error)
 {
     store job = {.self = self};
     pq_status status = open_filer(&job, error);
     if (status == PQ_OK) {
-        job.to =
-            (destination){take, is_full, start_sync, finish_sync, sweep, tend, filer_fd(job.files)};
+        job.to = (destination){take,  is_full, start_sync,           finish_sync,
+                               sweep, tend,    open_assembler(self), filer_fd(job.files)};
         status = consumer_run(self, &job.to, error);
     }
     filer_close(job.files);
+    assembler_free(job.to.runs);
     review_free(job.aside);
     issuer_free(job.issuing);
     free(job.catalogue);

@@ -6,6 +6,7 @@
 #include "pq/inspect.h"
 #include "pq/reader.h"
 #include "relay/common/log.h"
+#include "relay/worker/runs.h"
 
 #include <poll.h>
 
@@ -44,21 +45,34 @@ static void note_working(consumer *job)
     row_set_state(job->self->row, ROW_UP);
 }
 
+static pq_status release_runs(consumer *job, pq_error *error)
+{
+    return runs_release(job->to->runs, job->self->queue, pq_cursor_position(job->cursor).seq,
+                        error);
+}
+
 /* Moves the cursor if the running sync has ended, and then starts the next. */
 static pq_status advance(consumer *job, bool wait, pq_error *error)
 {
-    uint64_t products = job->self->row->products;
+    counter_row *row = job->self->row;
+    uint64_t products = row->products, run_bytes = row->run_bytes;
     pq_status status = job->to->finish_sync(job->to, wait, error);
+    if (status == PQ_OK && (status = assembler_sync(job->to->runs, error)) != PQ_OK) {
+        job->to->start_sync(job->to); /* it is given again, so it must not be left full */
+        job->to->finish_sync(job->to, true, NULL);
+    }
     if (status == PQ_AGAIN)
         return PQ_OK;
     if ((job->failed = status != PQ_OK && status != PQ_END))
         return status;
     if (status == PQ_OK) {
-        if (job->self->row->products != products)
-            note_working(job);
-        if ((status = pq_cursor_move(job->cursor, &job->syncing, error)) != PQ_OK)
+        if ((status = pq_cursor_move(job->cursor, &job->syncing, error)) != PQ_OK ||
+            (status = release_runs(job, error)) != PQ_OK)
             return status;
         note_backlog(job);
+        runs_tend(job->to->runs, row);
+        if (row->products != products || row->run_bytes > run_bytes)
+            note_working(job);
     }
     if (memcmp(&job->taken, &job->syncing, sizeof job->taken) != 0) {
         job->to->start_sync(job->to);
@@ -122,6 +136,7 @@ static pq_status rewind_to(consumer *job, int64_t since, pq_error *error)
     if ((status = pq_reader_seek_time(job->reader, since, error)) != PQ_OK)
         return status;
     pq_position there = pq_reader_position(job->reader);
+    assembler_rewind(job->to->runs, pq_cursor_position(job->cursor).seq);
     if (there.seq < pq_cursor_position(job->cursor).seq)
         status = pq_cursor_move(job->cursor, &there, error);
     if (status != PQ_OK)
@@ -140,8 +155,10 @@ static pq_status rest(consumer *job, pq_error *error)
     struct pollfd events[] = {{pq_events_fd(job->waiter), POLLIN, 0},
                               {job->to->fd, POLLIN, 0},
                               {job->self->signal_fd, POLLIN, 0}};
+    unsigned for_runs = (unsigned)runs_tend(job->to->runs, job->self->row);
+    unsigned for_duties = (unsigned)job->to->tend(job->to); /* so that -1 is the longest */
     if (status == PQ_OK)
-        poll(events, COUNT_OF(events), job->to->tend(job->to));
+        poll(events, COUNT_OF(events), (int)MIN(for_runs, for_duties));
     return status;
 }
 
@@ -199,8 +216,11 @@ static pq_status set_up(consumer *job, pq_error *error)
     if (status == PQ_OK)
         status = pq_cursor_select(job->cursor, job->selection, error);
     if (status == PQ_OK)
-        status = pq_reader_new(queue, job->selection, PQ_READ_UNVERIFIED | PQ_READ_YIELDING,
+        status = pq_reader_new(queue, job->selection,
+                               PQ_READ_SEGMENTS | PQ_READ_UNVERIFIED | PQ_READ_YIELDING,
                                &job->reader, error);
+    if (status == PQ_OK)
+        status = release_runs(job, error);
     if (status == PQ_OK)
         status = pq_events_open(queue, PQ_EVENT_PRODUCTS, &job->waiter, error);
     return status == PQ_OK ? return_to_cursor(job, error) : status;

@@ -3,6 +3,7 @@
  * waited out, and all since the cursor is then given again. */
 #pragma once
 
+#include "relay/filing/assembler.h"
 #include "relay/worker/worker.h"
 
 /* The first member of its implementation. One group is synced while the next is taken. */
@@ -22,7 +23,8 @@ struct destination {
     void (*sweep)(destination *self);
     /* Other duties, before each step and rest. Gives the longest rest, in milliseconds; or -1. */
     int (*tend)(destination *self);
-    int fd; /* readable when a sync can be finished */
+    assembler *runs; /* which `take` gives segments to; the consumer does all else with it */
+    int fd;          /* readable when a sync can be finished */
 };
 
 /* Runs until the worker is to stop, or the queue fails. */

@@ -217,6 +217,13 @@ void counters_set_awaited(counter_row *row, const char *text)
     row->edits++;
 }
 
+void counters_set_runs(counter_row *row, const row_run runs[ROW_RUNS])
+{
+    row->edits |= 1;
+    memcpy(row->shown_runs, runs, sizeof row->shown_runs);
+    row->edits++;
+}
+
 static unsigned free_note(counters_file *file)
 {
     bool taken[COUNTERS_NOTES + 1] = {false};
@@ -296,6 +303,10 @@ static void read_row(const counter_row *row, int64_t now, counter_entry *entry)
     read_text(row, entry->unsafe_oldest, row->unsafe_oldest, sizeof entry->unsafe_oldest);
     read_text(row, entry->stuck_reason, row->stuck_reason, sizeof entry->stuck_reason);
     read_text(row, entry->awaited, row->awaited, sizeof entry->awaited);
+    for (size_t i = 0; i < ROW_RUNS; i++) {
+        entry->shown_runs[i] = row->shown_runs[i];
+        read_text(row, entry->shown_runs[i].id, row->shown_runs[i].id, ROW_NAME_SIZE);
+    }
     read_text(row, entry->peer_name, row->peer_name, sizeof entry->peer_name);
     read_text(row, entry->peer, row->peer, sizeof entry->peer);
     read_text(row, entry->last_error, row->last_error, sizeof entry->last_error);

@@ -30,6 +30,9 @@
     X(files_missing, GAUGE, "Files that an audit did not find in the archive")                     \
     X(files_damaged, GAUGE, "Files in the archive that differ from what was filed")                \
     X(files_unreadable, GAUGE, "Files in the archive that the last audit could not read")          \
+    X(runs, GAUGE, "Large files of which only a part has come")                                    \
+    X(runs_incomplete, GAUGE, "Of those, the ones that have a hole or are idle")                   \
+    X(run_bytes, GAUGE, "Bytes that have come of unfinished large files")                          \
     X(files_refused, GAUGE, "Watched files that cannot go until a person acts")                    \
     X(files_overdue, GAUGE, "Watched files that are open but idle, or never come to rest")         \
     X(unsafe, GAUGE, "Watched files that are not yet safe")                                        \
@@ -71,6 +74,16 @@ typedef struct counter_sample {
     _Atomic uint64_t products, bytes, wire_bytes;
 } counter_sample;
 
+enum { ROW_RUNS = 5 };
+
+/* An unfinished large file. An unused entry has no bytes. */
+typedef struct row_run {
+    char id[ROW_NAME_SIZE];
+    uint64_t bytes, total; /* the second is 0 while unknown */
+    double bytes_per_second;
+    bool has_hole, is_idle;
+} row_run;
+
 typedef struct counter_row {
 #define X(name, kind, help) _Atomic uint64_t name;
     ROW_FIGURES(X)
@@ -91,6 +104,7 @@ typedef struct counter_row {
     char name[ROW_NAME_SIZE], peer[ROW_PEER_SIZE], last_error[ROW_ERROR_SIZE];
     char unsafe_oldest[ROW_NAME_SIZE], stuck_reason[ROW_ERROR_SIZE];
     char awaited[ROW_ERROR_SIZE], peer_name[ROW_NAME_SIZE];
+    row_run shown_runs[ROW_RUNS];
 } counter_row;
 
 /* For the supervisor, before it forks. PQ_BUSY: a relay is running on this queue. It first waits
@@ -138,6 +152,9 @@ void counters_set_awaited(counter_row *row, const char *text);
 /* Names a watcher's oldest file that is not yet safe, and says why the oldest stuck one is. */
 void counters_set_unsafe(counter_row *row, const char *oldest, const char *stuck_reason);
 
+/* Names some of a worker's unfinished large files. */
+void counters_set_runs(counter_row *row, const row_run runs[ROW_RUNS]);
+
 /* Publishes a longer text with a worker's row: a PROBE's last result. False if there is no room. */
 bool counters_set_note(counters *table, counter_row *row, const char *text);
 
@@ -164,6 +181,7 @@ typedef struct counter_entry {
     char name[ROW_NAME_SIZE], peer[ROW_PEER_SIZE], last_error[ROW_ERROR_SIZE];
     char unsafe_oldest[ROW_NAME_SIZE], stuck_reason[ROW_ERROR_SIZE];
     char awaited[ROW_ERROR_SIZE], peer_name[ROW_NAME_SIZE];
+    row_run shown_runs[ROW_RUNS];
 } counter_entry;
 
 /* The caller frees the entries. */
