@@ -4,7 +4,7 @@
  *   ./large_file get queue '^scan7$' copy.vdif &
  *   ./large_file put queue scan7 < scan7.vdif
  */
-#define _POSIX_C_SOURCE 200809L
+#define _POSIX_C_SOURCE 200809L /* NOLINT(bugprone-reserved-identifier) */
 #include <pqrelay/pq.h>
 
 #include <stdio.h>

@@ -225,6 +225,33 @@ def test_pqinsert_and_pqcat_take_files_of_any_size(site, node):
     site.run("-s", "-q", node.queue, program="./pqcat")
 
 
+def start_hub(site, **options):
+    at = f"127.0.0.1:{site.port()}"
+    lines = f'LISTEN {at}\nACCEPT ANY ".*" 127.0.0.1'
+    return at, site.relay("hub", lines, queue="size=8M max-product=1M", **options).start()
+
+
+@pytest.mark.parametrize("split", ["64K", "2M"])
+def test_send_gets_a_file_to_a_relay_too_small_for_it(site, split):
+    at, hub = start_hub(site)
+    content = noise(3 * M + 1, "sent")
+    (site.folder / "scan").write_bytes(content)
+    words = ("send", at, "scan", "--json", "--split", split)
+    results = [site.json_lines(*words)[0] for _ in range(2)]
+    assert [(each["sent"], each["duplicates"]) for each in results] == [(1, 0), (0, 1)]
+    assert set(sizes(hub)) == {64 * K if split == "64K" else 256 * K, 1}
+    assert cat(hub).stdout == content
+    site.run("verify", "-q", hub.queue)
+
+
+def test_send_gives_release_1_only_whole_files(site, release_1):
+    at, hub = start_hub(site, program=release_1 / "pqrelay")
+    for name, size in (("large", 2 * M), ("fits", M)):
+        (site.folder / name).write_bytes(noise(size, name))
+    assert "upgrade it" in site.run("send", at, "--split", "64K", "large", "fits", status=1).stderr
+    assert sizes(hub) == [M]
+
+
 def test_release_1_refuses_a_queue_that_has_had_a_segment_and_leaves_it_alone(node, release_1):
     old = {"program": release_1 / "pqrelay"}
     node.insert("small", b"small")

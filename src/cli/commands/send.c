@@ -112,9 +112,13 @@ static int run(const cli_args *args)
         status = describe(args, &self.model);
     if (status != EXIT_DONE)
         return status;
+    uint64_t split;
+    if (paths_parse_split(args, &split, &self.error) != PQ_OK)
+        return cli_misuse(args, "%s", self.error.message);
     peer.context = &self;
     if (link_upload_open(&peer, self.model.feed, note_sent, &self.upload, &self.error) != PQ_OK)
         return cli_fail(&self.error);
+    link_upload_split(self.upload, split);
     status = send_paths(args, &self);
     link_upload_close(self.upload);
     return status;
@@ -125,6 +129,7 @@ static const cli_option options[] = {
     {"id", 'p', "ID", "the id, for one file"},
     {"digest", 0, "KIND", "sha256 (default) or md5"},
     {"signature", 0, "KIND", "what makes a duplicate: default, content or id"},
+    PATHS_SPLIT_OPTION,
     {"json", 0, NULL, "print the counts as JSON"},
     {0},
 };

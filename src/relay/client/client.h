@@ -65,6 +65,10 @@ pq_status link_upload_open(const client_target *peer, const char *feeds,
                            void (*sent)(void *context, uint64_t bytes), link_upload **upload,
                            pq_error *error);
 
+/* From now on, larger files go in segments, if the relay takes those. One that is too big for its
+ * queue needs no split: the relay cuts it. */
+void link_upload_split(link_upload *upload, uint64_t split);
+
 struct stat;
 /* Sends a regular file that is as *file says. *info is as for pq_insert(), and is
  * completed. If link_upload_is_up() after a failure, only this file failed: it is unreadable,

@@ -1,10 +1,11 @@
 /* Sending files with no queue here. Small files are read whole and go in batches; a large one is
- * read twice, to be hashed and to be sent. */
+ * read twice, to be hashed and to be sent; or once, a segment at a time, if it is split. */
 #include "relay/client/client.h"
 
 #include "base/alloc.h"
 #include "base/bytes.h"
 #include "base/units.h"
+#include "product/cutter.h"
 #include "product/defaults.h"
 #include "product/feed.h"
 #include "product/file_read.h"
@@ -24,7 +25,7 @@
 typedef struct item {
     struct item *next;
     size_t description_size;
-    int fd; /* -1 if it is small */
+    int fd; /* -1 if the content is here */
     uint8_t bytes[];
 } item;
 
@@ -37,6 +38,7 @@ struct link_upload {
     hasher *hashing;
     product_defaults defaults;
     uint8_t *buffer;
+    uint64_t split;
 
     item *first, **end;
     item *passed; /* a parcel may still point to its description */
@@ -170,14 +172,20 @@ pq_status link_upload_open(const client_target *peer, const char *feeds,
     return PQ_OK;
 }
 
+static uint64_t max_product(const link_upload *self)
+{
+    return self->dial.welcome->max_product ? self->dial.welcome->max_product : UINT64_MAX;
+}
+
 static pq_status vet(const link_upload *self, const pq_info *info, pq_error *error)
 {
-    uint64_t most = self->dial.welcome->max_product;
-    if (most && info->size > most)
-        return error_set(error, PQ_TOO_BIG,
-                         "it is %s, and the relay takes at most %s; enlarge its queue or its "
-                         "max-product=",
-                         show_size(info->size).text, show_size(most).text);
+    uint64_t most = max_product(self);
+    if (info->size > most && !self->split)
+        return error_set(
+            error, PQ_TOO_BIG,
+            "it is %s, and the relay takes at most %s; upgrade it, or enlarge its queue or its "
+            "max-product=",
+            show_size(info->size).text, show_size(most).text);
     if (!grant_admits(&self->accepted, info))
         return error_set(error, PQ_INVALID, "no ACCEPT line of the relay admits this id in %s",
                          feed_show(info).text);
@@ -208,6 +216,62 @@ static pq_status hash_file(link_upload *self, pq_info *info, int fd, const struc
     return hasher_finish(self->hashing, info, error);
 }
 
+/* The caller fills in its bytes. */
+static item *item_new(const pq_info *info, int fd)
+{
+    size_t size = description_size(info);
+    item *made = must_resize(NULL, sizeof *made + size + (fd < 0 ? info->size : 0), 1);
+    *made = (item){.description_size = size, .fd = fd};
+    return made;
+}
+
+static pq_status send_item(link_upload *self, item *next, const pq_info *info, pq_error *error)
+{
+    description_encode(info, next->bytes);
+    *self->end = next;
+    self->end = &next->next;
+    self->waiting_bytes += next->description_size + info->size;
+    /* Nor may a slow disk keep the session silent. */
+    bool due = self->waiting_bytes >= BATCH_BYTES ||
+               clock_steady() >= self->dial.session->due + SECOND / 10;
+    return due ? run_until(self, is_all_sent, error) : PQ_OK;
+}
+
+static pq_status send_segment(link_upload *self, cutter *cutting, int fd, const struct stat *before,
+                              pq_error *error)
+{
+    cutter_begin(cutting);
+    item *next = item_new(&cutting->info, -1);
+    uint8_t *content = next->bytes + next->description_size;
+    pq_status status = file_read(fd, cutting->done, content, cutting->info.size, error);
+    if (status == PQ_OK && (status = file_check(fd, before, error)) == PQ_OK) {
+        cutter_add(cutting, content, cutting->info.size);
+        if ((status = cutter_end(cutting, error)) == PQ_OK)
+            return send_item(self, next, &cutting->info, error);
+    }
+    free(next);
+    return status;
+}
+
+static pq_status send_run(link_upload *self, pq_info *info, int fd, const struct stat *before,
+                          pq_error *error)
+{
+    cutter *cutting = NULL;
+    pq_status status = cutter_new(info, CUT_NEW, segment_cut_size(max_product(self), self->split),
+                                  &cutting, error);
+    while (status == PQ_OK && !cutting->final)
+        status = send_segment(self, cutting, fd, before, error);
+    if (status == PQ_OK)
+        hashes_copy(info, &cutting->input);
+    cutter_free(cutting);
+    return status;
+}
+
+void link_upload_split(link_upload *upload, uint64_t split)
+{
+    upload->split = upload->dial.welcome->capabilities & USW_CAN_SEGMENTS ? split : 0;
+}
+
 pq_status link_upload_file(link_upload *upload, pq_info *info, int fd, const struct stat *file,
                            pq_error *error)
 {
@@ -217,23 +281,18 @@ pq_status link_upload_file(link_upload *upload, pq_info *info, int fd, const str
     pq_status status = defaults_apply(&upload->defaults, info, clock_wall(), error);
     if (status == PQ_OK)
         status = vet(upload, info, error);
+    if (status == PQ_OK && upload->split &&
+        segment_must_cut(info->size, max_product(upload), upload->split))
+        return send_run(upload, info, fd, file, error);
     if (status == PQ_OK)
         status = hash_file(upload, info, fd, file, error);
     if (status != PQ_OK)
         return status;
 
     bool small = info->size <= SMALL_MAX;
-    item *next = must_resize(NULL, sizeof *next + description_size(info) + small * info->size, 1);
-    *next = (item){.fd = small ? -1 : fd};
-    next->description_size = description_encode(info, next->bytes);
+    item *next = item_new(info, small ? -1 : fd);
     memcpy(next->bytes + next->description_size, upload->buffer, small * info->size);
-    *upload->end = next;
-    upload->end = &next->next;
-    upload->waiting_bytes += next->description_size + info->size;
-    /* Nor may a slow disk keep the session silent. */
-    bool due = upload->waiting_bytes >= BATCH_BYTES ||
-               clock_steady() >= upload->dial.session->due + SECOND / 10;
-    return due ? run_until(upload, is_all_sent, error) : PQ_OK;
+    return send_item(upload, next, info, error);
 }
 
 bool link_upload_is_up(const link_upload *upload)
