@@ -102,7 +102,7 @@ def test_a_long_stdin_is_one_product_and_an_endless_one_is_refused(site, node):
     assert cat(node) == content
     assert [(each["origin"], each["number"]) for each in node.products()] == [("dish", 9)]
     with open("/dev/zero", "rb") as zeros:
-        done = site.run("insert", "-q", node.queue, "--split=24M", "-", stdin=zeros, status=1)
+        done = site.run("insert", "-q", node.queue, "-", stdin=zeros, status=1)
     assert "nothing reads or holds" in done.stderr
 
 
@@ -124,7 +124,7 @@ def test_an_ldm_stream_keeps_its_descriptions(node):
     small = [ldm_record(f"SAUS{n} KWBC", b"%d" % n) for n in range(3000)]
     cut = ldm_record("cut", bytes(25 << 20))
     stream = b"".join([*small, ldm_record("large", large), cut, small[0], ldm_record("z", b"z")])
-    assert insert(node, "--ldm-stream", "--split=24M", input=stream) == counts(3003, 1)
+    assert insert(node, "--ldm-stream", input=stream) == counts(3003, 1)
     first = node.products("-p", "^SAUS0 ")[0]
     assert (first["feed"], first["origin"], first["number"]) == ("HDS", "ldm.example.org", 7)
     assert first["created"] == "2023-11-14T22:13:20.250000Z"

@@ -28,9 +28,7 @@ def insert(node, name, content, *flags, **options):
 
 
 def insert_again(node, *words, **options):
-    return node.site.json_lines(
-        "insert", "-q", node.queue, "--json", "--split", "1M", *words, **options
-    )[0]
+    return node.site.json_lines("insert", "-q", node.queue, "--json", *words, **options)[0]
 
 
 def cat(node, *words, **options):
@@ -114,8 +112,8 @@ def test_equal_segments_are_no_duplicates(site, sparse):
         (2 * M, ["--split", "1M"], [M, M]),
         (2 * M + 1, ["--split", "1500K"], [M, M, 1]),
         (9 * M, [], [9 * M]),
-        (9 * M + 1, ["--split", "9M"], [2 * M] * 4 + [M + 1]),
-        (12 * M, ["--split", "9M"], [2 * M] * 6),
+        (9 * M + 1, [], [2 * M] * 4 + [M + 1]),
+        (12 * M, [], [2 * M] * 6),
     ],
 )
 def test_stdin_is_cut_only_if_it_turns_out_too_long(site, size, flags, expected):
@@ -147,9 +145,7 @@ def test_a_run_whose_head_was_evicted_is_left_out(node):
     node.insert("first", b"first")
     other = node.site.spawn("list", "-q", node.queue, "--follow", stdout=subprocess.PIPE)
     other.stdout.readline()
-    done = node.site.run(
-        "insert", "-q", node.queue, "-p", "long", "--split=1M", "-", input=noise(9 * M, "long")
-    )
+    done = node.site.run("insert", "-q", node.queue, "-p", "long", "-", input=noise(9 * M, "long"))
     assert "only a reader that kept up" in done.stderr
     node.insert("after", b"after")
     done = cat(node, status=1)
@@ -183,7 +179,7 @@ def test_a_file_that_changes_in_mid_read_never_ends(site):
     lines = f"LISTEN 127.0.0.1:{site.port()}\nALLOW ANY 127.0.0.1 hold-for=away"
     node = site.relay("node", lines, queue="size=2M").start()
     (site.folder / "scan").write_bytes(noise(9 * M, "scan"))
-    source = site.spawn("insert", "-q", node.queue, "--split=1M", "scan", stderr=subprocess.PIPE)
+    source = site.spawn("insert", "-q", node.queue, "scan", stderr=subprocess.PIPE)
     until(lambda: len(sizes(node)) >= 3, "the hold to fill the queue")
     with (site.folder / "scan").open("r+b") as file:
         file.write(b"changed")
@@ -211,7 +207,6 @@ def test_a_damaged_segment_costs_only_its_file(node):
     assert cat(node, status=None).stdout == b"after" + content
 
 
-@pytest.mark.skip(reason="only --split cuts")
 def test_pqinsert_and_pqcat_take_files_of_any_size(site, node):
     for name in ("pqinsert", "pqcat"):
         (site.folder / name).symlink_to(PQRELAY)
@@ -274,10 +269,25 @@ def test_nothing_is_cut_while_release_1_has_the_queue_open(site, node, release_1
     new = site.spawn(*words, stdout=subprocess.PIPE)
     assert b"small" in old.stdout.readline() and b"small" in new.stdout.readline()
     (site.folder / "large").write_bytes(noise(2 * M, "large"))
-    done = site.run("insert", "-q", node.queue, "--split=1M", "large", status=1)
+    done = site.run("insert", "-q", node.queue, "large", status=1)
     assert f"pid {old.pid}, a program of release 1" in done.stderr
     insert(node, "fits", noise(M, "fits"), "--split", "64K")
     assert sizes(node) == [5, M] and format_of(node) == 1
     old.send_signal(signal.SIGKILL)
     old.wait()
     assert insert_again(node, "large")["inserted"] == 1 and format_of(node) == 2
+
+
+def test_stdin_of_many_times_the_queues_reaches_an_archive_with_no_option(site):
+    at = f"127.0.0.1:{site.port()}"
+    lines = f"LISTEN {at}\nALLOW ANY 127.0.0.1 hold-for=centre"
+    dish = site.relay("dish", lines, queue="size=1M").start()
+    lines = f'REQUEST ANY ".*" {at} hold=yes\nSTORE ANY ".*" archive'
+    centre = site.relay("centre", lines, queue="size=1M")
+    (centre.folder / "archive").mkdir()
+    centre.start()
+    content = noise(10 * M, "scan")
+    dish.insert("scan", content)
+    until((centre.folder / "archive/scan").exists, "the file")
+    assert (centre.folder / "archive/scan").read_bytes() == content
+    assert dish.stat()["inserted"] == centre.stat()["inserted"] == 1

@@ -32,8 +32,6 @@ pq_status cutting_choose(pq *queue, const pq_info *info, uint64_t size, uint64_t
                          cutter **cutting, pq_error *error)
 {
     uint64_t most = queue->limits.max_product, cut = segment_cut_size(most, split);
-    if (!split) /* links and STORE do not yet take segments */
-        return eviction_check_size(queue, description_size(info), size, error);
     bool fits = eviction_check_size(queue, description_size(info), size, NULL) == PQ_OK;
     if (size <= cut || (fits && !segment_must_cut(size, most, split)))
         return PQ_OK;
