@@ -1,10 +1,11 @@
-"""Runs of segments become whole files: in STORE, and for rules."""
+"""Runs of segments become whole files: in STORE and `get`, and for rules."""
 
 import os
 import random
 import subprocess
 
 from harness import listing, until, worker_of
+from mocks import preloading
 
 KIB = 1024
 SPLIT = ("--split", "64K")
@@ -93,3 +94,91 @@ def test_holes_stay_holes(site):
     wait_for_files(out, "sparse")
     assert (out / "sparse").read_bytes() == (site.folder / "sparse").read_bytes()
     assert (out / "sparse").stat().st_blocks * 512 < 200 * KIB
+
+
+FULL_DISK = """
+#include <unistd.h>
+ssize_t pwrite(int fd, const void *bytes, size_t size, off_t offset)
+{
+    if (size == 65536 && offset > 1000000 && access(getenv("FULL"), F_OK) == 0)
+        return errno = ENOSPC, -1;
+    return REAL(pwrite)(fd, bytes, size, offset);
+}
+ssize_t pwrite64(int, const void *, size_t, off64_t) __attribute__((alias("pwrite")));
+"""
+
+
+def test_a_full_disk_in_mid_file_waits(site):
+    relay = site.relay("centre", "STORE ANY .* out")
+    out, full = relay.folder / "out", site.folder / "full"
+    out.mkdir()
+    full.touch()
+    relay.start(env=preloading(site, FULL_DISK) | {"FULL": str(full)})
+    relay.insert("scan", content_of(2000 * KIB), *SPLIT)
+    relay.wait_for_log("No space left on device")
+    assert "scan" not in listing(out)
+    full.unlink()
+    wait_for_files(out, "scan")
+    assert (out / "scan").read_bytes() == content_of(2000 * KIB)
+    assert not relay.gaps()
+
+
+def test_a_run_with_a_hole_is_a_problem_and_scour_spares_it(site):
+    relay, out = archive_of(site, "")
+    relay.insert("scan", content_of(800 * KIB), *SPLIT)
+    relay.insert("evicts its head", content_of(400 * KIB))
+    relay.reload("STORE ANY scan out")
+    until(lambda: "run_incomplete" in str(relay.status()["problems"]))
+    (folder,) = listing(out)
+    assert folder.startswith(".pqrelay-runs-")
+    relay.stop()
+    for path in (out / folder).iterdir():
+        os.utime(path, (1e9, 1e9))
+    (site.folder / "scour.conf").write_text(f"{out} 1\n")
+    site.run("scour", "scour.conf")
+    assert len(os.listdir(out / folder)) == 2
+
+
+def test_rewind_files_it_again_and_a_rewind_into_its_middle_leaves_nothing(site):
+    relay, out = archive_of(site, queue="size=16M")
+    relay.insert("scan", content_of(1000 * KIB), *SPLIT)
+    relay.insert("after")
+    for first, again in ((0, ["after", "scan"]), (8, ["after"])):
+        wait_for_files(out, "after", "scan")
+        (out / "after").unlink()
+        (out / "scan").unlink()
+        site.run("rewind", relay.config, out, "--since", relay.products()[first]["inserted"])
+        wait_for_files(out, *again)
+
+
+def test_rules_get_the_whole_file_once_across_a_kill(site):
+    folder = site.folder / "centre"
+    folder.mkdir()
+    (folder / "rules").write_text("ANY\t^scan\tFILE\tlog\nANY\t^scan\tPIPE\t-close dd of=piped\n")
+    relay, out = archive_of(site, "RULES rules dir=out hold=yes")
+    content = content_of(9000 * KIB)
+    process = begin_insert(site, relay, "scan", content[: 2000 * KIB])
+    until(lambda: worker_of(relay, "rules")["runs"] == 1)
+    relay.kill()
+    relay.start()
+    end_insert(process, content[2000 * KIB :])
+    wait_for_files(out, "log", "piped")
+    until(lambda: (out / "piped").read_bytes() == content)
+    assert (out / "log").read_bytes() == content
+    assert worker_of(relay, "rules")["products"] == 1
+
+
+def test_get_assembles_and_leaves_out_what_is_unfinished(site):
+    port = site.port()
+    relay = site.relay("hub", f"LISTEN 127.0.0.1:{port}\nALLOW ANY 127.0.0.1").start()
+    content = content_of(1000 * KIB)
+    relay.insert("scan", content, *SPLIT)
+    (counts,) = site.json_lines("get", f"127.0.0.1:{port}", "in", "--json")
+    assert (counts["fetched"], counts["bytes"]) == (1, len(content))
+    assert (site.folder / "in/scan").read_bytes() == content
+
+    process = begin_insert(site, relay, "endless", content)
+    until(lambda: "endless" in relay.ids())
+    assert "leaving out endless" in site.run("get", f"127.0.0.1:{port}", "in", status=1).stderr
+    assert listing(site.folder / "in") == ["scan"]
+    end_insert(process, b"")

@@ -8,7 +8,9 @@
 #include "cli/common/queue_options.h"
 #include "cli/common/remote.h"
 #include "product/gap.h"
+#include "product/segment.h"
 #include "relay/common/log.h"
+#include "relay/filing/assembler.h"
 #include "relay/filing/filer.h"
 #include "relay/status/json.h"
 
@@ -18,8 +20,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define SEGMENT_MOST segment_cut_size(UINT64_MAX, 0)
+
 typedef struct getting {
     filer *files;
+    assembler *runs;
+    const pq_info
+        *reserved; /* the product in hand, if it is one; a segment's bytes are in `held` */
+    char *held;
+    uint64_t held_size, segments;
     progress bar;
     uint64_t products, bytes, gaps, size;
     bool missed;
@@ -29,22 +38,52 @@ static pq_status begin(void *context, const pq_info *info, pq_error *error)
 {
     getting *self = context;
     self->size = info->size;
-    return filer_begin(self->files, info, error);
+    self->held_size = 0;
+    self->reserved = product_is_reserved(info) ? info : NULL;
+    return self->reserved ? PQ_OK : filer_begin(self->files, info, error);
 }
 
 static pq_status write_bytes(void *context, const void *bytes, size_t size, pq_error *error)
 {
     getting *self = context;
     progress_add(&self->bar, size, 0);
-    return filer_write(self->files, bytes, size, error);
+    if (!self->reserved)
+        return filer_write(self->files, bytes, size, error);
+    if (self->size <= SEGMENT_MOST) {
+        self->held = self->held ? self->held : must_alloc(1, SEGMENT_MOST);
+        memcpy(self->held + self->held_size, bytes, size);
+        self->held_size += size;
+    }
+    return PQ_OK;
+}
+
+/* PQ_AGAIN: it has made no file whole. */
+static pq_status end_reserved(getting *self, pq_error *error)
+{
+    pq_product segment = {.info = *self->reserved, .content = self->held, .seq = ++self->segments};
+    if (!pq_segment_of(&segment.info, NULL))
+        return PQ_AGAIN;
+    if (self->size > SEGMENT_MOST) {
+        log_warn("refusing a segment of %s: it is too large to be one", segment.info.id);
+        self->missed = true;
+        return PQ_AGAIN;
+    }
+    assembled whole;
+    pq_status status = assembler_take(self->runs, &segment, &whole, error);
+    if (status != PQ_OK)
+        return status;
+    self->size = whole.info.size;
+    status = filer_adopt(self->files, &whole.info, whole.path, error);
+    assembler_release(self->runs, segment.seq);
+    return status;
 }
 
 static pq_status commit(void *context, pq_error *error)
 {
     getting *self = context;
-    pq_status status = filer_end(self->files, error);
+    pq_status status = self->reserved ? end_reserved(self, error) : filer_end(self->files, error);
     if (status != PQ_OK)
-        return status;
+        return status == PQ_AGAIN ? PQ_OK : status;
     self->products++;
     self->bytes += self->size;
     progress_add(&self->bar, 0, 1);
@@ -67,7 +106,9 @@ static void note_gap(void *context, const pq_gap *gap)
 
 static pq_status flush(void *context, pq_error *error)
 {
-    return filer_flush(((getting *)context)->files, error);
+    getting *self = context;
+    assembler_expire(self->runs);
+    return filer_flush(self->files, error);
 }
 
 static void note_remaining(void *context, uint64_t bytes)
@@ -90,9 +131,14 @@ static void summarise(const cli_args *args, const getting *self)
 }
 
 static int fetch_into(const cli_args *args, const client_target *peer,
-                      const fetch_selection *wanted, filer *files)
+                      const fetch_selection *wanted, filer *files, const char *owner)
 {
     getting self = {.files = files, .bar = progress_start(0)};
+    self.runs = assembler_new(&(assembler_options){.directory = cli_operand(args, 1),
+                                                   .owner = owner,
+                                                   .transient = true,
+                                                   .report_gap = note_gap,
+                                                   .context = &self});
     fetch_hooks hooks = {.begin = begin,
                          .write = write_bytes,
                          .commit = commit,
@@ -100,10 +146,14 @@ static int fetch_into(const cli_args *args, const client_target *peer,
                          .gap = note_gap,
                          .caught_up = flush,
                          .remaining = note_remaining,
-                         .context = &self};
+                         .context = &self,
+                         .segments = true};
     pq_error error;
     pq_status status = link_fetch(peer, wanted, &hooks, &error);
     progress_clear(&self.bar);
+    self.missed |= !wanted->follow && assembler_next(self.runs, &(size_t){0}, &(run_progress){0});
+    assembler_free(self.runs);
+    free(self.held);
     bool done = cli_fetch_is_done(wanted, status);
     if (filer_flush(files, done ? &error : NULL) != PQ_OK || !done)
         return cli_fail(&error);
@@ -146,7 +196,7 @@ static int run(const cli_args *args)
     if (filer_open(&place, &files, &error) != PQ_OK) {
         status = cli_fail(&error);
     } else {
-        status = fetch_into(args, &peer, &wanted, files);
+        status = fetch_into(args, &peer, &wanted, files, owner);
         filer_close(files);
     }
     get_owner_end(folder);

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "relay/filing/assembler.h"
 #include "relay/filing/filer.h"
 
 #include <fcntl.h>
@@ -46,6 +47,8 @@ static void sweep_if_dead(const char *directory, int fd, const char *note, long 
         return;
     filer_sweep(files);
     filer_close(files);
+    assembler_free(assembler_new(
+        &(assembler_options){.directory = directory, .owner = owner, .transient = true}));
     fremovexattr(fd, note);
 }
 

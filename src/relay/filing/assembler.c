@@ -34,7 +34,7 @@ typedef struct run {
 
 struct assembler {
     assembler_options options;
-    char *folder;
+    char *directory, *folder;
     bool is_loaded;
     int lost_to; /* the errno of a failed sync that the caller has yet to hear of; or 0 */
     uint64_t rewound_from;
@@ -162,6 +162,7 @@ assembler *assembler_new(const assembler_options *options)
 {
     assembler *runs = must_alloc(1, sizeof *runs);
     runs->options = *options;
+    runs->directory = must_copy(options->directory);
     runs->folder = folder_of(options->directory, options->owner);
     load(runs);
     return runs;
@@ -171,10 +172,14 @@ void assembler_free(assembler *runs)
 {
     if (!runs)
         return;
-    while (runs->options.transient && runs->count)
+    while (runs->options.transient && runs->count) {
+        if (!is_whole(runs->all[0]))
+            log_warn("leaving out %s, of which only a part has come", runs->all[0]->file.info.id);
         remove_run(runs, runs->all[0]);
+    }
     unload(runs);
     free(runs->uncached.buffer);
+    free(runs->directory);
     free(runs->folder);
     free(runs);
 }
@@ -316,7 +321,7 @@ static pq_status add(assembler *runs, run *one, const pq_product *product,
 {
     run_file *file = &one->file;
     if (!run_file_open(file))
-        return errno == ENOENT && access(runs->options.directory, F_OK) == 0
+        return errno == ENOENT && access(runs->directory, F_OK) == 0
                    ? error_set(error, PQ_INVALID, "what had come of it has been removed")
                    : PQ_SYSTEM;
     if (is_next_content(one, product, segment)) {
@@ -378,7 +383,7 @@ static pq_status limit_open(assembler *runs, pq_error *error)
 
 static pq_status fail_writing(const assembler *runs, const pq_info *info, pq_error *error)
 {
-    return error_system(error, "cannot write %s in %s", info->id, runs->options.directory);
+    return error_system(error, "cannot write %s in %s", info->id, runs->directory);
 }
 
 pq_status assembler_take(assembler *runs, const pq_product *product, assembled *whole,

@@ -13,7 +13,7 @@
 
 typedef struct assembler assembler;
 
-/* `directory` is borrowed. */
+/* The strings need not outlast assembler_new(). */
 typedef struct assembler_options {
     const char *directory; /* never created */
     const char *owner;     /* the same after a restart, and never that of two at once */

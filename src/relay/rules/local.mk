@@ -10,6 +10,7 @@ librelay_a_SOURCES += \
 	%D%/progress.h \
 	%D%/runner.c %D%/runner.h \
 	%D%/runner_env.h \
+	%D%/spool.c %D%/spool.h \
 	%D%/worker.c %D%/worker.h \
 	%D%/actions/actions.h \
 	%D%/actions/children.c %D%/actions/children.h \

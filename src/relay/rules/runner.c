@@ -4,14 +4,18 @@
 #include "base/bytes.h"
 #include "pq/events.h"
 #include "pq/reader.h"
+#include "product/segment.h"
 #include "relay/rules/actions/actions.h"
 #include "relay/rules/dispatch.h"
+#include "relay/rules/spool.h"
+#include "relay/worker/runs.h"
 
 #include <poll.h>
 #include <stdlib.h>
 
 #define TICK (20 * MILLISECOND)
 #define BACKLOG_EVERY (200 * MILLISECOND)
+#define SPOOL_PAUSE SECOND
 #define IDLE_SLEEP (10 * MINUTE)
 
 typedef struct runner {
@@ -21,6 +25,7 @@ typedef struct runner {
     rule_table *table;
     action_context *shared;
     dispatcher dispatching;
+    assembler *runs;
     pq_reader *reader;
     pq_events *waiter;
     bool armed;                /* the waiter, just before this look at the queue */
@@ -52,12 +57,16 @@ static pq_status move_cursor(runner *run, const pq_position *position, pq_error 
 {
     rule_progress *steps = &run->shared->steps;
     run->safe = *position;
-    if (!steps->cursor)
+    if (!steps->cursor) {
+        assembler_release(run->runs, position->seq);
         return PQ_OK;
+    }
     if (run->lost_through)
         pq_cursor_lost(steps->cursor, run->lost_through);
     run->lost_through = 0;
-    return pq_cursor_move_behind(steps->cursor, position, error);
+    pq_status status = pq_cursor_move_behind(steps->cursor, position, error);
+    return status == PQ_OK ? runs_release(run->runs, run->job->queue, position->seq, error)
+                           : status;
 }
 
 static pq_status collect_sync(runner *run, bool wait, pq_error *error)
@@ -98,6 +107,7 @@ static pq_status go_to_time(runner *run, int64_t since, pq_error *error)
         status = pq_reader_seek_time(run->reader, since, error);
     if (status != PQ_OK)
         return status;
+    assembler_rewind(run->runs, run->safe.seq);
     rule_progress_advance(&run->shared->steps, pq_reader_position(run->reader));
     return move_cursor(run, &run->shared->steps.position, error);
 }
@@ -143,6 +153,7 @@ static pq_status tick(runner *run, pq_error *error)
     children_tend(run->shared->running);
     outputs_close_idle(run->shared->files);
     show_backlog(run);
+    runs_tend(run->runs, run->env->row);
     return checkpoint(run, false, error);
 }
 
@@ -177,6 +188,26 @@ static pq_status wait_out_fault(runner *run, pq_error *error)
     return status;
 }
 
+/* A file that no rule matches is not spooled. */
+static outcome take_segment(runner *run, const pq_product *segment)
+{
+    pq_product file = {.info = pq_segment_file(&segment->info)};
+    if (!table_match(run->table, &file.info, &(rule *const *){NULL}))
+        return OUTCOME_DONE;
+    pq_status status = spool_take(run->runs, segment, &file, &run->shared->trouble);
+    if (status == PQ_AGAIN)
+        return OUTCOME_DONE;
+    if (status != PQ_OK) {
+        run->dispatching.pause = SPOOL_PAUSE;
+        return status == PQ_INTERRUPTED ? OUTCOME_STOPPED : OUTCOME_BLOCKED;
+    }
+    run->shared->bytes.is_spooled = true;
+    outcome result = dispatch_take(&run->dispatching, run->table, &file);
+    run->shared->bytes.is_spooled = false;
+    spool_unmap(&file);
+    return result;
+}
+
 static pq_status take_product(runner *run, const pq_product *product, pq_error *error)
 {
     const rules_job *job = run->job;
@@ -186,7 +217,11 @@ static pq_status take_product(runner *run, const pq_product *product, pq_error *
         return PQ_OK;
     steps->position = pq_reader_position_before(run->reader);
     bool wanted = !job->created_since || product->info.created >= job->created_since;
-    outcome result = wanted ? dispatch_take(&run->dispatching, run->table, product) : OUTCOME_DONE;
+    outcome result = OUTCOME_DONE;
+    if (wanted)
+        result = pq_segment_of(&product->info, NULL)
+                     ? take_segment(run, product)
+                     : dispatch_take(&run->dispatching, run->table, product);
     if (result == OUTCOME_BLOCKED)
         return wait_out_fault(run, error);
     if (result == OUTCOME_STOPPED)
@@ -194,8 +229,10 @@ static pq_status take_product(runner *run, const pq_product *product, pq_error *
     if (result == OUTCOME_FAILED)
         run->lost_through = product->seq;
     rule_progress_advance(steps, pq_reader_position(run->reader));
-    run->env->row->products++;
-    run->env->row->bytes += product->info.size;
+    if (product_is_counted(&product->info)) {
+        run->env->row->products++;
+        run->env->row->bytes += pq_segment_file(&product->info).size;
+    }
     set_blocked(run, false);
     return PQ_OK;
 }
@@ -208,7 +245,8 @@ static void rest(runner *run)
     if (run->ended)
         return;
     bool busy = children_tend(run->shared->running) || !is_all_safe(run);
-    int64_t time = busy ? TICK : run->job->until ? SECOND : IDLE_SLEEP;
+    bool has_runs = runs_tend(run->runs, run->env->row) >= 0;
+    int64_t time = busy ? TICK : run->job->until || has_runs ? SECOND : IDLE_SLEEP;
     context_sleep(run->shared, pq_events_fd(run->waiter), POLLIN, time);
 }
 
@@ -250,10 +288,12 @@ static pq_status sync_leftovers(runner *run, pq_error *error)
     while (status == PQ_OK && pq_reader_position(run->reader).seq <= done) {
         pq_product product;
         status = pq_read(run->reader, &product, NULL, error);
-        if (status == PQ_OK)
+        if (status == PQ_OK) {
+            product.info = pq_segment_file(&product.info);
             dispatch_sync(&run->dispatching, run->table, &product);
-        else if (status == PQ_GAP || status == PQ_AGAIN)
+        } else if (status == PQ_GAP || status == PQ_AGAIN) {
             status = PQ_OK;
+        }
     }
     return status == PQ_END ? PQ_OK : status;
 }
@@ -269,6 +309,8 @@ static pq_status take_position(runner *run, pq_error *error)
             return status;
         rule_progress_load(steps);
         run->safe = pq_cursor_position(steps->cursor);
+        if ((status = runs_release(run->runs, job->queue, run->safe.seq, error)) != PQ_OK)
+            return status;
         if ((!is_all_safe(run) || steps->action) && (status = sync_leftovers(run, error)) != PQ_OK)
             return status;
     }
@@ -310,7 +352,8 @@ pq_status rules_run(const rules_job *job, rule_table *table, runner_env *env, pq
     runner run = {.job = job, .env = env, .table = table, .file = must_copy(job->settings.file)};
     pq_status status = context_open(&job->settings, env, &run.shared, error);
     if (status == PQ_OK)
-        status = pq_reader_new(job->queue, job->selection, PQ_READ_YIELDING, &run.reader, error);
+        status = pq_reader_new(job->queue, job->selection, PQ_READ_SEGMENTS | PQ_READ_YIELDING,
+                               &run.reader, error);
     if (status == PQ_OK)
         status = pq_events_open(job->queue, PQ_EVENT_PRODUCTS, &run.waiter, error);
     if (status == PQ_OK) {
@@ -318,7 +361,9 @@ pq_status rules_run(const rules_job *job, rule_table *table, runner_env *env, pq
         run.shared->waiting = while_waiting;
         run.shared->context = &run;
         run.dispatching.shared = run.shared;
+        run.runs = spool_open(job, env);
         status = work(&run, error);
+        assembler_free(run.runs);
         pq_events_close(run.waiter);
     }
     pq_reader_close(run.reader);

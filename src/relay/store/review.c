@@ -2,7 +2,6 @@
 
 #include "base/alloc.h"
 #include "base/bytes.h"
-#include "base/io.h"
 #include "product/selector.h"
 #include "relay/common/log.h"
 #include "relay/common/path_template.h"
@@ -18,7 +17,7 @@
 
 #define PASS_EVERY (2 * SECOND)
 #define CONFLICT_SHOWN (7 * DAY)
-enum { BATCH = 1024, BLOCK = 65536, IDLE_SHARE = 20 };
+enum { BATCH = 1024, IDLE_SHARE = 20 };
 
 static const catalogue_state states[] = {CATALOGUE_WAITING, CATALOGUE_REJECTED, CATALOGUE_CONFLICT};
 
@@ -62,15 +61,6 @@ void review_note(review *job, const filer_counts *counts)
         job->due = 0;
 }
 
-static pq_status write_copy(review *job, int fd, pq_error *error)
-{
-    char bytes[BLOCK];
-    pq_status status = PQ_OK;
-    for (ssize_t size; status == PQ_OK && (size = read_full(fd, bytes, BLOCK)) > 0;)
-        status = filer_write(job->files, bytes, (size_t)size, error);
-    return status == PQ_OK ? filer_end(job->files, error) : status;
-}
-
 /* As any product is, so it is verified, and meets whatever has its path by now. Being filed removes
  * its rejected copy. */
 static void file_again(review *job, const catalogue_row *row, const char *path)
@@ -81,8 +71,8 @@ static void file_again(review *job, const catalogue_row *row, const char *path)
         status = filer_begin(job->files, &row->info, &error);
     if (status == PQ_OK) {
         int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-        status =
-            fd < 0 ? error_system(&error, "cannot read %s", path) : write_copy(job, fd, &error);
+        status = fd < 0 ? error_system(&error, "cannot read %s", path)
+                        : filer_copy(job->files, fd, &error);
         filer_abort(job->files);
         if (fd >= 0)
             close(fd);

@@ -7,7 +7,10 @@
 #include <endian.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <time.h>
+
+#define SPOOL_WINDOW (4 * MIB)
 
 #define SPIPE_SYNC UINT64_C(0x1DFCCF1A)
 #define SPIPE_TAIL "\x03\x1e"
@@ -144,9 +147,21 @@ void framing_rewind(framing *from)
     from->begun = false;
 }
 
+/* Gives the end of the window that is to be read, and lets go of the pages of the one before. */
+static const uint8_t *next_window(const framing *from)
+{
+    const uint8_t *at = from->unread.start;
+    size_t into = (uintptr_t)at % SPOOL_WINDOW;
+    if (!into && (size_t)(at - from->body.start) >= SPOOL_WINDOW)
+        madvise((void *)(at - SPOOL_WINDOW), SPOOL_WINDOW, MADV_DONTNEED);
+    return at + MIN(SPOOL_WINDOW - into, span_size(from->unread));
+}
+
 static struct iovec next_content(framing *from)
 {
     span taken = from->unread;
+    if (from->is_spooled)
+        taken.end = next_window(from);
     if (!from->strip) {
         from->unread.start = taken.end;
         return (struct iovec){(void *)taken.start, span_size(taken)};
@@ -156,7 +171,7 @@ static struct iovec next_content(framing *from)
         from->stripped[size] = *taken.start;
         size += is_kept(*taken.start);
     }
-    from->unread = taken;
+    from->unread.start = taken.start;
     return (struct iovec){from->stripped, size};
 }
 

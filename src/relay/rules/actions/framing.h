@@ -18,6 +18,7 @@ typedef struct framing {
     const char *tail;
     uint8_t head[64 + PQ_ID_MAX + PQ_ORIGIN_MAX];
     uint8_t stripped[FRAMING_STRIP_CHUNK];
+    bool is_spooled; /* set by the owner: the content is a mapped file of any size */
 } framing;
 
 #define FRAMING_TOO_BIG "LDM's header cannot state a size of 4 GiB or more"
