@@ -31,9 +31,14 @@ void progress_add(progress *bar, uint64_t bytes, uint64_t products)
         snprintf(share, sizeof share, "[%-*.*s] %3.0f%%  ", WIDTH, (int)(done * WIDTH),
                  "####################", done * 100);
     }
-    fprintf(stderr, "\r%s%s  %s  %s\033[K", share, show_amount(bar->products, "product").text,
-            show_size(bar->bytes).text,
-            show_rate((double)bar->bytes * SECOND / (double)(now - bar->started)).text);
+    double rate = (double)bar->bytes * SECOND / (double)(now - bar->started);
+    fprintf(stderr, "\r%s%s  %s  %s", share, show_amount(bar->products, "product").text,
+            show_size(bar->bytes).text, show_rate(rate).text);
+    if (bar->bytes && bar->total_bytes > bar->bytes) {
+        double seconds = MIN((double)(bar->total_bytes - bar->bytes) / rate, INT32_MAX);
+        fprintf(stderr, "  %s left", show_duration(((int64_t)seconds + 1) * SECOND).text);
+    }
+    fputs("\033[K", stderr);
 }
 
 void progress_clear(progress *bar)

@@ -28,7 +28,7 @@ static pq_status parse_streams(const char *text, unsigned *streams, pq_error *er
     return PQ_OK;
 }
 
-int cli_parse_peer(const cli_args *args, client_target *peer)
+static int parse_peer(const cli_args *args, int operand, client_target *peer)
 {
     const char *key = cli_value(args, "key"), *secret = cli_value(args, "secret");
     const char *timeout = cli_value(args, "timeout");
@@ -36,7 +36,8 @@ int cli_parse_peer(const cli_args *args, client_target *peer)
     if (secret && !key)
         return cli_misuse(args, "--secret needs --key, the relay's public key");
     pq_error error;
-    if (endpoint_parse(cli_operand(args, 0), CONFIG_DEFAULT_PORT, &peer->where, &error) != PQ_OK ||
+    if (endpoint_parse(cli_operand(args, operand), CONFIG_DEFAULT_PORT, &peer->where, &error) !=
+            PQ_OK ||
         (key && key_parse(key, &peer->key, &error) != PQ_OK) ||
         (secret && key_read(secret, &peer->secret, &error) != PQ_OK) ||
         (timeout && parse_duration(timeout, &peer->timeout, &error) != PQ_OK))
@@ -44,9 +45,19 @@ int cli_parse_peer(const cli_args *args, client_target *peer)
     return EXIT_DONE;
 }
 
+int cli_parse_peer(const cli_args *args, client_target *peer)
+{
+    return parse_peer(args, 0, peer);
+}
+
 int cli_parse_transfer(const cli_args *args, client_target *peer)
 {
-    int status = cli_parse_peer(args, peer);
+    return cli_parse_transfer_at(args, 0, peer);
+}
+
+int cli_parse_transfer_at(const cli_args *args, int operand, client_target *peer)
+{
+    int status = parse_peer(args, operand, peer);
     if (status != EXIT_DONE)
         return status;
     const char *rate = cli_value(args, "rate"), *streams = cli_value(args, "streams");

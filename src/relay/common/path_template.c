@@ -81,7 +81,9 @@ static const char *tidy(char *path)
 
 const char *path_template_expand(const char *layout, const pq_info *info, char path[FILED_PATH_MAX])
 {
-    const char *fault = expand(layout, info, path);
+    /* An adopted file has no origin, and its id is the path that it had. */
+    const char *fault =
+        expand(*info->origin || *info->feed || info->feed_mask ? layout : "%id", info, path);
     return fault ? fault : tidy(path);
 }
 

@@ -13,10 +13,10 @@ struct issuer {
     receipts *store;
 };
 
-issuer *issuer_new(const worker *self)
+issuer *issuer_new(const config *settings, pq *queue)
 {
     issuer *issuing = must_alloc(1, sizeof *issuing);
-    *issuing = (issuer){self->config->name, receipts_open(self->config->queue, self->queue)};
+    *issuing = (issuer){settings->name, receipts_open(settings->queue, queue)};
     return issuing;
 }
 

@@ -6,7 +6,8 @@
 
 typedef struct issuer issuer;
 
-issuer *issuer_new(const worker *self);
+/* `queue` is NULL in a command. */
+issuer *issuer_new(const config *settings, pq *queue);
 void issuer_free(issuer *issuing);
 
 /* For each watched file of a group that is neither rejected nor stale. The context is the issuer.

@@ -36,8 +36,10 @@ struct review {
 review *review_new(worker *self, const filer_options *options)
 {
     review *job = must_alloc(1, sizeof *job);
-    *job =
-        (review){.self = self, .options = *options, .issuing = issuer_new(self), .is_needed = true};
+    *job = (review){.self = self,
+                    .options = *options,
+                    .issuing = issuer_new(self->config, self->queue),
+                    .is_needed = true};
     job->options.owner = job->owner = must_format("review %s", options->owner);
     job->options.context = job->issuing;
     job->options.in_place_only = true;

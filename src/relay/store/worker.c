@@ -7,13 +7,12 @@
 #include "base/units.h"
 #include "pq/inspect.h"
 #include "relay/records/catalogue.h"
-#include "relay/store/issuer.h"
+#include "relay/store/options.h"
 #include "relay/store/review.h"
 #include "relay/worker/consumer.h"
 #include "relay/worker/runs.h"
 
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #define STRIDE (16 * MIB) /* of a large product, between looks at the signals */
 
@@ -102,24 +101,12 @@ static char *name_owner(const store *job)
 
 static pq_status open_filer(store *job, pq_error *error)
 {
-    const config_store *settings = &job->self->line->store;
-    mode_t mode = settings->mode;
-    if (mode) /* folders and the manifest follow it */
-        umask(~(S_IRWXU | mode | (mode & 0444) >> 2) & 0777);
-    job->owner = name_owner(job);
-    job->catalogue = catalogue_path(job->self->config->queue, settings->directory);
-    job->issuing = issuer_new(job->self);
-    filer_options options = {.directory = settings->directory,
-                             .layout = settings->layout,
-                             .manifest = settings->manifest,
-                             .owner = job->owner,
-                             .mode = mode,
-                             .catalogue = job->catalogue,
-                             .relay = job->self->config->name,
-                             .queue = job->self->config->queue,
-                             .versions = settings->versions,
-                             .record = issuer_record,
-                             .context = job->issuing};
+    const worker *self = job->self;
+    job->catalogue = catalogue_path(self->config->queue, self->line->store.directory);
+    job->issuing = issuer_new(self->config, self->queue);
+    filer_options options =
+        store_filer_options(self->config, self->line, job->catalogue, job->issuing);
+    options.owner = job->owner = name_owner(job);
     job->aside = review_new(job->self, &options);
     return filer_open(&options, &job->files, error);
 }

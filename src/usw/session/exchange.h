@@ -1,6 +1,6 @@
 /* The RECEIPTS messages of a held session: each end sends batches of entries from its own store,
  * and says how many of the other's it has stored. They need no credit, and a window of their own
- * bounds them. What an entry says is the mailbox's business. */
+ * bounds them. What an entry says is the mailbox's business: a mirror's are its requests. */
 #pragma once
 
 #include "usw/session/message.h"
@@ -10,7 +10,8 @@ enum { USW_EXCHANGE_WINDOW = 16 }; /* batches sent but not yet stored */
 typedef struct usw_mailbox usw_mailbox;
 
 /* An implementation puts this first in its own struct. No call may wait. A mark is a place in a
- * store, just after an entry. */
+ * store, just after an entry. One that keeps no marks needs no resume() or start(); one that only
+ * sends, no put() or stored(); one that only receives, no get(). */
 struct usw_mailbox {
     /* How far this end has come in the peer's store. False: that is not known yet. */
     bool (*resume)(usw_mailbox *mailbox, int64_t *mark);

@@ -35,6 +35,7 @@ typedef enum usw_purpose {
     USW_PING,
     USW_PROBE_DOWN,
     USW_PROBE_UP,
+    USW_MIRROR,
 } usw_purpose;
 
 enum {
