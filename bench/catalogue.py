@@ -1,35 +1,54 @@
-"""Filing, `find` and memory, with a small catalogue and with a large one, on the disk."""
+"""Filing, `find`, `where` and memory, with small records and with large ones, on the disk."""
 
 import contextlib
 import sqlite3
 import statistics
+import subprocess
 import time
 
-from common import DISK, HERE, MB, Lab, Relay, Table, ldm_record, pqrelay, until
+from common import DISK, HERE, MB, PQRELAY, Lab, Relay, Table, ldm_record, pqrelay, until
 from folders import filed
 
-STORE = 'STORE ANY ".*" archive'
 PER_FOLDER = 1_000
-
-# Filing them would take hours and inodes, so each of these borrows the first file's description.
-FILL = f"""
+NAMES = f"""
 WITH RECURSIVE numbers(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n + 1 < ?),
-names(name) AS (
-    SELECT printf('night%06d/old%06d.fits', n / {PER_FOLDER}, n % {PER_FOLDER}) FROM numbers)
+names(name) AS (SELECT printf('night%06d/old%08d.fits', n / {PER_FOLDER}, n) FROM numbers)
+"""
+# Filing them would take hours and inodes, so each of these borrows the first file's description.
+FILL_CATALOGUE = """
 INSERT INTO files SELECT NULL, name, name, file, description, mtime, filed, checked, 0, 0
+FROM names, (SELECT * FROM files LIMIT 1)
+"""
+# As if each had been confirmed and removed.
+FILL_LEDGER = """
+INSERT INTO files (path, size, mode, mtime, ctime, version, checksum, state, seq, time, gone,
+    since, safe, hashes, receipts)
+SELECT CAST(name AS BLOB), size, mode, mtime, ctime, version, checksum, 5, seq, time, time,
+    since, safe, hashes, receipts
 FROM names, (SELECT * FROM files LIMIT 1)
 """
 
 
-def fill(centre: Relay, rows: int) -> None:
-    centre.start()
-    pqrelay("insert", "-q", centre.queue, "-p", "first", "-", stdin=b"x")
-    until(lambda: filed(centre), "the first file")
-    centre.stop()
-    (path,) = centre.folder.glob("queue.*.catalogue")
-    with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as catalogue:
-        catalogue.execute("PRAGMA journal_mode = OFF")
-        catalogue.execute(FILL, (rows,))
+def fill(relay: Relay, pattern: str, statement: str, rows: int) -> None:
+    (path,) = relay.folder.glob(pattern)
+    with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as records:
+        records.execute("PRAGMA journal_mode = OFF")
+        records.execute(NAMES + statement, (rows,))
+
+
+def make_relay(lab: Lab, rows: int) -> Relay:
+    lines = 'WATCH bench.raw out\nSTORE ANY ".*" archive'
+    relay = lab.relay("centre", lines, "size=256M slots=100000")
+    for folder in "out", "archive":
+        (relay.folder / folder).mkdir()
+    (relay.folder / "out/first").write_text("x")
+    relay.start()
+    pqrelay("where", relay.config, "first", "--wait", "1m")
+    relay.stop()
+    fill(relay, "queue.*.catalogue", FILL_CATALOGUE, rows)
+    fill(relay, "queue.ledger-" + "?" * 16, FILL_LEDGER, rows)
+    file_some(relay, "second", 10**6, 1)  # which summarises the ids so far
+    return relay
 
 
 def file_some(centre: Relay, folder: str, first: int, count: int) -> tuple[float, int]:
@@ -50,36 +69,60 @@ def file_some(centre: Relay, folder: str, first: int, count: int) -> tuple[float
     return rate, memory
 
 
-def find_time(centre: Relay, pattern: str, expected: int) -> float:
-    times = []
-    for _ in range(9):
+def time_command(relay: Relay, words: str, lines: int) -> float:
+    """In milliseconds."""
+    command, *rest = words.split()
+    times: list[float] = []
+    while len(times) < 9 and sum(times) < 2000:
         start = time.monotonic()
-        found = pqrelay("find", centre.config, "-p", pattern, "--json")
+        done = subprocess.run(
+            [PQRELAY, command, relay.config, *rest, "--json"], capture_output=True
+        )
         times.append((time.monotonic() - start) * 1000)
-        assert found.count("\n") == expected
+        assert (done.stdout.count(b"\n"), done.stderr) == (lines, b""), words
     return statistics.median(times)
+
+
+def figures(relay: Relay, rows: int, count: int, runs: int) -> dict[str, float]:
+    night = f"night{rows // PER_FOLDER // 2:06}"
+    rates, memories = zip(
+        *(file_some(relay, night, run * count, count) for run in range(runs)), strict=True
+    )
+    found = {"Filing, files/s": statistics.median(rates), "Whole relay, MB": max(memories) / MB}
+    for label, words, lines in (
+        ("find -p ^FOLDER/NAME$", f"find -p ^{night}-0/scan000500.fits$", 1),
+        ("find -p FOLDER/NAME", f"find -p {night}-0/scan000500.fits", 1),
+        ("find -p NAME", "find -p scan000500.fits", 1),
+        ("find -p ^FOLDER/", f"find -p ^{night}-1/", PER_FOLDER),
+        ("find -p FOLDER/", f"find -p {night}-1/", PER_FOLDER),
+        ("find -p SHORT", "find -p n0005", 100),
+        ("where ID, in the ledger", f"where {night}/old{rows // 2:08}.fits", 1),
+        ("where FOLDER, in the ledger", f"where {night}", PER_FOLDER),
+        ("where ID, in the catalogue", f"where {night}-0/scan000500.fits", 1),
+        ("where ID, unknown", "where unknown", 1),
+    ):
+        found[f"{label}, ms"] = time_command(relay, words, lines)
+    return found
+
+
+def table_of(results: dict[int, dict[str, float]], count: int, runs: int) -> Table:
+    note = (
+        f"{count:,} files of 4 KiB are filed, whose names fall among the others; median of {runs}. "
+        f"A folder has {PER_FOLDER:,} files, and SHORT five bytes. The other rows were written by "
+        "SQL, and have no files. The records are in the page cache."
+    )
+    table = Table("Large records", ("Rows in each", *(f"{rows:,}" for rows in results)), note=note)
+    for label in next(iter(results.values())):
+        table.add(label, *(found[label] for found in results.values()))
+    return table
 
 
 def measure(quick: bool) -> list[Table]:
     sizes, count, runs = (
-        ((1_000, 100_000), 2_000, 1) if quick else ((100_000, 10_000_000), 30_000, 3)
+        ((2_000, 100_000), 2_000, 1) if quick else ((100_000, 10_000_000), 30_000, 3)
     )
-    columns = ("Rows", "Filing, files/s", "Relay, MB", "find a name, ms", "find a folder, ms")
-    note = (
-        f"{count:,} files of 4 KiB, whose names fall among the others; median of {runs}. "
-        f"A folder has {PER_FOLDER:,} files. The other rows were written by SQL, and have no files."
-    )
-    table = Table("The catalogue", columns, note=note)
+    results = {}
     for rows in sizes:
         with Lab(DISK) as lab:
-            centre = lab.relay("centre", STORE, "size=256M slots=100000")
-            (centre.folder / "archive").mkdir()
-            fill(centre, rows)
-            folder = f"night{rows // PER_FOLDER // 2:06}"
-            rates, memories = zip(
-                *(file_some(centre, folder, run * count, count) for run in range(runs)), strict=True
-            )
-            name = find_time(centre, rf"^{folder}-0/scan000500\.fits$", 1)
-            prefix = find_time(centre, f"^{folder}-1/", PER_FOLDER)
-            table.add(rows, statistics.median(rates), max(memories) / MB, name, prefix)
-    return [table]
+            results[rows] = figures(make_relay(lab, rows), rows, count, runs)
+    return [table_of(results, count, runs)]

@@ -18,6 +18,8 @@ from pathlib import Path
 from common import DISK, HERE, MB, MEMORY, Host, Lab, Relay, Table, free_port, until, warm_memory
 
 SIZES = (66_240, 397_427, 662_400, 6_624_000, 66_240_000, 662_400_000, 6_624_000_000)
+SMALL = 4_096
+FILES_MOST = 100_000
 LINK_SIZE = 662_400
 QUEUE_LEAST = 256 << 20
 MEMORY_MOST = int(os.environ.get("PQRELAY_BENCH_MEMORY_GB", "8")) * 1000 * MB  # of tmpfs
@@ -164,7 +166,7 @@ def compare(
     links: int = 1,
     hosts: Sequence[Host] = (HERE,) * 2,
 ) -> list[float | None]:
-    count = max(1, round(total / size / links))
+    count = min(max(1, round(total / size / links)), FILES_MOST)
     free = shutil.disk_usage(base).free
     if base == MEMORY:
         free = min(free, MEMORY_MOST)
@@ -182,7 +184,7 @@ def compare(
 def by_size(
     title: str, base: Path, sizes: Sequence[int], total: int, runs: int, hosts: Sequence[Host]
 ) -> Table:
-    note = f"{total / MB:,.0f} MB of each size, "
+    note = f"{total / MB:,.0f} MB of each size, or {FILES_MOST:,} files; "
     note += f"median of {runs}; a larger file, once." if runs > 1 else "once."
     table = Table(title, ("File size, B", *COLUMNS), note=note)
     for size in sizes:
@@ -208,5 +210,5 @@ def measure(quick: bool, part: str) -> list[Table]:
     if part == "links":
         return [by_links(total, runs)]
     where, base = ("on tmpfs", MEMORY) if part == "memory" else ("on disk, synced", DISK)
-    sizes = SIZES[:5] if quick else SIZES
+    sizes = (SMALL, *(SIZES[:5] if quick else SIZES))
     return [by_size(f"Folder to folder, {where}", base, sizes, total, runs, (HERE, HERE))]

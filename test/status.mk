@@ -28,4 +28,5 @@ test_unit_queue_fork_test_SOURCES = test/unit/queue_fork_test.c $(QUEUE_KIT)
 test_unit_queue_fork_test_LDADD = $(TEST_LDADD)
 SCENARIOS += test/scenario/test_health.py
 SCENARIOS += test/scenario/test_status_figures.py test/scenario/test_search.py
+SCENARIOS += test/scenario/test_find_text.py
 SCENARIOS += test/scenario/test_custody_invariant.py

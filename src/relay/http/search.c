@@ -64,7 +64,7 @@ static bool send_unless_prefix(void *context, const catalogue_row *row)
     return !strncmp(row->info.id, self->text, strlen(self->text)) || send_row(context, row);
 }
 
-/* Ids that start with the text are in an index. For the others every row is read, newest first. */
+/* Ids that start with the text are in an index. The others come newest first. */
 static void search_archive(search *self, const char *directory, bool by_index)
 {
     char *path = catalogue_path(self->settings->queue, self->directory = directory);
@@ -74,7 +74,7 @@ static void search_archive(search *self, const char *directory, bool by_index)
     if (status == PQ_OK && by_index)
         catalogue_with_prefix(files, self->text, send_row, self);
     else if (status == PQ_OK)
-        catalogue_search(files, self->text, INT64_MAX, INT64_MAX, send_unless_prefix, self);
+        catalogue_search(files, self->text, send_unless_prefix, self);
     if (status == PQ_OK)
         status = catalogue_commit(files, &error);
     if (status != PQ_OK && !by_index)

@@ -4,9 +4,13 @@
 #include "base/bytes.h"
 #include "base/checksum.h"
 #include "product/description.h"
+#include "relay/records/id_summary.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
+
+/* A block is this many keys. Its summary stays true, since a key's id never changes. */
+enum { BLOCK_KEYS = 1024, PRUNE_EVERY = 1024 };
 
 static const char *const steps[] = {
     "CREATE TABLE files (key INTEGER PRIMARY KEY AUTOINCREMENT, path TEXT NOT NULL UNIQUE,"
@@ -16,6 +20,15 @@ static const char *const steps[] = {
     "CREATE INDEX by_id ON files (id, file, state = 1);"
     "CREATE INDEX by_check ON files (checked);"
     "CREATE INDEX by_state ON files (state, key, filed) WHERE state != 0;"
+    "CREATE TABLE summaries (block INTEGER PRIMARY KEY, bits BLOB);"
+    "CREATE TABLE tallies (state INTEGER PRIMARY KEY, count INTEGER);"
+    "INSERT INTO tallies VALUES (5, 0), (6, 0);"
+    "CREATE TRIGGER added AFTER INSERT ON files WHEN new.state > 4"
+    " BEGIN UPDATE tallies SET count = count + 1 WHERE state = new.state; END;"
+    "CREATE TRIGGER removed AFTER DELETE ON files WHEN old.state > 4"
+    " BEGIN UPDATE tallies SET count = count - 1 WHERE state = old.state; END;"
+    "CREATE TRIGGER changed AFTER UPDATE OF state ON files BEGIN UPDATE tallies"
+    " SET count = count + (state = new.state) - (state = old.state); END;"
     "CREATE TABLE settings (name TEXT PRIMARY KEY, value) WITHOUT ROWID;"
     "CREATE TABLE lines (manifest INTEGER, name TEXT, start INTEGER NOT NULL,"
     " PRIMARY KEY (manifest, name)) WITHOUT ROWID",
@@ -29,9 +42,16 @@ typedef enum query {
     BY_CHECK,
     IN_STATE,
     SEARCH,
-    LAST_KEY,
+    KEY_BELOW,
     COUNT,
+    TALLY,
     PUT,
+    VACATE,
+    IDS,
+    SUMMARIES,
+    LAST_SUMMARY,
+    PUT_SUMMARY,
+    PRUNE_SUMMARIES,
     UPDATE,
     NOTE_CHECK,
     REMOVE,
@@ -53,11 +73,20 @@ static const char *const queries[] = {
     [BY_CHECK] = ROWS "WHERE checked = ?1 AND key > ?2 UNION ALL " ROWS
                       "WHERE checked > ?1 ORDER BY checked, key",
     [IN_STATE] = ROWS "INDEXED BY by_state WHERE state != 0 AND state = ? AND key > ? ORDER BY key",
-    [SEARCH] = ROWS "WHERE key < ?2 AND key >= ?2 - ?3 AND instr(lower(id), lower(?1))"
-                    " ORDER BY key DESC",
-    [LAST_KEY] = "SELECT max(key) FROM files",
+    [SEARCH] = ROWS "WHERE key BETWEEN ? AND ? AND"
+                    " instr(CAST(lower(id) AS BLOB), CAST(lower(?) AS BLOB)) ORDER BY key DESC",
+    [KEY_BELOW] = "SELECT max(key) FROM files WHERE key < ?",
     [COUNT] = "SELECT count(*) FROM files WHERE state != 0 AND state = ? AND filed >= ?",
-    [PUT] = "REPLACE INTO files VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+    [TALLY] = "SELECT count FROM tallies WHERE state = ?",
+    /* REPLACE would fire no trigger for the old row, and would copy each page that it changes. */
+    [PUT] = "INSERT OR IGNORE INTO files VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+    [VACATE] = "DELETE FROM files WHERE path = ?",
+    [IDS] = "SELECT id FROM files WHERE key >= ? AND key < ?",
+    [SUMMARIES] = "SELECT block, bits FROM summaries WHERE block <= ? ORDER BY block DESC",
+    [LAST_SUMMARY] = "SELECT block FROM summaries ORDER BY block DESC LIMIT 1",
+    [PUT_SUMMARY] = "REPLACE INTO summaries VALUES (?, ?)",
+    [PRUNE_SUMMARIES] = "DELETE FROM summaries WHERE NOT EXISTS"
+                        " (SELECT 1 FROM files WHERE key >= block * ?1 AND key < (block + 1) * ?1)",
     [UPDATE] = "UPDATE files SET state = ?2, checked = ?3 WHERE key = ?1",
     [NOTE_CHECK] = "UPDATE files SET checked = ?2 WHERE key = ?1",
     [REMOVE] = "DELETE FROM files WHERE key = ?",
@@ -76,6 +105,7 @@ static const database_kind kind = {
 
 struct catalogue {
     database *file;
+    int64_t block; /* that of the last row put */
 };
 
 const char *catalogue_state_name(catalogue_state state)
@@ -193,10 +223,12 @@ static sqlite3_stmt *bound(sqlite3_stmt *statement, const char *types, ...)
 #define WRITE(files, query, ...)                                                                   \
     database_step((files)->file, bound(database_write((files)->file, query), __VA_ARGS__))
 
-static void visit_rows(catalogue *files, sqlite3_stmt *rows, catalogue_visitor *visit,
+/* False if the visitor has had enough. */
+static bool visit_rows(catalogue *files, sqlite3_stmt *rows, catalogue_visitor *visit,
                        void *context)
 {
-    while (database_step(files->file, rows)) {
+    bool more = true;
+    while (more && database_step(files->file, rows)) {
         catalogue_row row = {.key = sqlite3_column_int64(rows, 0),
                              .path = (const char *)sqlite3_column_text(rows, 1),
                              .mtime = sqlite3_column_int64(rows, 3),
@@ -208,10 +240,11 @@ static void visit_rows(catalogue *files, sqlite3_stmt *rows, catalogue_visitor *
         if (!row.path || row.state > CATALOGUE_DAMAGED ||
             !description_decode(description, (size_t)sqlite3_column_bytes(rows, 2), &row.info))
             database_fail_as_damaged(files->file);
-        else if (!visit(context, &row))
-            break;
+        else
+            more = visit(context, &row);
     }
     sqlite3_reset(rows);
+    return more;
 }
 
 static int64_t first_number(catalogue *files, sqlite3_stmt *rows, int64_t otherwise)
@@ -286,15 +319,28 @@ void catalogue_in_state(catalogue *files, catalogue_state state, int64_t key,
     visit_rows(files, READ(files, IN_STATE, "nn", (int64_t)state, key), visit, context);
 }
 
-void catalogue_search(catalogue *files, const char *text, int64_t key, int64_t span,
-                      catalogue_visitor *visit, void *context)
+/* The first block, from this one down, that no summary rules out. */
+static int64_t block_to_search(catalogue *files, int64_t block, const char *text)
 {
-    visit_rows(files, READ(files, SEARCH, "tnn", text, key, span), visit, context);
+    sqlite3_stmt *rows = READ(files, SUMMARIES, "n", block);
+    while (database_step(files->file, rows) && sqlite3_column_int64(rows, 0) == block &&
+           sqlite3_column_bytes(rows, 1) == sizeof(id_summary) &&
+           !id_summary_may_have(sqlite3_column_blob(rows, 1), text))
+        block--;
+    sqlite3_reset(rows);
+    return block;
 }
 
-int64_t catalogue_last_key(catalogue *files)
+void catalogue_search(catalogue *files, const char *text, catalogue_visitor *visit, void *context)
 {
-    return first_number(files, READ(files, LAST_KEY, ""), 0);
+    int64_t start = INT64_MAX, last;
+    database_begin_reading(files->file); /* a row that is replaced meanwhile gets a later key */
+    while ((last = first_number(files, READ(files, KEY_BELOW, "n", start), 0)) > 0) {
+        start = block_to_search(files, last / BLOCK_KEYS, text) * BLOCK_KEYS;
+        if (!visit_rows(files, READ(files, SEARCH, "nnt", start, start + (BLOCK_KEYS - 1), text),
+                        visit, context))
+            break;
+    }
 }
 
 uint64_t catalogue_count(catalogue *files, catalogue_state state, int64_t since)
@@ -302,7 +348,39 @@ uint64_t catalogue_count(catalogue *files, catalogue_state state, int64_t since)
     return (uint64_t)first_number(files, READ(files, COUNT, "nn", (int64_t)state, since), 0);
 }
 
-void catalogue_put(catalogue *files, const catalogue_row *row)
+uint64_t catalogue_tally(catalogue *files, catalogue_state state)
+{
+    return (uint64_t)first_number(files, READ(files, TALLY, "n", (int64_t)state), 0);
+}
+
+static void summarise(catalogue *files, int64_t block)
+{
+    id_summary summary = {0};
+    sqlite3_stmt *ids = READ(files, IDS, "nn", block * BLOCK_KEYS, (block + 1) * BLOCK_KEYS);
+    while (database_step(files->file, ids)) {
+        const char *id = (const char *)sqlite3_column_text(ids, 0);
+        id_summary_add(&summary, id ? id : "");
+    }
+    if (block % PRUNE_EVERY == 0)
+        WRITE(files, PRUNE_SUMMARIES, "n", (int64_t)BLOCK_KEYS);
+    sqlite3_stmt *put = bound(database_write(files->file, PUT_SUMMARY), "n", block);
+    sqlite3_bind_blob(put, 2, &summary, sizeof summary, SQLITE_STATIC);
+    database_step(files->file, put);
+}
+
+/* No row can join the blocks before this key's any more. */
+static void summarise_before(catalogue *files, int64_t key)
+{
+    if (files->block == key / BLOCK_KEYS)
+        return;
+    files->block = key / BLOCK_KEYS;
+    for (int64_t block = first_number(files, READ(files, LAST_SUMMARY, ""), -1) + 1;
+         block < files->block && database_status(files->file, NULL) == PQ_OK; block++)
+        summarise(files, block);
+}
+
+/* Its key; 0 if the path has a row. */
+static int64_t insert(catalogue *files, const catalogue_row *row)
 {
     char description[DESCRIPTION_MAX];
     sqlite3_stmt *put = bound(database_write(files->file, PUT), "ttntnnnnn", row->path,
@@ -311,6 +389,17 @@ void catalogue_put(catalogue *files, const catalogue_row *row)
     sqlite3_bind_blob(put, 4, description, (int)description_encode(&row->info, description),
                       SQLITE_STATIC);
     database_step(files->file, put);
+    return database_changes(files->file) ? sqlite3_last_insert_rowid(sqlite3_db_handle(put)) : 0;
+}
+
+void catalogue_put(catalogue *files, const catalogue_row *row)
+{
+    int64_t key = insert(files, row);
+    if (!key) {
+        WRITE(files, VACATE, "t", row->path);
+        key = insert(files, row);
+    }
+    summarise_before(files, key);
 }
 
 bool catalogue_update(catalogue *files, const catalogue_row *row)

@@ -93,13 +93,15 @@ void catalogue_by_check(catalogue *files, int64_t checked, int64_t key, catalogu
 void catalogue_in_state(catalogue *files, catalogue_state state, int64_t key,
                         catalogue_visitor *visit, void *context);
 
-/* Newest first, of the `span` keys below `key`: those whose id has this text, in any ASCII case. */
-void catalogue_search(catalogue *files, const char *text, int64_t key, int64_t span,
-                      catalogue_visitor *visit, void *context);
-int64_t catalogue_last_key(catalogue *files);
+/* Newest first: those whose id has this text, in any ASCII case. With fewer than six bytes of it,
+ * every row is read. Commit before writing. */
+void catalogue_search(catalogue *files, const char *text, catalogue_visitor *visit, void *context);
 
 /* Of those filed since then. The state is not CATALOGUE_OK. */
 uint64_t catalogue_count(catalogue *files, catalogue_state state, int64_t since);
+
+/* For CATALOGUE_MISSING and CATALOGUE_DAMAGED. It reads no rows. */
+uint64_t catalogue_tally(catalogue *files, catalogue_state state);
 
 /* Gives it a new key, and replaces any row with its path. */
 void catalogue_put(catalogue *files, const catalogue_row *row);

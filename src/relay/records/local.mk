@@ -2,6 +2,7 @@ librelay_a_SOURCES += \
 	%D%/catalogue.c %D%/catalogue.h \
 	%D%/confirmation.c %D%/confirmation.h \
 	%D%/database.c %D%/database.h \
+	%D%/id_summary.c %D%/id_summary.h \
 	%D%/ledger.c %D%/ledger.h \
 	%D%/receipt.c %D%/receipt.h \
 	%D%/receipts.c %D%/receipts.h

@@ -11,9 +11,9 @@ static void read_counts(const char *path, counter_entry *worker)
     catalogue *files;
     if (catalogue_open(path, DATABASE_EXISTING, &files, NULL) != PQ_OK)
         return;
-    worker->files_missing = catalogue_count(files, CATALOGUE_MISSING, 0) +
+    worker->files_missing = catalogue_tally(files, CATALOGUE_MISSING) +
                             (uint64_t)catalogue_number(files, CATALOGUE_DOUBTED);
-    worker->files_damaged = catalogue_count(files, CATALOGUE_DAMAGED, 0);
+    worker->files_damaged = catalogue_tally(files, CATALOGUE_DAMAGED);
     worker->files_unreadable = (uint64_t)catalogue_number(files, CATALOGUE_UNREADABLE);
     catalogue_close(files);
 }

@@ -13,10 +13,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { SORTED_MOST = 20000 };
+
 typedef struct search {
     const find_query *query;
     selector *selection;
-    char prefix[PQ_ID_MAX + 1];
+    char prefix[PQ_ID_MAX + 1], text[PQ_ID_MAX + 1]; /* every match starts with, and has */
+    catalogue_list found;
     const char *directory;
     bool stopped;
 } search;
@@ -63,27 +66,75 @@ static char only_byte(const pattern_node *node)
     return (char)(count == 1 ? last : 0);
 }
 
-/* The text that every id which matches must start with. */
-static void find_prefix(const char *text, char prefix[PQ_ID_MAX + 1])
+/* Copies the plain text that starts at this node, and returns the node after it. */
+static const pattern_node *read_text(const pattern_node *node, char text[PQ_ID_MAX + 1])
 {
+    size_t length = 0;
+    for (; node && length < PQ_ID_MAX && only_byte(node); node = node->next)
+        text[length++] = only_byte(node);
+    text[length] = '\0';
+    return node;
+}
+
+static void study_pattern(search *job)
+{
+    const char *text = job->query->pattern;
     pattern_tree *tree = text ? pattern_parse(text, false, &(const char *){NULL}) : NULL;
     const pattern_node *branch = tree ? tree->nodes->child : NULL;
     const pattern_node *node = branch && !branch->next ? branch->child : NULL;
     if (node && node->kind == NODE_ANCHOR && node->value == '^')
-        for (size_t i = 0; i < PQ_ID_MAX && (node = node->next) && only_byte(node); i++)
-            prefix[i] = only_byte(node);
+        read_text(node->next, job->prefix);
+    for (char run[PQ_ID_MAX + 1]; node; node = node ? node->next : NULL) {
+        node = read_text(node, run);
+        if (strlen(run) > strlen(job->text))
+            text_copy(job->text, sizeof job->text, run);
+    }
     free(tree);
+}
+
+static bool is_selected(const search *job, const catalogue_row *row)
+{
+    const find_query *query = job->query;
+    return row->filed >= query->since && row->filed <= query->until &&
+           (query->versions || row->state != CATALOGUE_REPLACED) &&
+           selector_matches(job->selection, &row->info);
 }
 
 static bool visit_if_selected(void *context, const catalogue_row *row)
 {
     search *job = context;
-    const find_query *query = job->query;
-    if (row->filed >= query->since && row->filed <= query->until &&
-        (query->versions || row->state != CATALOGUE_REPLACED) &&
-        selector_matches(job->selection, &row->info))
-        job->stopped = !query->visit(query->context, job->directory, row);
+    if (is_selected(job, row))
+        job->stopped = !job->query->visit(job->query->context, job->directory, row);
     return !job->stopped;
+}
+
+static bool keep_if_selected(void *context, const catalogue_row *row)
+{
+    search *job = context;
+    return !is_selected(job, row) || catalogue_list_add(&job->found, row);
+}
+
+static int compare_rows(const void *first, const void *second)
+{
+    const catalogue_row *a = *(catalogue_row *const *)first, *b = *(catalogue_row *const *)second;
+    int order = strcmp(a->info.id, b->info.id);
+    return order ? order : (a->key > b->key) - (a->key < b->key);
+}
+
+/* False, with none visited, if there are too many to sort here. */
+static bool visit_by_text(search *job, catalogue *rows)
+{
+    catalogue_list *found = &job->found;
+    found->most = SORTED_MOST;
+    catalogue_search(rows, job->text, keep_if_selected, job);
+    size_t count = found->count;
+    if (count && count < SORTED_MOST) {
+        qsort((void *)found->rows, count, sizeof(catalogue_row *), compare_rows);
+        for (size_t i = 0; i < count && visit_if_selected(job, found->rows[i]); i++)
+            continue;
+    }
+    catalogue_list_clear(found);
+    return count < SORTED_MOST;
 }
 
 static pq_status search_archive(search *job, const char *path, pq_error *error)
@@ -95,7 +146,7 @@ static pq_status search_archive(search *job, const char *path, pq_error *error)
     if (status == PQ_OK) {
         if (job->query->since && !*job->prefix)
             catalogue_by_check(rows, job->query->since, 0, visit_if_selected, job);
-        else
+        else if (*job->prefix || !*job->text || !visit_by_text(job, rows))
             catalogue_with_prefix(rows, job->prefix, visit_if_selected, job);
         lost = catalogue_number(rows, CATALOGUE_LOST);
         status = catalogue_commit(rows, &failure);
@@ -132,7 +183,7 @@ pq_status find_files(const config *settings, const find_query *query, pq_error *
             : PQ_OK;
     if (outcome != PQ_OK)
         return outcome;
-    find_prefix(query->pattern, job.prefix);
+    study_pattern(&job);
     for (size_t i = 0; i < settings->line_count && !job.stopped; i++) {
         if (!is_first_store_there(settings, &settings->lines[i]))
             continue;
