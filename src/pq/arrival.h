@@ -25,6 +25,10 @@ pq_status pq_arrive_gap(pq *queue, const pq_gap *gap, const char *who, pq_error 
 pq_status pq_knows(pq *queue, const uint8_t (*signatures)[PQ_SIGNATURE_SIZE], size_t count,
                    bool *known, pq_error *error);
 
+/* Adds a signature to the history. A power cut may keep it, so what it stands for must be synced.
+ */
+void pq_remember(pq *queue, const uint8_t *signature);
+
 /* The sequence number of the product with this signature; 0 if it is not in the queue now. */
 uint64_t pq_seq_of(pq *queue, const uint8_t *signature);
 
@@ -50,6 +54,13 @@ uint64_t pq_draft_peek(pq_cursor *owner, uint8_t *signature, uint64_t *content_c
 
 const pq_info *pq_draft_info(const pq_draft *draft);
 uint64_t pq_draft_filled(const pq_draft *draft);
+
+/* A small draft that is never filled can be a note, whose content is rewritten at will. Parked, it
+ * outlasts any wait for a hold. The read is false if the draft is no note of that size. */
+enum { PQ_NOTE_MAX = 512 };
+void pq_note_write(pq_draft *note, const void *content);
+bool pq_note_read(const pq_draft *note, void *content, size_t size);
+void pq_note_touch(pq_draft *note); /* for pq_is_arriving() */
 
 /* Whether some link, by the bytes it wrote after `since` (clock_steady), is still bringing in the
  * product with this signature. */

@@ -119,7 +119,7 @@ static bool sign(const cutter *cutting, uint8_t *signature)
                           segment->total,
                           segment->offset,
                           segment->size,
-                          (uint64_t)segment->last,
+                          (uint64_t)segment->last + 2 * cutting->salt,
                           checksum_value(cutting->sum)};
     char input[sizeof numbers + PQ_SIGNATURE_SIZE + PQ_FEED_MAX + 1 + PQ_ID_MAX + 1];
     char *end = mempcpy(input, numbers, sizeof numbers);
@@ -160,4 +160,37 @@ pq_status cutter_end(cutter *cutting, pq_error *error)
     describe(cutting);
     memcpy(cutting->info.signature, signature, PQ_SIGNATURE_SIZE);
     return PQ_OK;
+}
+
+static uint64_t seal_state(const cutter_state *state, const pq_info *file)
+{
+    return checksum_seeded(state, offsetof(cutter_state, seal),
+                           checksum_seeded(file->signature, PQ_SIGNATURE_SIZE, file->checksum));
+}
+
+void cutter_save(const cutter *cutting, cutter_state *state)
+{
+    *state = (cutter_state){.cut = cutting->cut, .salt = cutting->salt, .done = cutting->done};
+    memcpy(state->run, cutting->segment.run, PQ_SIGNATURE_SIZE);
+    memcpy(state->link, cutting->segment.link, PQ_SIGNATURE_SIZE);
+    checksum_save(cutting->whole, &state->whole);
+    state->seal = seal_state(state, &cutting->input);
+}
+
+bool cutter_state_is_of(const cutter_state *state, const pq_info *file)
+{
+    return state->seal == seal_state(state, file);
+}
+
+bool cutter_restore(cutter *cutting, const cutter_state *state)
+{
+    if (cutting->again || !cutter_state_is_of(state, &cutting->input) ||
+        state->cut != cutting->cut || state->done >= cutting->input.size ||
+        !checksum_restore(cutting->whole, &state->whole))
+        return false;
+    cutting->salt = state->salt;
+    cutting->done = state->done;
+    memcpy(cutting->segment.run, state->run, PQ_SIGNATURE_SIZE);
+    memcpy(cutting->segment.link, state->link, PQ_SIGNATURE_SIZE);
+    return true;
 }

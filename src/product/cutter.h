@@ -12,7 +12,7 @@ typedef enum cutter_input {
     CUT_DESCRIBED, /* a product that has its hashes already. It may itself be a segment */
 } cutter_input;
 
-/* Callers may read the members down to `cut`. */
+/* Callers may read the members down to `salt`. */
 typedef struct cutter {
     pq_info input;      /* a copy. A new file has its size and hashes once the last has ended */
     pq_segment segment; /* the one in hand */
@@ -21,6 +21,7 @@ typedef struct cutter {
     bool final;         /* the one in hand ends the input */
     cutter_input kind;
     uint64_t cut;
+    uint64_t salt; /* set it before the first segment, for a run unlike the usual one */
 
     bool again; /* the input is a segment */
     pq_segment parent;
@@ -47,3 +48,17 @@ void cutter_add(cutter *cutting, const void *bytes, size_t size);
 
 /* Completes `info`. PQ_DAMAGED, for the final one: a described input fails its checksum. */
 pq_status cutter_end(cutter *cutting, pq_error *error);
+
+/* Where a cutter stands between two segments of a described file. It has no pointers. */
+typedef struct cutter_state {
+    uint64_t cut, salt, done;
+    uint8_t run[PQ_SIGNATURE_SIZE], link[PQ_SIGNATURE_SIZE];
+    checksum_state whole;
+    uint64_t seal; /* of all that, and of the file's signature and checksum */
+} cutter_state;
+
+void cutter_save(const cutter *cutting, cutter_state *state);
+bool cutter_state_is_of(const cutter_state *state, const pq_info *file);
+
+/* For a new cutter. False if the state is of another file, or another cut. */
+bool cutter_restore(cutter *cutting, const cutter_state *state);

@@ -4,6 +4,7 @@
 #include "pq/cursor/hold.h"
 #include "pq/index/history.h"
 #include "pq/index/signatures.h"
+#include "pq/sync/internal.h"
 #include "pq/write/batch.h"
 #include "pq/write/commit.h"
 #include "pq/write/eviction.h"
@@ -70,6 +71,16 @@ pq_status pq_knows(pq *queue, const uint8_t (*signatures)[PQ_SIGNATURE_SIZE], si
             known[i] = commit_knows(queue, signatures[i], true, &seq);
     } while (!queue_unlock(queue));
     return PQ_OK;
+}
+
+void pq_remember(pq *queue, const uint8_t *signature)
+{
+    if (sync_lock_for_change(queue, NULL) != PQ_OK)
+        return;
+    change_begin(queue);
+    if (!history_has(queue, signature))
+        history_add(queue, signature);
+    queue_unlock(queue);
 }
 
 uint64_t pq_seq_of(pq *queue, const uint8_t *signature)

@@ -337,3 +337,21 @@ uint64_t pq_draft_filled(const pq_draft *draft)
 {
     return draft->filled;
 }
+
+void pq_note_write(pq_draft *note, const void *content)
+{
+    memcpy(record_content(note->queue, &note->reserved), content, note->info.size);
+}
+
+bool pq_note_read(const pq_draft *note, void *content, size_t size)
+{
+    if (note->filled || note->info.size != size)
+        return false;
+    memcpy(content, record_content(note->queue, &note->reserved), size);
+    return true;
+}
+
+void pq_note_touch(pq_draft *note)
+{
+    note_progress(note);
+}

@@ -14,6 +14,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "pq/arrival.h"
 #include "pq/cursor/hold.h"
 #include "pq/file/record.h"
 #include "pq/index/free_space.h"
@@ -202,10 +203,11 @@ static void explain(pq *queue, const eviction_request *request, pq_error *reason
         holds_blame(queue, request->size, reason);
 }
 
-static bool reclaim(pq *queue)
+/* A note is not worth taking while room will come from a hold. */
+static bool reclaim(pq *queue, bool held)
 {
     bool due = clock_steady() - queue->shared->reaped_at >= LOOK_AGAIN / 2;
-    return (due && handles_reap(queue)) || partials_reclaim(queue);
+    return (due && handles_reap(queue)) || partials_reclaim(queue, held ? PQ_NOTE_MAX + 1 : 0);
 }
 
 pq_status eviction_unlock_and_wait(pq *queue, eviction_request *request, pq_error *error)
@@ -215,7 +217,7 @@ pq_status eviction_unlock_and_wait(pq *queue, eviction_request *request, pq_erro
         return request->verdict == ROOM_AFTER_SYNC ? sync_for_room(queue, request->arrival, error)
                                                    : PQ_OK;
     }
-    if (reclaim(queue)) {
+    if (reclaim(queue, request->verdict == ROOM_HELD)) {
         queue_unlock(queue);
         return PQ_OK;
     }

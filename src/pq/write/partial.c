@@ -24,12 +24,13 @@ void partial_drop(pq *queue, file_cursor *cursor)
     cursor_shared(queue, cursor)->writer = 0;
 }
 
-bool partials_reclaim(pq *queue)
+bool partials_reclaim(pq *queue, uint64_t least)
 {
     bool found = false;
     FOR_EACH_CURSOR (queue, cursor) {
         const shared_cursor *use = cursor_shared(queue, cursor);
-        if (cursor->partial_slot && clock_steady() - use->filled_at > MINUTE &&
+        const slot *draft = partial_of(queue, cursor);
+        if (draft && draft->size >= least && clock_steady() - use->filled_at > MINUTE &&
             !handle_lives(queue, use->writer)) {
             partial_drop(queue, cursor);
             found = true;

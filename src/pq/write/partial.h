@@ -13,5 +13,6 @@ slot *partial_of(pq *queue, const file_cursor *cursor);
 
 void partial_drop(pq *queue, file_cursor *cursor);
 
-/* Drops those that nobody has filled for a minute. True if there were any. */
-bool partials_reclaim(pq *queue);
+/* Drops those that nobody has filled for a minute, if they have `least` bytes. True if there were
+ * any. */
+bool partials_reclaim(pq *queue, uint64_t least);

@@ -1,6 +1,8 @@
 librelay_a_SOURCES += \
 	%D%/access.c %D%/access.h \
 	%D%/away_holds.c %D%/away_holds.h \
+	%D%/cut/cut_arrival.c %D%/cut/cut_arrival.h \
+	%D%/cut/cut_files.c %D%/cut/cut_files.h \
 	%D%/grant.c %D%/grant.h \
 	%D%/held_start.c %D%/held_start.h \
 	%D%/link_counters.c %D%/link_counters.h \

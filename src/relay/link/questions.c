@@ -7,6 +7,7 @@
 #include "pq/gap_log.h"
 #include "product/file_state.h"
 #include "product/gap.h"
+#include "relay/link/cut/cut_files.h"
 #include "relay/records/catalogue.h"
 #include "relay/worker/counters.h"
 
@@ -32,6 +33,7 @@ typedef struct survey {
     route_state *states;
     pq_gap_entry gaps[PQ_GAP_LOG];
     size_t gap_count;
+    cut_files *cut;
     FILE *answers;
 } survey;
 
@@ -207,6 +209,8 @@ static void inquire(survey *all, const receipt *question)
     inquiry one = {.all = all, .question = question, .info = receipt_info(question)};
     pq_knows(all->queue, &question->signature, 1, &one.arrived, NULL);
     one.seq = one.arrived ? pq_seq_of(all->queue, question->signature) : 0;
+    if (!one.seq)
+        one.arrived |= (one.seq = cut_files_seq(&all->cut, all->queue, question->signature)) != 0;
     for (one.at = all->states; one.at < all->states + all->table->count; one.at++)
         if (selector_matches(one.at->way->selection, &one.info) &&
             selector_matches(one.at->requested, &one.info))
@@ -286,6 +290,7 @@ static void inquire_all(survey *all, const receipt *questions, size_t count)
         catalogue_close(all->states[i].files);
         selector_free(all->states[i].requested);
     }
+    cut_files_free(all->cut);
     free(all->states);
     free(cursors);
 }
