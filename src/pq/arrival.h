@@ -32,6 +32,9 @@ void pq_remember(pq *queue, const uint8_t *signature);
 /* The sequence number of the product with this signature; 0 if it is not in the queue now. */
 uint64_t pq_seq_of(pq *queue, const uint8_t *signature);
 
+/* False while the queue has format 1. */
+bool pq_may_have_segments(const pq *queue);
+
 /* Whether this handle's arrivals ignore the history, as a rewound link's must. */
 void pq_ignore_history(pq *queue, bool ignore);
 

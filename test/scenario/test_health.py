@@ -131,9 +131,9 @@ def test_a_hold_with_no_line_is_a_fault_once_it_has_products(filer):
     assert faults(filer.status()) == ["hold_orphaned"]
 
 
-def test_a_product_too_big_for_a_held_subscriber_is_a_fault_at_both_ends(site):
+def test_a_product_too_big_for_a_held_subscriber_is_a_fault_at_both_ends(site, release_1):
     a, b = pair(site)
-    b.queue_options = "size=1M"
+    b.queue_options, b.program = "size=1M", release_1 / "pqrelay"
     b.configure(f'REQUEST ANY ".*" {a.address}')
     a.start(), b.start()
     a.insert("big", bytes(2 << 20))

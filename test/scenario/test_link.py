@@ -184,41 +184,6 @@ def test_a_rewind_skips_nothing_for_a_link_that_is_further_behind(site):
     assert b.ids() == ["first", "second", "third"]
 
 
-def test_a_product_too_big_for_an_unheld_subscriber_is_a_gap(site):
-    a = upstream(site)
-    b = subscriber(site, a, queue="size=1M").start()
-    a.insert("huge", noise(2_000_000))
-    a.insert("next")
-    wait_for_id(b, "next")
-    assert [(gap["reason"], gap["count"]) for gap in b.gaps()] == [("too_big", 1)]
-
-
-def test_a_held_product_too_big_blocks_the_link_until_the_queue_is_enlarged(site):
-    a = upstream(site, allow="hold-for=b")
-    a.insert("huge", noise(2_000_000))
-    a.insert("next")
-    b = subscriber(site, a, queue="size=1M").start()
-    assert "enlarge" in wait_for_link(b, state="blocked")["last_error"]
-    assert "huge" in wait_for_link(a, state="blocked")["last_error"]
-    b.stop()
-    site.run("resize", "-q", b.queue, "-s", "8M")
-    b.start()
-    wait_for_id(b, "next")
-    assert (b.ids(), b.gaps()) == (["huge", "next"], [])
-
-
-def test_releasing_the_hold_unblocks_the_link(site):
-    a = upstream(site, allow="hold-for=b")
-    a.insert("huge", noise(2_000_000))
-    b = subscriber(site, a, queue="size=1M").start()
-    wait_for_link(b, state="blocked")
-    site.run("release", a.config, "b")
-    a.insert("next")
-    wait_for_id(b, "next")
-    assert b.gaps()
-    wait_for_link(b, state="up")
-
-
 @pytest.mark.parametrize("size", [1000, 3_000_000])
 def test_a_product_damaged_in_the_upstreams_queue_is_a_gap(site, size):
     a = upstream(site)

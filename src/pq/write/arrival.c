@@ -94,6 +94,11 @@ uint64_t pq_seq_of(pq *queue, const uint8_t *signature)
     return seq;
 }
 
+bool pq_may_have_segments(const pq *queue)
+{
+    return ((const file_header *)queue->map)->identity.format == QUEUE_FORMAT;
+}
+
 void pq_ignore_history(pq *queue, bool ignore)
 {
     queue->ignore_history = ignore;

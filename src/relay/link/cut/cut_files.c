@@ -1,6 +1,7 @@
 #include "relay/link/cut/cut_files.h"
 
 #include "base/alloc.h"
+#include "pq/arrival.h"
 #include "pq/inspect.h"
 #include "pq/reader.h"
 
@@ -41,7 +42,7 @@ static cut_files *read_all(pq *queue)
     cut_files *seen = must_alloc(1, sizeof *seen);
     pq_stats stats;
     pq_reader *reader;
-    if (pq_stat(queue, &stats, NULL) != PQ_OK || stats.format < 2 ||
+    if (!pq_may_have_segments(queue) || pq_stat(queue, &stats, NULL) != PQ_OK ||
         pq_reader_new(queue, NULL, PQ_READ_UNVERIFIED | PQ_READ_SEGMENTS, &reader, NULL) != PQ_OK)
         return seen;
     pq_product product;
