@@ -1,7 +1,7 @@
 """Segments on links: receivers that cut what is too big for them, and peers that take none."""
 
 import pytest
-from harness import PQRELAY, until
+from harness import PQRELAY, SOURCE, until
 from links import (
     content,
     held_bytes,
@@ -116,6 +116,7 @@ def test_what_cannot_be_cut_is_a_gap_or_is_waited_for(site, held):
     peer.send(PARCEL, body, number=1, options=PIECE, position=position(1), description=head)
     if held:
         assert "enlarge" in wait_for_link(b, state="blocked")["last_error"]
+        assert [problem["code"] for problem in b.status()["problems"]] == ["link_blocked"]
     else:
         assert [(gap["reason"], gap["count"]) for gap in until(b.gaps)] == [("too_big", 1)]
     assert b.ids() == []
@@ -128,14 +129,15 @@ def test_release_1_never_gets_a_segment(site, release_1, held):
     a.insert("next")
     b = subscriber(site, a, request="from=oldest", program=release_1 / "pqrelay").start()
     if held:
-        for relay in (a, b):
-            assert "upgrade" in wait_for_link(relay, state="blocked")["last_error"]
+        assert "upgrade" in wait_for_link(a, state="blocked")["last_error"]
+        b.wait_for_log("upgrade the receiver")
         assert [problem["code"] for problem in a.status()["problems"]] == ["link_blocked"]
         assert held_bytes(a, "b") > M and b.ids() == []
         site.run("release", a.config, "b")
     wait_for_id(b, "next")
     assert b.ids() == ["next"]
     assert [gap["count"] for gap in b.gaps() if gap["reason"] == "too_big"] == [1]
+    wait_for_link(a, state="up")
 
 
 def test_upgrading_a_blocked_subscriber_loses_nothing(site, release_1):
@@ -177,3 +179,18 @@ def test_a_wild_segment_ends_only_its_session(site, offset, total):
     assert (answer["type"], answer["cause"]) == (BYE, BAD_CHECKSUM)
     b.insert("next")
     assert b.ids() == ["wild1", "next"]
+
+
+def test_the_recorded_run_is_understood(site):
+    b = upstream(site, "b", lines=ACCEPT)
+    peer = Peer(b.port)
+    site.claims.append(peer)
+    for message in (SOURCE / "test/formats/wire-segments-1.txt").read_text().split("\n\n")[1:]:
+        lines = [line.split() for line in message.splitlines()[1:]]
+        head, body = ("".join(x for kind, x in lines if kind == part) for part in ("head", "body"))
+        peer.send_frame(bytes.fromhex(head), flags=int(bool(body)))
+        if body:
+            peer.send_frame(bytes.fromhex(body))
+    assert peer.receive()["capabilities"] & 8
+    wait_for_file(b)
+    assert content(b, "big") == b"0123456789" * 410 and len(segments(b)) == 2

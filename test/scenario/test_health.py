@@ -131,15 +131,14 @@ def test_a_hold_with_no_line_is_a_fault_once_it_has_products(filer):
     assert faults(filer.status()) == ["hold_orphaned"]
 
 
-def test_a_product_too_big_for_a_held_subscriber_is_a_fault_at_both_ends(site, release_1):
+def test_a_product_too_big_for_a_held_subscriber_of_release_1_is_a_fault(site, release_1):
     a, b = pair(site)
     b.queue_options, b.program = "size=1M", release_1 / "pqrelay"
     b.configure(f'REQUEST ANY ".*" {a.address}')
     a.start(), b.start()
     a.insert("big", bytes(2 << 20))
-    for relay in (a, b):
-        wait_for_link(relay, state="blocked")
-        assert faults(relay.status()) == ["link_blocked"]
+    wait_for_link(a, state="blocked")
+    assert faults(a.status()) == ["link_blocked"]
 
 
 def test_a_rejected_file_is_a_fault_until_it_is_moved(filer):

@@ -29,6 +29,7 @@ static pq_status check_all(const queue_sink *self, const usw_product *products, 
     for (size_t i = 0; i < count; i++)
         if (check_accepted(self, &products[i].info, error) != PQ_OK)
             return PQ_INVALID;
+    restorer_note_runs(self->queue, products, count);
     return self->restoring ? restorer_check(self->restoring, products, count, error) : PQ_OK;
 }
 

@@ -4,9 +4,11 @@
 #include "base/bytes.h"
 #include "base/checksum.h"
 #include "base/clock.h"
+#include "base/text.h"
 #include "base/thread.h"
 #include "pq/arrival.h"
 #include "pq/events.h"
+#include "pq/inspect.h"
 #include "product/description.h"
 #include "product/segment.h"
 #include "relay/common/path_template.h"
@@ -36,6 +38,8 @@ struct restorer {
     pq *queue;
     routes *table;
     search *last;
+    uint8_t run[PQ_SIGNATURE_SIZE]; /* the last one that was renewed */
+    uint64_t mask;                  /* for every run of this session */
 };
 
 static void free_search(search *job)
@@ -102,6 +106,35 @@ static void add_places(search *job, const routes *table, const pq_info *info,
     }
 }
 
+/* What the queue's history has if a run of this file has come. */
+static void name_run_of(const uint8_t *file, uint8_t name[PQ_SIGNATURE_SIZE])
+{
+    for (size_t i = 0; i < PQ_SIGNATURE_SIZE; i++)
+        name[i] = (uint8_t)~file[i];
+}
+
+void restorer_note_runs(pq *queue, const usw_product *products, size_t count)
+{
+    for (const usw_product *one = products; one < products + count; one++) {
+        if (!product_is_reserved(&one->info) || !product_is_counted(&one->info))
+            continue;
+        uint8_t name[PQ_SIGNATURE_SIZE];
+        name_run_of(pq_segment_file(&one->info).signature, name);
+        pq_remember(queue, name);
+    }
+}
+
+/* Whether a file that is not known could be a duplicate all the same, segment by segment. */
+static bool has_come_as_run(pq *queue, const pq_info *info)
+{
+    uint8_t name[1][PQ_SIGNATURE_SIZE];
+    bool known = false;
+    name_run_of(info->signature, name[0]);
+    if (info->size > pq_limits_of(queue).max_product)
+        pq_knows(queue, name, 1, &known, NULL);
+    return known;
+}
+
 static pq_status list_places(search *job, const routes *table, const usw_product *products,
                              size_t count, pq_error *error)
 {
@@ -113,11 +146,16 @@ static pq_status list_places(search *job, const routes *table, const usw_product
     size_t cursor_count = 0;
     pq_status status = pq_knows(job->queue, signatures, count, known, error);
     for (size_t i = 0; i < count && status == PQ_OK; i++) {
-        known[i] &= !product_is_reserved(&products[i].info); /* a run's signatures are a chain */
+        const pq_info *info = &products[i].info;
+        pq_segment segment;
+        if (product_is_reserved(info)) /* a run's first segment decides for all */
+            known[i] &= pq_segment_of(info, &segment) && !segment.offset;
+        else
+            known[i] = known[i] || has_come_as_run(job->queue, info);
         if (known[i] && !cursors)
             status = pq_cursor_list(job->queue, &cursors, &cursor_count, error);
         if (known[i] && status == PQ_OK)
-            add_places(job, table, &products[i].info, cursors, cursor_count);
+            add_places(job, table, info, cursors, cursor_count);
     }
     free(cursors);
     return status;
@@ -155,27 +193,54 @@ pq_status restorer_check(restorer *self, const usw_product *products, size_t cou
     return error_set(error, PQ_BUSY, "an archive's disk has yet to answer");
 }
 
-void *restorer_renew(const restorer *self, const usw_product *product)
+static void *encode(const pq_info *info)
+{
+    void *description = must_alloc(1, description_size(info));
+    description_encode(info, description);
+    return description;
+}
+
+/* One mask on every link keeps the chain whole. */
+static void *renew_segment(restorer *self, const pq_info *info, pq_segment segment, bool missing)
+{
+    if (missing)
+        memcpy(self->run, segment.run, PQ_SIGNATURE_SIZE);
+    if (memcmp(self->run, segment.run, PQ_SIGNATURE_SIZE) != 0)
+        return NULL;
+    pq_info renewed = *info, file = pq_segment_file(info);
+    uint8_t *links[] = {renewed.signature, segment.run, segment.link, segment.previous};
+    for (size_t i = 0; i < COUNT_OF(links) - !segment.offset; i++)
+        store64(links[i], load64(links[i]) ^ self->mask);
+    char attributes[PQ_ATTRIBUTES_MAX + SEGMENT_LINE_MAX];
+    size_t length = segment_write_line(&segment, &file, attributes);
+    text_copy(attributes + length, sizeof attributes - length, file.attributes);
+    renewed.attributes = attributes;
+    return encode(&renewed);
+}
+
+void *restorer_renew(restorer *self, const usw_product *product)
 {
     const pq_info *info = &product->info;
     bool missing = false;
     for (size_t i = 0; self->last && i < self->last->count && !missing; i++)
         missing = self->last->places[i].missing &&
                   !memcmp(self->last->places[i].signature, info->signature, PQ_SIGNATURE_SIZE);
+    pq_segment segment;
+    if (pq_segment_of(info, &segment))
+        return renew_segment(self, info, segment, missing);
     if (!missing)
         return NULL;
     pq_info renewed = *info;
     store64(renewed.signature,
             checksum_seeded(info->signature, PQ_SIGNATURE_SIZE, (uint64_t)clock_wall()));
-    void *description = must_alloc(1, product->description_size);
-    description_encode(&renewed, description);
-    return description;
+    return encode(&renewed);
 }
 
 restorer *restorer_new(pq *queue, const config *settings)
 {
     restorer *self = must_alloc(1, sizeof *self);
-    *self = (restorer){.queue = queue, .table = routes_new(settings)};
+    *self =
+        (restorer){.queue = queue, .table = routes_new(settings), .mask = (uint64_t)clock_wall()};
     return self;
 }
 

@@ -17,4 +17,8 @@ pq_status restorer_check(restorer *self, const usw_product *products, size_t cou
 
 /* For one that has just been checked: a new description of the same size, which the caller frees;
  * or NULL if it needs none. */
-void *restorer_renew(const restorer *self, const usw_product *product);
+void *restorer_renew(restorer *self, const usw_product *product);
+
+/* For what any link brings: a file that came in segments can then be restored by sending it whole.
+ */
+void restorer_note_runs(pq *queue, const usw_product *products, size_t count);
