@@ -71,8 +71,9 @@ def test_send_then_get_gives_the_same_tree(site):
     assert tree(site.folder / "none") == {}
 
 
-def test_send_reports_each_file_that_cannot_go_and_sends_the_rest(site):
-    hub = upstream(site, "hub", lines='ACCEPT ANY "\\.dat$" 127.0.0.1', queue="size=1M")
+def test_send_reports_each_file_that_cannot_go_and_sends_the_rest(site, release_1):
+    lines = 'ACCEPT ANY "\\.dat$" 127.0.0.1'
+    hub = upstream(site, "hub", lines=lines, queue="size=1M", program=release_1 / "pqrelay")
     for name, size in ("huge.dat", 2_000_000), ("wrong.txt", 1), ("good.dat", 1):
         (site.folder / name).write_bytes(bytes(size))
     told = site.run(

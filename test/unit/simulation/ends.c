@@ -122,8 +122,9 @@ static pq_status begin(usw_sink *sink, const usw_product *product, uint64_t offs
 
 static pq_status write_piece(usw_sink *sink, const void *bytes, size_t size, pq_error *error)
 {
-    (void)error;
     struct door *door = (struct door *)sink;
+    if (chance(door->store->luck, door->store->busy)) /* as when it is cutting */
+        return error_set(error, PQ_BUSY, "full");
     const usw_product *original = catalogue(door->store->edition, door->partial_seq);
     assert_true(door->filled + size <= original->info.size);
     door->spoilt |= memcmp(bytes, (const uint8_t *)original->content + door->filled, size) != 0;
@@ -139,8 +140,9 @@ static void abort_partial(usw_sink *sink)
 
 static pq_status commit(usw_sink *sink, pq_error *error)
 {
-    (void)error;
     struct door *door = (struct door *)sink;
+    if (chance(door->store->luck, door->store->busy))
+        return error_set(error, PQ_BUSY, "full");
     uint64_t seq = door->partial_seq;
     assert_int_equal(door->filled, catalogue(door->store->edition, seq)->info.size);
     abort_partial(sink);
