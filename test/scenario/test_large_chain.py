@@ -4,7 +4,7 @@ import os
 import random
 
 import pytest
-from harness import PATIENCE, PQRELAY, tree, until
+from harness import PATIENCE, PQRELAY, listing, tree, until
 from links import held_bytes, noise, upstream, wait_for_link
 
 M = 1 << 20
@@ -35,7 +35,8 @@ def make_file(site, size):
 
 def wait_for_archive(centre, folder):
     until((centre.folder / "archive/scan").exists, "the file in the archive")
-    until(lambda: tree(centre.folder / "archive") == tree(folder), "nothing else in the archive")
+    until(lambda: listing(centre.folder / "archive") == ["scan"], "nothing else in the archive")
+    assert tree(centre.folder / "archive") == tree(folder)
 
 
 @pytest.mark.parametrize("queues", [(2, 2, 2), (128, 2, 1)], ids=["25 times", "fits its source"])
@@ -89,8 +90,8 @@ def test_a_source_removes_a_file_that_was_cut_on_the_way_once_it_is_filed(site):
 @pytest.mark.parametrize("again", [[], ["--split", "256K"]], ids=["whole", "split"])
 def test_send_restores_a_cut_file_and_is_otherwise_a_duplicate(site, first, again):
     lines = 'ACCEPT ANY ".*" 127.0.0.1\nSTORE ANY ".*" archive layout=%id'
+    (site.folder / "centre/archive").mkdir(parents=True)
     centre = upstream(site, "centre", lines=lines, queue="size=2M")
-    (centre.folder / "archive").mkdir(exist_ok=True)
     folder = make_file(site, 5 * M)
 
     def send(flags):
