@@ -16,3 +16,7 @@ SCENARIOS += test/scenario/test_failed_actions.py
 SCENARIOS += test/scenario/test_rules_disks.py
 SCENARIOS += test/scenario/test_exit_status.py
 EXTRA_DIST += test/scenario/remote_disk.c
+
+UNIT_TESTS += test/unit/assembler_test
+test_unit_assembler_test_SOURCES = test/unit/assembler_test.c $(QUEUE_KIT)
+test_unit_assembler_test_LDADD = $(TEST_LDADD)

@@ -84,6 +84,19 @@ def test_a_run_that_never_ends_is_replaced_by_the_next(site):
     assert (out / "scan").read_bytes() == content_of(1500 * KIB, 2)
 
 
+def test_a_change_that_keeps_the_mtime_is_filed(site):
+    port = site.port()
+    lines = f"STORE ANY .* out\nLISTEN 127.0.0.1:{port}\nALLOW ANY 127.0.0.1"
+    relay, out = archive_of(site, lines, queue="size=16M")
+    source = site.folder / "scan"
+    for tail in range(3):
+        source.write_bytes(content_of(1500 * KIB) + content_of(200 * KIB, tail + 1))
+        os.utime(source, (1e9, 1e9))
+        site.run("insert", "-q", relay.queue, *SPLIT, "scan")
+        wait_for_files(out, "scan")
+        until(lambda: (out / "scan").read_bytes() == source.read_bytes())
+
+
 def test_holes_stay_holes(site):
     relay, out = archive_of(site)
     with (site.folder / "sparse").open("wb") as file:

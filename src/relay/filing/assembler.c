@@ -13,6 +13,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -255,12 +256,18 @@ static run *least_run(const assembler *runs)
     return least;
 }
 
-static run *find_run(const assembler *runs, uint64_t key)
+/* What comes after a run is whole belongs to another. */
+static run *find_run(const assembler *runs, uint64_t key, uint64_t seq)
 {
-    for (size_t i = 0; i < runs->count; i++)
-        if (runs->all[i]->key == key)
-            return runs->all[i];
-    return NULL;
+    run *found = NULL;
+    for (size_t i = 0; i < runs->count; i++) {
+        run *one = runs->all[i];
+        uint64_t last = one->file.state.seq;
+        if (one->key == key && (!is_whole(one) || last >= seq) &&
+            (!found || last < found->file.state.seq))
+            found = one;
+    }
+    return found;
 }
 
 static run *begin_run(assembler *runs, uint64_t key, const pq_product *product)
@@ -275,7 +282,7 @@ static run *begin_run(assembler *runs, uint64_t key, const pq_product *product)
         return NULL;
     runs->is_loaded = true;
     run *one = runs->all[runs->count++] = must_alloc(1, sizeof *one);
-    run_file_init(&one->file, must_format("%s/%016" PRIx64, runs->folder, key));
+    run_file_init(&one->file, must_format("%s/%016" PRIx64, runs->folder, key + product->seq));
     pq_info file = pq_segment_file(&product->info);
     run_file_describe(&one->file, &file);
     one->key = key;
@@ -353,15 +360,64 @@ static pq_status add(assembler *runs, run *one, const pq_product *product,
     return PQ_OK;
 }
 
+static bool must_stop(const assembler *runs)
+{
+    return runs->options.must_stop && runs->options.must_stop(runs->options.context);
+}
+
+static pq_status check(const assembler *runs, run *one)
+{
+    pq_status status;
+    while ((status = run_file_check(&one->file)) == PQ_AGAIN)
+        if (must_stop(runs))
+            return PQ_INTERRUPTED;
+    return status;
+}
+
+static int open_earlier(const assembler *runs, const run *next)
+{
+    int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
+    for (size_t i = 0; i < runs->count; i++)
+        if (runs->all[i]->key == next->key && is_whole(runs->all[i]))
+            return open(runs->all[i]->file.path, flags);
+    char below[FILED_PATH_MAX];
+    if (!runs->options.layout ||
+        path_template_expand(runs->options.layout, &next->file.info, below))
+        return -1;
+    char *path = must_format("%s/%s", runs->directory, below);
+    int fd = open(path, flags);
+    free(path);
+    return fd;
+}
+
+/* When a file is changed but keeps its version, relays drop its unchanged head as duplicates. */
+static pq_status borrow_head(assembler *runs, run *one)
+{
+    pq_run *have = &one->file.state.run;
+    int fd = have->size && have->count == 1 && has_hole(one) ? open_earlier(runs, one) : -1;
+    if (fd < 0)
+        return PQ_OK;
+    pq_status status;
+    for (uint64_t offset = 0; (status = run_file_copy_head(&one->file, fd, &offset)) == PQ_AGAIN;)
+        if (must_stop(runs))
+            break;
+    close(fd);
+    if (status == PQ_OK && (status = check(runs, one)) == PQ_OK) {
+        have->spans[0].start = 0;
+        have->bytes = have->size;
+    }
+    if (status == PQ_AGAIN)
+        return PQ_INTERRUPTED;
+    return status == PQ_END || status == PQ_DAMAGED ? PQ_OK : status;
+}
+
 static pq_status finish(assembler *runs, run *one, assembled *whole, pq_error *error)
 {
-    const assembler_options *options = &runs->options;
     pq_status status = save_all(runs, error);
     if (status != PQ_OK)
         return status;
-    while ((status = run_file_check(&one->file)) == PQ_AGAIN)
-        if (options->must_stop && options->must_stop(options->context))
-            return PQ_INTERRUPTED;
+    if ((status = check(runs, one)) == PQ_INTERRUPTED)
+        return status;
     if (status == PQ_SYSTEM)
         return error_system(error, "cannot read %s", one->file.path);
     if (status == PQ_DAMAGED) {
@@ -397,7 +453,7 @@ pq_status assembler_take(assembler *runs, const pq_product *product, assembled *
     if (!load(runs))
         return error_system(error, "cannot read %s", runs->folder);
     uint64_t key = key_of(segment.run, &product->info);
-    run *one = find_run(runs, key);
+    run *one = find_run(runs, key, product->seq);
     if (!one && !(one = begin_run(runs, key, product)))
         return fail_writing(runs, &product->info, error);
     if (!one->first_seq) {
@@ -407,6 +463,9 @@ pq_status assembler_take(assembler *runs, const pq_product *product, assembled *
             replace_earlier(runs, one);
     }
     status = is_whole(one) ? PQ_OK : add(runs, one, product, &segment, error);
+    if ((status == PQ_OK || status == PQ_DUPLICATE) && one->file.state.seq == product->seq &&
+        (status = borrow_head(runs, one)) == PQ_INTERRUPTED)
+        return status;
     if (status == PQ_SYSTEM) {
         fail_writing(runs, &product->info, error);
         if (errno == ENOSPC || errno == EDQUOT)

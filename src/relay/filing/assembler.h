@@ -4,7 +4,8 @@
  * position that it saved after assembler_sync(). It knows no queue.
  *
  * A run that is malformed, fails its checksum, stays idle, or is one too many, is dropped as a gap.
- * One that never ends is replaced by the next of the same file. */
+ * One that never ends is replaced by the next of the same file. One that ends without its head is
+ * given that of the file's earlier content, if the whole then passes its checksum. */
 #pragma once
 
 #include <pqrelay/pq.h>
@@ -13,11 +14,12 @@
 
 typedef struct assembler assembler;
 
-/* The strings need not outlast assembler_new(). */
+/* Of the strings, only `layout` must outlast assembler_new(). */
 typedef struct assembler_options {
     const char *directory; /* never created */
     const char *owner;     /* the same after a restart, and never that of two at once */
     bool transient;        /* no run outlasts this assembler, or is taken up from an earlier one */
+    const char *layout;    /* by which whole files are filed in the directory; NULL: they are not */
     void (*report_gap)(void *context, const pq_gap *gap);
     bool (*must_stop)(void *context); /* asked during a long check; may be NULL */
     void *context;

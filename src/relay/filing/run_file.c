@@ -15,6 +15,7 @@
 #define MAGIC "pqrun 1\n"
 #define SLOT_SIZE (16 * KIB)
 #define BLOCK (64 * KIB)
+#define COPY_STEP MIB /* too little for direct I/O */
 #define CHECK_STEP (64 * MIB)
 
 /* Saves go to two slots in turn, so that a torn one leaves the other. */
@@ -153,6 +154,23 @@ bool run_file_write(run_file *file, direct *writer, const pq_segment *segment, c
         file->summed += segment->size;
     }
     return !segment->last || ftruncate(file->fd, (off_t)(segment->offset + segment->size)) == 0;
+}
+
+pq_status run_file_copy_head(run_file *file, int from, uint64_t *offset)
+{
+    uint64_t end = file->state.run.spans[0].start;
+    struct stat status;
+    if (fstat(from, &status) != 0 || !S_ISREG(status.st_mode) ||
+        (uint64_t)status.st_size != file->info.size)
+        return PQ_END;
+    pq_segment part = {.offset = *offset, .size = MIN(end - *offset, COPY_STEP)};
+    char *bytes = must_alloc(1, part.size);
+    pq_status result = PQ_END;
+    if (pread(from, bytes, part.size, (off_t)part.offset) == (ssize_t)part.size)
+        result = run_file_write(file, &(direct){0}, &part, bytes) ? PQ_OK : PQ_SYSTEM;
+    free(bytes);
+    *offset += part.size;
+    return result == PQ_OK && *offset < end ? PQ_AGAIN : result;
 }
 
 bool run_file_has(const run_file *file, const pq_segment *segment, const void *bytes)

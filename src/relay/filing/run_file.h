@@ -38,6 +38,10 @@ void run_file_describe(run_file *file, const pq_info *info);
 bool run_file_open(run_file *file);
 bool run_file_write(run_file *file, direct *writer, const pq_segment *segment, const void *bytes);
 
+/* Copies the next part of a missing head, at *offset, from another file. PQ_AGAIN: call again.
+ * PQ_END: that is no regular file of this one's size. The state is not changed. */
+pq_status run_file_copy_head(run_file *file, int from, uint64_t *offset);
+
 /* Whether the open content has these bytes already. */
 bool run_file_has(const run_file *file, const pq_segment *segment, const void *bytes);
 

@@ -123,9 +123,11 @@ static bool must_stop(void *self)
 
 static assembler *open_assembler(worker *self)
 {
+    const char *layout = self->line->store.layout;
     char *owner = runs_owner(self->queue, self->line->cursor);
     assembler *runs = assembler_new(&(assembler_options){.directory = self->line->store.directory,
                                                          .owner = owner,
+                                                         .layout = layout ? layout : "%id",
                                                          .report_gap = report_gap,
                                                          .must_stop = must_stop,
                                                          .context = self});

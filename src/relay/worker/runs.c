@@ -24,7 +24,7 @@ pq_status runs_release(assembler *runs, pq *queue, uint64_t seq, pq_error *error
     return status;
 }
 
-/* The largest are shown, but the last place is kept for one that is incomplete. */
+/* The largest are shown, but the last place is kept for one with a hole, or else an idle one. */
 static void show(row_run *shown, const run_progress *one)
 {
     row_run entry = {.bytes = one->bytes,
@@ -36,9 +36,9 @@ static void show(row_run *shown, const run_progress *one)
     for (row_run *other = shown; other < last; other++)
         if (other->bytes < least->bytes)
             least = other;
-    if ((one->has_hole || one->is_idle) && !last->bytes)
+    if (one->has_hole ? !last->has_hole : one->is_idle && !last->bytes)
         least = last;
-    if (entry.bytes > least->bytes) {
+    if (least == last || entry.bytes > least->bytes) {
         text_copy(entry.id, sizeof entry.id, one->id);
         *least = entry;
     }
