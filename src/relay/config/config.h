@@ -90,6 +90,7 @@ typedef struct config_watch {
     int64_t settle, quiet;
     int64_t rescan;       /* 0: as the file system needs */
     int64_t remove_after; /* -1: never */
+    uint64_t split;       /* 0: only what cannot fit is cut */
     uint8_t digest_kind, signing;
     bool unheld, prune;
     config_confirm confirm;

@@ -59,6 +59,7 @@ static const syntax forms[] = {
                {"remove", FIELD_DURATION, AT(watch.remove_after)},
                {"confirm", FIELD_CONFIRM, AT(watch.confirm)},
                {"prune", FIELD_YES_NO, AT(watch.prune)},
+               {"split", FIELD_SIZE, AT(watch.split)},
                {"digest", FIELD_DIGEST, AT(watch.digest_kind)},
                {"signature", FIELD_SIGNING, AT(watch.signing)},
                {"unheld", FIELD_YES_NO, AT(watch.unheld)})},

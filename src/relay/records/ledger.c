@@ -34,6 +34,9 @@ static const char *const steps[] = {
     "ALTER TABLE files ADD stuck INTEGER DEFAULT 0;"
     "ALTER TABLE files ADD hashes BLOB;"
     "ALTER TABLE files ADD receipts BLOB;"
+    "ALTER TABLE files ADD cut INTEGER DEFAULT 0;"
+    "ALTER TABLE files ADD first_seq INTEGER DEFAULT 0;"
+    "ALTER TABLE files ADD durable INTEGER DEFAULT 0;"
     "DROP INDEX delivered;"
     "UPDATE files SET since = coalesce(nullif(time, 0), strftime('%s') * 1000000);"
     "CREATE INDEX removable ON files (time) WHERE " REMOVABLE ";"
@@ -41,7 +44,8 @@ static const char *const steps[] = {
     "CREATE INDEX asked ON files (ask) WHERE " ASKED_ABOUT ";"
     "CREATE INDEX stuck ON files (since) WHERE " STUCK};
 
-enum { HASHES_COLUMN = 16, RECEIPTS_COLUMN, HASHES_SIZE = PQ_SIGNATURE_SIZE + PQ_DIGEST_MAX };
+enum { HASHES_COLUMN = 16, RECEIPTS_COLUMN, RUN_COLUMN };
+enum { HASHES_SIZE = PQ_SIGNATURE_SIZE + PQ_DIGEST_MAX };
 
 /* The first are in the order of ledger_order. */
 #define FIRST(index, which, order)                                                                 \
@@ -53,7 +57,8 @@ enum { HASHES_COLUMN = 16, RECEIPTS_COLUMN, HASHES_SIZE = PQ_SIGNATURE_SIZE + PQ
     X(OLDEST_UNSAFE, FIRST("unsafe", UNSAFE, "since"))                                             \
     X(OLDEST_STUCK, FIRST("stuck", STUCK, "since"))                                                \
     X(GET, "SELECT * FROM files WHERE path = ?")                                                   \
-    X(PUT, "REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")     \
+    X(PUT,                                                                                         \
+      "REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)") \
     X(FORGET, "DELETE FROM files WHERE path = ?")                                                  \
     X(AFTER, "SELECT * FROM files WHERE path > ? ORDER BY path LIMIT 1")                           \
     X(COUNT, "SELECT (SELECT count(*) FROM files INDEXED BY unsafe WHERE " UNSAFE "),"             \
@@ -62,6 +67,7 @@ enum { HASHES_COLUMN = 16, RECEIPTS_COLUMN, HASHES_SIZE = PQ_SIGNATURE_SIZE + PQ
     X(END_IDENTITIES, "UPDATE files SET identity = 0 WHERE time <= ? AND " REMOVABLE)              \
     X(END_BELOW, "UPDATE files SET identity = 0 WHERE path >= ?2 AND path < ?3")                   \
     X(TAKE_BACK, "UPDATE files SET state = 1 WHERE state = 2 AND seq > ?")                         \
+    X(FORGET_RUNS, "UPDATE files SET cut = 0, first_seq = 0, durable = 0 WHERE cut AND state < 3") \
     X(OUTDATE, "UPDATE files SET state = 5 WHERE path = ?1 OR (path >= ?2 AND path < ?3)")         \
     X(OUTDATE_ALL, "UPDATE files SET state = 5")                                                   \
     X(FACT, "SELECT value FROM facts WHERE name = ?")                                              \
@@ -161,6 +167,11 @@ pq_status ledger_flush(ledger *records, pq_error *error)
     if (status == PQ_OK && records->unsure)
         records->unsure = unlink(records->unsure_path) != 0;
     return status;
+}
+
+void ledger_sync(ledger *records)
+{
+    (records->in_memory ? database_commit : database_sync)(records->file, NULL);
 }
 
 bool ledger_is_at_limit(const ledger *records)
@@ -263,8 +274,10 @@ uint64_t ledger_attach(ledger *records, const pq_position *newest)
     bool same = run(records, statement) && sqlite3_column_bytes(statement, 0) == QUEUE_ID_SIZE &&
                 memcmp(sqlite3_column_blob(statement, 0), newest->queue_id, QUEUE_ID_SIZE) == 0;
     int64_t durable = number_fact(records, "durable");
-    if (!same || (uint64_t)durable > newest->seq)
+    if (!same || (uint64_t)durable > newest->seq) {
         durable = 0;
+        run(records, begin(records, FORGET_RUNS));
+    }
     ledger_set_durable(records, (uint64_t)durable);
 
     statement = begin_fact(records, SET_FACT, "queue");
@@ -337,6 +350,9 @@ static bool read_row(ledger *records, sqlite3_stmt *statement, ledger_row *row)
     const uint8_t *kept = sqlite3_column_blob(statement, RECEIPTS_COLUMN);
     confirmations_decode(kept, (size_t)sqlite3_column_bytes(statement, RECEIPTS_COLUMN),
                          &row->receipts);
+    row->run = (ledger_run){(uint64_t)sqlite3_column_int64(statement, RUN_COLUMN),
+                            (uint64_t)sqlite3_column_int64(statement, RUN_COLUMN + 1),
+                            (uint64_t)sqlite3_column_int64(statement, RUN_COLUMN + 2)};
     row->counted = counts_of(row);
     return true;
 }
@@ -391,6 +407,9 @@ void ledger_put(ledger *records, ledger_row *row)
                       SQLITE_STATIC);
     sqlite3_bind_blob(statement, RECEIPTS_COLUMN + 1, kept,
                       (int)confirmations_encode(&row->receipts, kept), SQLITE_STATIC);
+    sqlite3_bind_int64(statement, RUN_COLUMN + 1, (int64_t)row->run.cut);
+    sqlite3_bind_int64(statement, RUN_COLUMN + 2, (int64_t)row->run.first_seq);
+    sqlite3_bind_int64(statement, RUN_COLUMN + 3, (int64_t)row->run.offset);
     run(records, statement);
 }
 

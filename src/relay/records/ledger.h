@@ -24,6 +24,13 @@ typedef struct ledger_counts {
     int64_t unsafe, stuck;
 } ledger_counts;
 
+/* Of a file that is cut; else zeros. */
+typedef struct ledger_run {
+    uint64_t cut;       /* the size of its segments */
+    uint64_t first_seq; /* the lowest that any of them has */
+    uint64_t offset;    /* those up to here are durable in the queue */
+} ledger_run;
+
 typedef struct ledger_row {
     char path[PQ_ID_MAX + 1];
     file_state seen;
@@ -42,6 +49,7 @@ typedef struct ledger_row {
     bool hashed;   /* the next two are known */
     uint8_t signature[PQ_SIGNATURE_SIZE], digest[PQ_DIGEST_MAX];
     confirmations receipts;
+    ledger_run run;
     ledger_counts counted; /* its part in them when it was read; keep it when you change the row */
 } ledger_row;
 
@@ -62,12 +70,15 @@ pq_status ledger_commit(ledger *records, pq_error *error);
 /* Commits, even if it is DATABASE_IN_MEMORY. */
 pq_status ledger_flush(ledger *records, pq_error *error);
 
+/* Commits so that a power cut loses nothing, unless it is DATABASE_IN_MEMORY. */
+void ledger_sync(ledger *records);
+
 /* Whether it is DATABASE_IN_MEMORY, and has as much there as it should. */
 bool ledger_is_at_limit(const ledger *records);
 
 /* Makes this the queue that sequence numbers refer to, and takes back to LEDGER_INTENDED whatever
  * it may not have: what was not yet durable, or all that is LEDGER_QUEUED if this is another queue
- * or an older copy. Returns how many rows that was. */
+ * or an older copy, where runs begin again too. Returns how many rows that was. */
 uint64_t ledger_attach(ledger *records, const pq_position *newest);
 
 /* Makes a question due about each unconfirmed file. */

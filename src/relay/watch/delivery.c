@@ -32,8 +32,10 @@ static bool may_want(const watch_tree *tree, const pq_cursor_state *cursor)
     return !has_line;
 }
 
-static outcome judge(const hold *holds, size_t count, const pq_info *info, uint64_t seq)
+/* A file that was cut is lost with any of its segments, and proven only with all. */
+static outcome judge(const hold *holds, size_t count, const pq_info *info, const ledger_row *row)
 {
+    uint64_t seq = row->seq, first = row->run.first_seq ? row->run.first_seq : seq;
     bool proven = false, lost = false, all_passed = true;
     for (const hold *one = holds; one < holds + count; one++) {
         bool passed = seq <= one->state->position.seq || seq <= one->state->lost_through;
@@ -42,8 +44,8 @@ static outcome judge(const hold *holds, size_t count, const pq_info *info, uint6
             continue;
         if (!passed)
             return AWAITED;
-        lost |= seq <= one->state->lost_through;
-        proven |= seq > one->state->proven_after;
+        lost |= first <= one->state->lost_through;
+        proven |= first > one->state->proven_after;
     }
     return lost ? LOST : proven ? PROVEN : all_passed ? UNWANTED : AWAITED;
 }
@@ -55,7 +57,7 @@ static pq_status settle_rows(watch_tree *tree, const hold *holds, size_t count, 
         if (!count || !ledger_first(tree->records, LEDGER_NEXT_QUEUED, &row))
             return PQ_END;
         pq_info info = {.id = row.path, .feed = tree->feed.name, .feed_mask = tree->feed.mask};
-        outcome result = row.seq > durable ? AWAITED : judge(holds, count, &info, row.seq);
+        outcome result = row.seq > durable ? AWAITED : judge(holds, count, &info, &row);
         if (result == AWAITED)
             return PQ_OK;
         if (result != PROVEN && tree->options->remove_after >= 0)

@@ -3,8 +3,6 @@
 #include "base/alloc.h"
 #include "base/bytes.h"
 #include "base/text.h"
-#include "base/units.h"
-#include "pq/inspect.h"
 #include "product/description.h"
 
 #include <errno.h>
@@ -37,20 +35,9 @@ static examine_verdict fail(watch_tree *tree, pending_file *file, int cause)
 
 static examine_verdict refuse(watch_tree *tree, pending_file *file, int cause, const char *reason)
 {
-    bool is_data = cause == EFBIG || cause == ENAMETOOLONG || cause == EMLINK;
+    bool is_data = cause == ENAMETOOLONG || cause == EMLINK;
     tree_fault(tree, file->path, is_data ? PENDING_FAULTY : PENDING_UNFIT, cause, reason);
     return EXAMINE_LATER;
-}
-
-static examine_verdict refuse_size(watch_tree *tree, pending_file *file, uint64_t size,
-                                   uint64_t most)
-{
-    char reason[200];
-    snprintf(reason, sizeof reason,
-             "it is too big (%s; the queue's max-product is %s): enlarge the queue with \"pqrelay "
-             "resize\"",
-             show_size(size).text, show_size(most).text);
-    return refuse(tree, file, EFBIG, reason);
 }
 
 /* Only a folder that could not be read is worth another scan. */
@@ -138,6 +125,7 @@ static bool note_intent(watch_tree *tree, candidate *ready, ledger_row *row)
     bool again = row->state == LEDGER_INTENDED && file_states_equal(&row->seen, &now);
     int64_t mtime = MAX(ready->attributes.mtime, 1); /* version 0 means unset */
     ready->version = again ? row->version : row->state ? MAX(mtime, row->version + 1) : mtime;
+    ready->run = again ? row->run : (ledger_run){0};
     ready->identity = row->identity ? row->identity : tree_new_identity(tree);
     size_t used = strlen(ready->attributes.text);
     snprintf(ready->attributes.text + used, sizeof ready->attributes.text - used,
@@ -147,6 +135,7 @@ static bool note_intent(watch_tree *tree, candidate *ready, ledger_row *row)
                         .state = LEDGER_INTENDED,
                         .identity = ready->identity,
                         .since = clock_wall(),
+                        .run = ready->run,
                         .counted = row->counted};
     text_copy(row->path, sizeof row->path, ready->file->path);
     ledger_put(tree->records, row);
@@ -162,9 +151,6 @@ static examine_verdict examine_open(watch_tree *tree, candidate *ready, ledger_r
         pending_move(&tree->waiting, file, line);
         return EXAMINE_LATER;
     }
-    uint64_t most = pq_limits_of(tree->self->queue).max_product;
-    if ((uint64_t)now.size > most)
-        return refuse_size(tree, file, (uint64_t)now.size, most);
     return note_intent(tree, ready, row) ? EXAMINE_SEND : drop(tree, file);
 }
 

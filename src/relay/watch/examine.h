@@ -18,6 +18,7 @@ typedef struct candidate {
     file_attributes attributes;
     int64_t version;
     uint64_t identity;
+    ledger_run run; /* what the queue has of this version already */
 } candidate;
 
 /* A file that is ready but has to let others go first waits in PENDING_BEHIND. */

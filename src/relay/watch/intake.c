@@ -5,8 +5,7 @@
 #include "base/text.h"
 #include "pq/from_file.h"
 #include "product/description.h"
-#include "relay/common/log.h"
-#include "relay/watch/examine.h"
+#include "relay/watch/result.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -23,6 +22,7 @@ struct intake {
     pending_line turn;
     size_t limit; /* 1 while the queue is full */
     uint64_t newest;
+    large_file *large; /* while one is going in, the others wait */
     candidate batch[BATCH_FILES];
     /* The small files in the buffer. */
     size_t count, used;
@@ -42,7 +42,13 @@ intake *intake_new(watch_tree *tree, scan *folders)
 
 void intake_free(intake *work)
 {
+    large_file_free(work->large);
     free(work);
+}
+
+large_file *intake_large_file(const intake *work)
+{
+    return work->large;
 }
 
 static pq_info describe(const watch_tree *tree, const candidate *ready)
@@ -53,54 +59,22 @@ static pq_info describe(const watch_tree *tree, const candidate *ready)
     return info;
 }
 
-/* A duplicate proves nothing about this file unless the signature covers both name and content. */
-static void note_result(intake *work, candidate *ready, bool duplicate, uint64_t seq,
-                        const pq_info *sent)
-{
-    watch_tree *tree = work->tree;
-    bool stands_for_it = !duplicate || tree->options->signing == PQ_SIGN_DEFAULT;
-    ledger_row row = {.seen = file_state_of(&ready->status),
-                      .version = ready->version,
-                      .identity = ready->identity,
-                      .since = clock_wall(),
-                      .state = stands_for_it ? LEDGER_QUEUED : LEDGER_DONE,
-                      .seq = seq};
-    text_copy(row.path, sizeof row.path, ready->file->path);
-    ledger_row_set_hashes(&row, sent);
-    row.time = stands_for_it ? 0 : row.since;
-    ledger_put(tree->records, &row);
-    if (stands_for_it)
-        log_debug("took %s", row.path);
-    else
-        log_info("%s is not sent: the queue has a product with its signature", row.path);
-    work->newest = MAX(work->newest, seq);
-    tree->self->row->duplicates += duplicate;
-    tree->self->row->products += !duplicate;
-    tree->self->row->bytes += duplicate ? 0 : (uint64_t)row.seen.size;
-    pending_drop(&tree->waiting, ready->file);
-    ready->file = NULL;
-}
-
-/* Returns what stops the batch, or PQ_OK if the failure was this file's alone. */
-static pq_status note_failure(intake *work, candidate *ready, pq_status status,
-                              const pq_error *error)
-{
-    if (status == PQ_INVALID && error->system_errno == FILE_CHANGED)
-        pending_move(&work->tree->waiting, ready->file, PENDING_SETTLING);
-    else if (status == PQ_TOO_BIG || status == PQ_INVALID)
-        tree_fault(work->tree, ready->file->path, PENDING_FAULTY,
-                   error->system_errno ? error->system_errno : EFBIG, error->message);
-    else
-        return status;
-    return PQ_OK;
-}
-
 static pq_status conclude(intake *work, candidate *ready, pq_status status, uint64_t seq,
                           const pq_info *sent, const pq_error *error)
 {
+    watch_tree *tree = work->tree;
     if (status != PQ_OK && status != PQ_DUPLICATE)
-        return note_failure(work, ready, status, error);
-    note_result(work, ready, status == PQ_DUPLICATE, seq, sent);
+        return result_failed(tree, ready->file->path, status, error);
+    ledger_row row = {.seen = file_state_of(&ready->status),
+                      .version = ready->version,
+                      .identity = ready->identity,
+                      .seq = seq};
+    text_copy(row.path, sizeof row.path, ready->file->path);
+    result_taken(tree, &row, sent, status == PQ_DUPLICATE);
+    work->newest = MAX(work->newest, seq);
+    tree->self->row->bytes += status == PQ_OK ? sent->size : 0;
+    pending_drop(&tree->waiting, ready->file);
+    ready->file = NULL;
     return PQ_OK;
 }
 
@@ -124,7 +98,7 @@ static void buffer_file(intake *work, candidate *ready)
     pq_error error;
     if (file_read(ready->fd, 0, work->buffer + work->used, size, &error) != PQ_OK ||
         file_check(ready->fd, &ready->status, &error) != PQ_OK) {
-        note_failure(work, ready, error.status, &error);
+        result_failed(work->tree, ready->file->path, error.status, &error);
         return;
     }
     work->owners[at] = ready;
@@ -134,25 +108,22 @@ static void buffer_file(intake *work, candidate *ready)
     work->used += size;
 }
 
-static pq_status insert_large(intake *work, candidate *ready, pq_error *error)
+static pq_status insert_alone(intake *work, candidate *ready, pq_error *error)
 {
-    worker *self = work->tree->self;
-    pq_file file = {.queue = self->queue,
+    pq_file file = {.queue = work->tree->self->queue,
                     .fd = ready->fd,
                     .status = &ready->status,
                     .info = describe(work->tree, ready)};
     pq_status status;
-    if (file.info.size > BATCH_BYTES && /* `resend` must not wait for this */
-        (status = ledger_commit(work->tree->records, error)) != PQ_OK)
-        return status;
-    while ((status = pq_file_step(&file, error)) == PQ_AGAIN) {
-        self->row->busy_since = (uint64_t)clock_steady();
-        if (worker_check(self) == WORKER_STOP) {
-            pq_file_abort(&file);
-            return PQ_INTERRUPTED;
-        }
-    }
+    while ((status = pq_file_step(&file, error)) == PQ_AGAIN)
+        continue;
     return conclude(work, ready, status, file.seq, &file.info, error);
+}
+
+static bool is_large(const watch_tree *tree, const candidate *ready)
+{
+    uint64_t size = (uint64_t)ready->status.st_size;
+    return size > BATCH_BYTES || pq_may_cut(tree->self->queue, size, tree->options->split);
 }
 
 static pq_status insert_all(intake *work, size_t count, pq_error *error)
@@ -160,12 +131,12 @@ static pq_status insert_all(intake *work, size_t count, pq_error *error)
     pq_status status = PQ_OK;
     for (candidate *ready = work->batch; ready < work->batch + count && status == PQ_OK; ready++) {
         uint64_t size = (uint64_t)ready->status.st_size;
-        bool large = size > SMALL;
-        if ((large || size > BUFFER_SIZE - work->used) &&
+        bool alone = size > SMALL;
+        if ((alone || size > BUFFER_SIZE - work->used) &&
             (status = insert_buffer(work, error)) != PQ_OK)
             break;
-        if (large)
-            status = insert_large(work, ready, error);
+        if (alone)
+            status = insert_alone(work, ready, error);
         else
             buffer_file(work, ready);
     }
@@ -185,6 +156,7 @@ static pending_file *choose(pending *waiting, pending_file *file, int64_t now)
     return NULL;
 }
 
+/* Only the last of a batch can be large. */
 static size_t gather(intake *work, int64_t now)
 {
     pending *waiting = &work->tree->waiting;
@@ -202,7 +174,9 @@ static size_t gather(intake *work, int64_t now)
         examine_verdict verdict = examine(work->tree, file, &work->batch[count]);
         if (verdict == EXAMINE_SEND) {
             pending_set_taken(waiting, file, true);
-            bytes += (uint64_t)work->batch[count++].status.st_size;
+            bytes += (uint64_t)work->batch[count].status.st_size;
+            if (is_large(work->tree, &work->batch[count++]))
+                break;
         } else if (verdict == EXAMINE_FOLDER) {
             scan_add(work->folders, file->path);
             pending_drop(waiting, file);
@@ -211,8 +185,20 @@ static size_t gather(intake *work, int64_t now)
     return count;
 }
 
+static pq_status continue_large(intake *work, uint64_t *newest, pq_error *error)
+{
+    pq_status status = large_file_step(work->large, newest, error);
+    if (status != PQ_AGAIN && status != PQ_BUSY) {
+        large_file_free(work->large);
+        work->large = NULL;
+    }
+    return status == PQ_AGAIN ? PQ_OK : status;
+}
+
 pq_status intake_step(intake *work, uint64_t *newest, pq_error *error)
 {
+    if (work->large)
+        return continue_large(work, newest, error);
     int64_t now = clock_steady();
     pending_file *first = NULL;
     for (int i = 0; i < PENDING_LINES && (!first || first->due > now); i++) {
@@ -221,10 +207,14 @@ pq_status intake_step(intake *work, uint64_t *newest, pq_error *error)
     }
     size_t count = gather(work, now);
     pq_status status = ledger_commit(work->tree->records, error);
+    bool ends_large = count && is_large(work->tree, &work->batch[count - 1]);
     if (status == PQ_OK)
-        status = insert_all(work, count, error);
+        status = insert_all(work, count - ends_large, error);
     for (size_t i = 0; i < count; i++) {
-        close(work->batch[i].fd);
+        if (status == PQ_OK && ends_large && i == count - 1)
+            work->large = large_file_begin(work->tree, &work->batch[i]);
+        else
+            close(work->batch[i].fd);
         if (work->batch[i].file)
             pending_set_taken(&work->tree->waiting, work->batch[i].file, false);
     }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "relay/watch/discover/scan.h"
+#include "relay/watch/large_file.h"
 
 typedef struct intake intake;
 
@@ -10,6 +11,10 @@ typedef struct intake intake;
 intake *intake_new(watch_tree *tree, scan *folders);
 void intake_free(intake *work);
 
-/* Takes one batch, from each line in turn. PQ_END: none was ready. PQ_BUSY: the queue has no room;
- * the files stay first in their line. *newest is raised to the highest sequence number given. */
+/* The one that is going in, or NULL. */
+large_file *intake_large_file(const intake *work);
+
+/* Takes some more of that; or else one batch, from each line in turn. PQ_END: none was ready.
+ * PQ_BUSY: the queue has no room; the files stay first in their line. *newest is raised to the
+ * highest sequence number given. */
 pq_status intake_step(intake *work, uint64_t *newest, pq_error *error);

@@ -5,9 +5,11 @@ librelay_a_SOURCES += \
 	%D%/delivery.c %D%/delivery.h \
 	%D%/examine.c %D%/examine.h \
 	%D%/intake.c %D%/intake.h \
+	%D%/large_file.c %D%/large_file.h \
 	%D%/pending.c %D%/pending.h \
 	%D%/removal.c %D%/removal.h \
 	%D%/resend.c \
+	%D%/result.c %D%/result.h \
 	%D%/tree.c %D%/tree.h \
 	%D%/waiting.c %D%/waiting.h \
 	%D%/worker.c %D%/worker.h \

@@ -1,5 +1,4 @@
-/* The loop that gives each of the watcher's parts its turn. None takes long, but for the copying of
- * a large file. */
+/* The loop that gives each of the watcher's parts its turn. None takes long. */
 #include "relay/watch/worker.h"
 
 #include "base/alloc.h"
@@ -27,6 +26,7 @@
 
 #define ROOM_RETRY (250 * MILLISECOND)
 #define BLOCKED_AFTER (2 * SECOND)
+#define BLOCKED_AFTER_IN_RUN MINUTE /* a run fills the queue whenever a link is the slower */
 #define DELIVERY_EVERY (100 * MILLISECOND)
 #define DELIVERY_EVERY_IDLE SECOND
 
@@ -153,14 +153,18 @@ static pq_status set_up(watcher *job, pq_error *error)
     return status;
 }
 
+static int64_t next_due(const watcher *job)
+{
+    return intake_large_file(job->work) ? 0 : pending_next_due(&job->tree.waiting);
+}
+
 static pq_status insert_files(watcher *job, int64_t *next, pq_error *error)
 {
-    const pending *waiting = &job->tree.waiting;
     int64_t now = clock_steady();
     pq_status status = PQ_END;
     if (ledger_is_at_limit(job->tree.records))
         return PQ_OK;
-    if (now < pending_next_due(waiting)) {
+    if (now < next_due(job)) {
         job->full_since = job->next_try = 0;
     } else if (now >= job->next_try) {
         if (job->full_since)
@@ -172,7 +176,7 @@ static pq_status insert_files(watcher *job, int64_t *next, pq_error *error)
         job->full_since = 0;
     if (status == PQ_BUSY && !job->full_since)
         job->full_since = now;
-    *next = MIN(*next, MAX(pending_next_due(waiting), job->next_try));
+    *next = MIN(*next, MAX(next_due(job), job->next_try));
     return status == PQ_END || status == PQ_BUSY || status == PQ_INTERRUPTED ? PQ_OK : status;
 }
 
@@ -183,6 +187,13 @@ static void note_durable(watcher *job, uint64_t seq)
     job->next_delivery = MIN(job->next_delivery, clock_steady() + DELIVERY_EVERY);
 }
 
+static void tell_large_file(watcher *job)
+{
+    large_file *large = intake_large_file(job->work);
+    if (large_file_is_cut(large))
+        large_file_note_sync(large, job->ticket.durable.seq, job->ticket.syncing.seq);
+}
+
 static pq_status keep_syncing(watcher *job, bool ended, pq_error *error)
 {
     pq *queue = job->tree.self->queue;
@@ -191,7 +202,9 @@ static pq_status keep_syncing(watcher *job, bool ended, pq_error *error)
         return status == PQ_AGAIN ? PQ_OK : status;
     if (pq_ticket_redeem(queue, &job->ticket))
         note_durable(job, job->ticket.durable.seq);
-    return pq_ticket_renew(queue, &job->ticket, &(pq_position){.seq = job->newest}, error);
+    status = pq_ticket_renew(queue, &job->ticket, &(pq_position){.seq = job->newest}, error);
+    tell_large_file(job);
+    return status;
 }
 
 static pq_status follow_up(watcher *job, int64_t *next, pq_error *error)
@@ -238,7 +251,9 @@ static void publish(watcher *job)
         waiting_publish(&job->tree);
         job->next_publishing = now + SECOND;
     }
-    bool full = job->full_since && now - job->full_since > BLOCKED_AFTER;
+    bool in_run = large_file_is_cut(intake_large_file(job->work));
+    bool full =
+        job->full_since && now - job->full_since > (in_run ? BLOCKED_AFTER_IN_RUN : BLOCKED_AFTER);
     if (job->finding.missing) {
         row_set_error(row, "%s: %s", tree->options->directory, strerror(job->finding.missing));
     } else if (job->disk_full && !tree->waiting.counts[PENDING_FAULTY]) {
@@ -307,6 +322,7 @@ static pq_status finish(watcher *job, pq_error *error)
     if (status != PQ_OK)
         return status;
     note_durable(job, job->newest);
+    tell_large_file(job);
     while (delivery_step(&job->tree, job->ticket.durable.seq, NULL) == PQ_AGAIN)
         continue;
     return ledger_flush(job->tree.records, error);
