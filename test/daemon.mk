@@ -9,6 +9,7 @@ SCENARIOS += test/scenario/test_file_systems.py test/scenario/test_permissions.p
 SCENARIOS += test/scenario/test_supervisor.py
 SCENARIOS += test/scenario/test_watch.py
 SCENARIOS += test/scenario/test_watch_disks.py
+SCENARIOS += test/scenario/test_watch_large.py
 SCENARIOS += test/scenario/test_watch_order.py
 SCENARIOS += test/scenario/test_confirm.py
 SCENARIOS += test/scenario/test_watch_waiting.py

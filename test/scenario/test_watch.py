@@ -134,20 +134,18 @@ def test_a_directory_that_is_missing_or_replaced_is_waited_for(site):
     until(lambda: relay.ids() == ["first", "second"])
 
 
-def test_links_pipes_and_files_too_big_are_reported_and_hold_up_nothing(site):
+def test_links_and_pipes_are_reported_and_hold_up_nothing(site):
     relay = watching(site, queue="size=1M")
     (site.folder / "private").mkdir()
     (site.folder / "private/secret").write_text("secret")
     (relay.out / "link").symlink_to(site.folder / "private/secret")
     (relay.out / "folder-link").symlink_to(site.folder / "private")
     os.mkfifo(relay.out / "pipe")
-    big = put(relay, "big", bytes(2_000_000))
     put(relay, "empty", b"")
     relay.start()
-    for text in ("/link: it is a symbolic", "folder-link: it is a", "pipe: it is not", "too big"):
+    for text in ("/link: it is a symbolic", "folder-link: it is a", "pipe: it is not"):
         relay.wait_for_log(text)
-    big.write_bytes(b"smaller")
-    assert catch_up(relay) == ["big", "empty"]
+    assert catch_up(relay) == ["empty"]
 
 
 @pytest.mark.parametrize(

@@ -98,17 +98,19 @@ def test_from_now_skips_nothing_once_its_ledger_is_lost(site, upgraded):
     assert "despite from=now" in relay.log()
 
 
-def test_status_names_a_file_that_is_too_big_and_one_that_stays_open(site):
-    relay = watching(site, settle="1h", queue="size=1M").start()
+def test_status_names_a_file_that_is_unreadable_and_one_that_stays_open(site):
+    relay = watching(site, settle="1h")
+    relay.start(**unprivileged(relay))
     with (relay.out / "recording").open("wb", buffering=0) as recorder:
         recorder.write(b"so far")
-        big = put(relay, "big", bytes(2_000_000))
+        closed = relay.out / "closed"
+        closed.touch(mode=0)
         until(lambda: len(problems(relay, "file_waiting")) == 2)
         fault, warning = problems(relay, "file_waiting")
-        assert "out/big: it is too big" in fault["message"] and not relay.status()["healthy"]
+        assert "out/closed: Permission" in fault["message"] and not relay.status()["healthy"]
         assert "out/recording, which is open" in warning["message"]
         assert worker_of(relay, "watch")["waiting_for"] in warning["message"]
-        big.unlink()
+        closed.unlink()
         until(lambda: relay.status()["healthy"])
     until(lambda: not relay.status()["problems"])
 
