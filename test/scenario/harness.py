@@ -32,7 +32,7 @@ def until(condition, what=None, patience=PATIENCE):
 def tree(folder):
     """The SHA-256 of each regular file below a folder, by relative path, less any .pqrelay."""
     found = {}
-    for path in Path(folder).rglob("*"):
+    for path in (Path(at, name) for at, _, names in os.walk(folder) for name in names):
         with contextlib.suppress(FileNotFoundError):
             if path.is_file() and not path.is_symlink() and path.name != ".pqrelay":
                 found[str(path.relative_to(folder))] = hashlib.sha256(path.read_bytes()).hexdigest()

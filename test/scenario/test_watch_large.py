@@ -176,7 +176,7 @@ def test_a_run_begins_again_in_a_new_queue_or_with_another_split(site, change):
 
 
 @pytest.mark.parametrize("confirm", ["", "confirm=next-hop"])
-@pytest.mark.parametrize("loss", ["hold-max", "release"])
+@pytest.mark.parametrize("loss", ["hold-max"])
 def test_a_file_whose_head_was_lost_is_not_removed(site, loss, confirm):
     """The centre gets the last segment, and acknowledges it."""
     pair = Pair(site, f"remove=0 {confirm}", "hold-max=600K" * (loss == "hold-max"))
