@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "product/gap.h"
+#include "relay/common/product_environment.h"
 #include "relay/rules/actions/outputs.h"
 #include "relay/rules/plan.h"
 
@@ -193,34 +194,6 @@ void children_close_inputs(children *running)
         child_close_input(one);
 }
 
-enum { PRODUCT_VARIABLES = 7 };
-
-/* The product's variables, then ours without those of the same names. */
-static char **make_environment(const pq_info *info)
-{
-    char signature[2 * PQ_SIGNATURE_SIZE + 1];
-    size_t inherited = 0, count = 0;
-    while (environ[inherited])
-        inherited++;
-    char **list = must_alloc(PRODUCT_VARIABLES + inherited + 1, sizeof *list);
-    list[count++] = must_format("PQ_ID=%s", info->id);
-    list[count++] = must_format("PQ_FEED=%s", feed_show(info).text);
-    list[count++] = must_format("PQ_SIZE=%" PRIu64, info->size);
-    list[count++] = must_format("PQ_CREATED=%s", show_exact_time(info->created).text);
-    list[count++] = must_format("PQ_ORIGIN=%s", info->origin);
-    list[count++] = must_format("PQ_NUMBER=%" PRIu64, info->number);
-    list[count++] =
-        must_format("PQ_SIGNATURE=%s", hex_encode(signature, info->signature, PQ_SIGNATURE_SIZE));
-    for (char **variable = environ; *variable; variable++) {
-        bool replaced = false;
-        for (size_t i = 0; i < PRODUCT_VARIABLES; i++)
-            replaced |= strncmp(*variable, list[i], strcspn(list[i], "=") + 1) == 0;
-        if (!replaced)
-            list[count++] = *variable;
-    }
-    return list;
-}
-
 /* Returns an errno, or 0. */
 static int spawn(pid_t *pid, const launch *what, int input)
 {
@@ -242,7 +215,7 @@ static int spawn(pid_t *pid, const launch *what, int input)
     else
         posix_spawn_file_actions_addopen(&steps, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
 
-    char **environment = make_environment(what->info);
+    char **environment = product_environment(what->info);
     int failure =
         posix_spawnp(pid, what->command[0], &steps, &attributes, what->command, environment);
     if (failure == ENOEXEC && strchr(what->command[0], '/')) {
@@ -256,9 +229,7 @@ static int spawn(pid_t *pid, const launch *what, int input)
         failure = posix_spawn(pid, line[0], &steps, &attributes, line, environment);
         free(line);
     }
-    for (size_t i = 0; i < PRODUCT_VARIABLES; i++)
-        free(environment[i]);
-    free(environment);
+    product_environment_free(environment);
     posix_spawn_file_actions_destroy(&steps);
     posix_spawnattr_destroy(&attributes);
     return failure;
