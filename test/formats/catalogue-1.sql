@@ -8,6 +8,10 @@ INSERT INTO "files" VALUES(5,'.rejected/e8c4f5deae8de32b884583b65a1e0f0d','../up
 CREATE TABLE lines (manifest INTEGER, name TEXT, start INTEGER NOT NULL, PRIMARY KEY (manifest, name)) WITHOUT ROWID;
 INSERT INTO "lines" VALUES(-2185867357461492411,'n/scan
 ',0);
+CREATE TABLE owed (key INTEGER PRIMARY KEY AUTOINCREMENT, store TEXT NOT NULL, kind INTEGER NOT NULL, path TEXT NOT NULL, description BLOB NOT NULL);
+CREATE INDEX by_store ON owed (store, kind > 1);
+CREATE UNIQUE INDEX markers ON owed (path) WHERE kind > 1;
+CREATE TABLE lists (key INTEGER PRIMARY KEY, store TEXT NOT NULL, list INTEGER NOT NULL, part INTEGER NOT NULL, members BLOB NOT NULL, UNIQUE (store, list, part));
 CREATE TABLE settings (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
 INSERT INTO "settings" VALUES('archive','87ca8d1368af68e5422cf2e48d7d1985');
 INSERT INTO "settings" VALUES('directory','/var/lib/pqrelay/archive');

@@ -5,6 +5,7 @@
 #include "base/checksum.h"
 #include "product/description.h"
 #include "relay/records/id_summary.h"
+#include "relay/records/owed_schema.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -28,14 +29,14 @@ static const char *const steps[] = {
     "CREATE TRIGGER removed AFTER DELETE ON files WHEN old.state > 4"
     " BEGIN UPDATE tallies SET count = count - 1 WHERE state = old.state; END;"
     "CREATE TRIGGER changed AFTER UPDATE OF state ON files BEGIN UPDATE tallies"
-    " SET count = count + (state = new.state) - (state = old.state); END;"
+    " SET count = count + (state = new.state) - (state = old.state); END;" OWED_TABLES
     "CREATE TABLE settings (name TEXT PRIMARY KEY, value) WITHOUT ROWID;"
     "CREATE TABLE lines (manifest INTEGER, name TEXT, start INTEGER NOT NULL,"
     " PRIMARY KEY (manifest, name)) WITHOUT ROWID",
 };
 
 typedef enum query {
-    AT,
+    AT = OWED_QUERY_COUNT,
     WITH_ID,
     WITH_PREFIX,
     VERSIONS,
@@ -96,7 +97,7 @@ static const char *const queries[] = {
     [SET_LINE] = "REPLACE INTO lines VALUES (?, ?, ?)",
     [VERIFY] = "SELECT integrity_check = 'ok' FROM pragma_integrity_check",
     [FORGET_LINES] = "DELETE FROM lines WHERE manifest = ?",
-};
+    OWED_QUERIES(OWED_QUERY_TEXT)};
 
 static const database_kind kind = {
     "catalogue", "pqrelay audit --adopt sets it aside, and makes a new one from the files",
@@ -205,23 +206,9 @@ pq_status catalogue_commit(catalogue *files, pq_error *error)
     return database_commit(files->file, error);
 }
 
-/* Binds an argument for each letter: t for a text, which is borrowed, and n for an int64_t. */
-static sqlite3_stmt *bound(sqlite3_stmt *statement, const char *types, ...)
-{
-    va_list arguments;
-    va_start(arguments, types);
-    for (int i = 0; types[i]; i++)
-        if (types[i] == 't')
-            sqlite3_bind_text(statement, i + 1, va_arg(arguments, const char *), -1, SQLITE_STATIC);
-        else
-            sqlite3_bind_int64(statement, i + 1, va_arg(arguments, int64_t));
-    va_end(arguments);
-    return statement;
-}
-
-#define READ(files, query, ...) bound(database_read((files)->file, query), __VA_ARGS__)
+#define READ(files, query, ...) database_bind(database_read((files)->file, query), __VA_ARGS__)
 #define WRITE(files, query, ...)                                                                   \
-    database_step((files)->file, bound(database_write((files)->file, query), __VA_ARGS__))
+    database_step((files)->file, database_bind(database_write((files)->file, query), __VA_ARGS__))
 
 /* False if the visitor has had enough. */
 static bool visit_rows(catalogue *files, sqlite3_stmt *rows, catalogue_visitor *visit,
@@ -363,7 +350,7 @@ static void summarise(catalogue *files, int64_t block)
     }
     if (block % PRUNE_EVERY == 0)
         WRITE(files, PRUNE_SUMMARIES, "n", (int64_t)BLOCK_KEYS);
-    sqlite3_stmt *put = bound(database_write(files->file, PUT_SUMMARY), "n", block);
+    sqlite3_stmt *put = database_bind(database_write(files->file, PUT_SUMMARY), "n", block);
     sqlite3_bind_blob(put, 2, &summary, sizeof summary, SQLITE_STATIC);
     database_step(files->file, put);
 }
@@ -383,9 +370,10 @@ static void summarise_before(catalogue *files, int64_t key)
 static int64_t insert(catalogue *files, const catalogue_row *row)
 {
     char description[DESCRIPTION_MAX];
-    sqlite3_stmt *put = bound(database_write(files->file, PUT), "ttntnnnnn", row->path,
-                              row->info.id, file_number(&row->info), "", row->mtime, row->filed,
-                              row->checked, (int64_t)row->state, (int64_t)row->shared);
+    sqlite3_stmt *put =
+        database_bind(database_write(files->file, PUT), "ttntnnnnn", row->path, row->info.id,
+                      file_number(&row->info), "", row->mtime, row->filed, row->checked,
+                      (int64_t)row->state, (int64_t)row->shared);
     sqlite3_bind_blob(put, 4, description, (int)description_encode(&row->info, description),
                       SQLITE_STATIC);
     database_step(files->file, put);

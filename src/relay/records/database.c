@@ -57,6 +57,19 @@ static void execute(database *file, const char *text)
         went_well(file, sqlite3_exec(file->db, text, NULL, NULL, NULL));
 }
 
+sqlite3_stmt *database_bind(sqlite3_stmt *statement, const char *types, ...)
+{
+    va_list arguments;
+    va_start(arguments, types);
+    for (int i = 0; types[i]; i++)
+        if (types[i] == 't')
+            sqlite3_bind_text(statement, i + 1, va_arg(arguments, const char *), -1, SQLITE_STATIC);
+        else
+            sqlite3_bind_int64(statement, i + 1, va_arg(arguments, int64_t));
+    va_end(arguments);
+    return statement;
+}
+
 bool database_step(database *file, sqlite3_stmt *statement)
 {
     int result = is_well(file) ? sqlite3_step(statement) : SQLITE_DONE;

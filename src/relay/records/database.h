@@ -44,6 +44,9 @@ void database_close(database *file); /* accepts NULL; what was not committed is 
 sqlite3_stmt *database_write(database *file, size_t query);
 sqlite3_stmt *database_read(database *file, size_t query);
 
+/* Binds an argument for each letter: t for a text, which is borrowed, and n for an int64_t. */
+sqlite3_stmt *database_bind(sqlite3_stmt *statement, const char *types, ...);
+
 /* Has the reads until the next commit share one view, which spares each its locks. Commit before
  * writing, and soon: the log grows meanwhile. */
 void database_begin_reading(database *file);
