@@ -81,10 +81,10 @@ def filed(centre: Relay) -> int:
     return sum(worker["products"] for worker in workers if worker["name"].startswith("store"))
 
 
-def relays(work: Work, lab: Lab) -> Callable[[], None]:
+def relays(work: Work, lab: Lab, queue: str = "") -> Callable[[], None]:
     port, links = free_port(), range(work.links)
     room = queue_size(work.size)
-    queue = f"size={room} max-product={max(work.size, room // 2)}"
+    queue = queue or f"size={room} max-product={max(work.size, room // 2)}"
     address = f"{work.sender.address}:{port}"
     holds = ",".join(f"link-{link}" for link in links)
     watches = "".join(f"WATCH bench.f{link} out-{link}\n" for link in links)

@@ -7,3 +7,4 @@ noinst_PROGRAMS += %D%/queue_speed
 EXTRA_DIST += %D%/run %D%/report.py %D%/mix.py
 EXTRA_DIST += %D%/audit.py
 EXTRA_DIST += %D%/catalogue.py
+EXTRA_DIST += %D%/large.py

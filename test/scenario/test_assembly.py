@@ -4,8 +4,12 @@ import os
 import random
 import subprocess
 
+import pytest
 from harness import listing, until, worker_of
 from mocks import preloading
+from power import freeze
+from test_formats import unpack
+from test_power_cut_relay import mounted
 
 KIB = 1024
 SPLIT = ("--split", "64K")
@@ -195,3 +199,66 @@ def test_get_assembles_and_leaves_out_what_is_unfinished(site):
     assert "leaving out endless" in site.run("get", f"127.0.0.1:{port}", "in", status=1).stderr
     assert listing(site.folder / "in") == ["scan"]
     end_insert(process, b"")
+
+
+def test_a_second_upstream_fills_a_hole_after_the_last_segment(site):
+    (site.folder / "scan").write_bytes(content_of(800 * KIB))
+    requests = []
+    for name in ("lacks", "has"):
+        address = f"127.0.0.1:{site.port()}"
+        hub = site.relay(name, f"LISTEN {address}\nALLOW ANY 127.0.0.1", queue="size=1M").start()
+        site.run("insert", "-q", hub.queue, *SPLIT, "scan")
+        requests.append(f"REQUEST ANY scan {address}\n")
+    site.relays[0].insert("evicts its head", content_of(400 * KIB))
+    centre, out = archive_of(site, requests[0] + "STORE ANY .* out", queue="size=16M")
+    until(lambda: any(product["segment"]["last"] for product in centre.products()))
+    until(lambda: worker_of(centre, "store")["runs_incomplete"] == 1)
+    centre.reload("".join(requests) + "STORE ANY .* out")
+    wait_for_files(out, "scan")
+    assert (out / "scan").read_bytes() == content_of(800 * KIB)
+    until(lambda: worker_of(centre, "store")["runs_incomplete"] == 0)
+
+
+def test_a_stored_state_is_taken_up(site):
+    relay, out = archive_of(site)
+    process = begin_insert(site, relay, "endless", content_of(500 * KIB))
+    until(lambda: worker_of(relay, "store")["runs"] == 1)
+    relay.stop()
+    (folder,) = listing(out)
+    (out / folder / "0123456789abcdef").touch()
+    unpack("run-1.txt", out / folder / "0123456789abcdef.state")
+    relay.start()
+    until(
+        lambda: (
+            "scan, which has" in str(relay.status()["problems"])
+            or "scan: a part of it has been missing" in relay.log()
+        )
+    )
+    end_insert(process, b"")
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="mounting needs root")
+def test_a_run_goes_on_after_power_cuts_of_the_archive(site):
+    relay = site.relay("centre", "STORE ANY .* out", queue="size=1M")
+    out, image = relay.folder / "out", site.folder / "archive.img"
+    out.mkdir()
+    site.run("-q", image, "20M", program="mkfs.ext4")
+    content, part, process = content_of(6000 * KIB), 2000 * KIB, None
+    for start in (0, part):
+        with mounted(image, out):
+            relay.start()
+            process = process or begin_insert(site, relay, "scan", b"")
+            process.stdin.write(content[start : start + part])
+            process.stdin.flush()
+            freeze(relay)
+            site.run("--sparse=always", image, "cut.img", program="cp")
+            relay.kill()
+        (site.folder / "cut.img").rename(image)
+    with mounted(image, out):
+        try:
+            relay.start()
+            end_insert(process, content[2 * part :])
+            wait_for_files(out, "lost+found", "scan")
+            assert (out / "scan").read_bytes() == content
+        finally:
+            relay.kill()
