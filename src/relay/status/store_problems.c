@@ -30,6 +30,17 @@ void check_stored_files(problems *found, const counter_entry *worker)
                "%s has %s waiting under .rejected for a place that it cannot write to%s%s", name,
                show_amount(worker->files_waiting, "file").text,
                *worker->awaited ? ", such as " : "", worker->awaited);
+    if (worker->sets_incomplete)
+        report(found, FAULT, "set_incomplete", name,
+               remedy_of(worker->short_set, "put that right, and it is filed by itself"),
+               "%s has %s: %s", name, show_amount(worker->sets_incomplete, "incomplete set").text,
+               cause_of(worker->short_set).text);
+    if (worker->command_failing)
+        report(found, FAULT, "command_failing", name,
+               must_copy("mend the command, whose output is in the log; it is tried again until it "
+                         "exits 0, and the later ones wait for it"),
+               "%s owes %s, and %s", name, show_amount(worker->commands_owed, "command").text,
+               worker->failing_command);
     if (worker->conflicts)
         report(found, WARNING, "conflict", name,
                must_copy("pqrelay find lists them; move or delete each copy, and give each source "

@@ -210,11 +210,26 @@ void counters_set_unsafe(counter_row *row, const char *oldest, const char *stuck
     row->edits++;
 }
 
-void counters_set_awaited(counter_row *row, const char *text)
+static void put_text(counter_row *row, char to[ROW_ERROR_SIZE], const char *text)
 {
     row->edits |= 1;
-    text_copy(row->awaited, sizeof row->awaited, text);
+    text_copy(to, ROW_ERROR_SIZE, text);
     row->edits++;
+}
+
+void counters_set_awaited(counter_row *row, const char *text)
+{
+    put_text(row, row->awaited, text);
+}
+
+void counters_set_short_set(counter_row *row, const char *text)
+{
+    put_text(row, row->short_set, text);
+}
+
+void counters_set_failing_command(counter_row *row, const char *text)
+{
+    put_text(row, row->failing_command, text);
 }
 
 void counters_set_runs(counter_row *row, const row_run runs[ROW_RUNS])
@@ -302,6 +317,8 @@ static void read_row(const counter_row *row, int64_t now, counter_entry *entry)
     read_text(row, entry->name, row->name, sizeof entry->name);
     read_text(row, entry->unsafe_oldest, row->unsafe_oldest, sizeof entry->unsafe_oldest);
     read_text(row, entry->stuck_reason, row->stuck_reason, sizeof entry->stuck_reason);
+    read_text(row, entry->short_set, row->short_set, sizeof entry->short_set);
+    read_text(row, entry->failing_command, row->failing_command, sizeof entry->failing_command);
     read_text(row, entry->awaited, row->awaited, sizeof entry->awaited);
     for (size_t i = 0; i < ROW_RUNS; i++) {
         entry->shown_runs[i] = row->shown_runs[i];

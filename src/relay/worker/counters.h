@@ -27,6 +27,9 @@
     X(files_waiting, GAUGE, "Files under .rejected whose places cannot be written to")             \
     X(conflicts, GAUGE, "Files kept under .versions in the last week because of a conflict")       \
     X(catalogue_lost, GAUGE, "1 while a lost or damaged catalogue has not been rebuilt")           \
+    X(sets_incomplete, GAUGE, "Markers kept aside since members of their sets are missing")        \
+    X(commands_owed, GAUGE, "Commands of on-file= and on-set= that have yet to exit 0")            \
+    X(command_failing, GAUGE, "1 while the first of those keeps failing")                          \
     X(files_missing, GAUGE, "Files that an audit did not find in the archive")                     \
     X(files_damaged, GAUGE, "Files in the archive that differ from what was filed")                \
     X(files_unreadable, GAUGE, "Files in the archive that the last audit could not read")          \
@@ -104,6 +107,7 @@ typedef struct counter_row {
     char name[ROW_NAME_SIZE], peer[ROW_PEER_SIZE], last_error[ROW_ERROR_SIZE];
     char unsafe_oldest[ROW_NAME_SIZE], stuck_reason[ROW_ERROR_SIZE];
     char awaited[ROW_ERROR_SIZE], peer_name[ROW_NAME_SIZE];
+    char short_set[ROW_ERROR_SIZE], failing_command[ROW_ERROR_SIZE];
     row_run shown_runs[ROW_RUNS];
 } counter_row;
 
@@ -149,6 +153,10 @@ void row_set_peer_name(counter_row *row, const char *name);
  * place; "" if there is none. */
 void counters_set_awaited(counter_row *row, const char *text);
 
+/* Say what a STORE's first incomplete set lacks, and how its command failed. */
+void counters_set_short_set(counter_row *row, const char *text);
+void counters_set_failing_command(counter_row *row, const char *text);
+
 /* Names a watcher's oldest file that is not yet safe, and says why the oldest stuck one is. */
 void counters_set_unsafe(counter_row *row, const char *oldest, const char *stuck_reason);
 
@@ -181,6 +189,7 @@ typedef struct counter_entry {
     char name[ROW_NAME_SIZE], peer[ROW_PEER_SIZE], last_error[ROW_ERROR_SIZE];
     char unsafe_oldest[ROW_NAME_SIZE], stuck_reason[ROW_ERROR_SIZE];
     char awaited[ROW_ERROR_SIZE], peer_name[ROW_NAME_SIZE];
+    char short_set[ROW_ERROR_SIZE], failing_command[ROW_ERROR_SIZE];
     row_run shown_runs[ROW_RUNS];
 } counter_entry;
 
