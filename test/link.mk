@@ -12,4 +12,5 @@ SCENARIOS += test/scenario/test_holds.py test/scenario/test_holds_random.py
 SCENARIOS += test/scenario/test_outages.py test/scenario/test_remote.py
 SCENARIOS += test/scenario/test_receipt_links.py test/scenario/test_restoring.py
 SCENARIOS += test/scenario/test_cutting_links.py test/scenario/test_large_chain.py
+SCENARIOS += test/scenario/test_runs_on_links.py
 EXTRA_DIST += test/scenario/receipts.py

@@ -62,11 +62,15 @@ def position(seq):
     return struct.pack("<16s4Q", b"a stand-in's id.", seq, seq, 0, 0)
 
 
-def describe(product_id, content, feed="test.data", hops=0, attributes=b"", digest=None):
+def describe(
+    product_id, content, feed="test.data", hops=0, attributes=b"", digest=None, signature=None
+):
     texts = [product_id.encode(), feed.encode(), b"peer", attributes]
-    sealed = struct.pack("<BHHBBQ", 0, len(texts[0]), len(attributes), len(texts[1]), 4, len(content))
+    sealed = struct.pack(
+        "<BHHBBQ", 0, len(texts[0]), len(attributes), len(texts[1]), 4, len(content)
+    )
     sealed += checksum(content) + struct.pack("<3Q", 10**15, 10**15, 0)
-    sealed += hashlib.md5(texts[0]).digest()
+    sealed += signature or hashlib.md5(texts[0]).digest()
     sealed += (digest or hashlib.sha256(content).digest()) + bytes(4)
     sealed += b"".join(text + b"\0" for text in texts)
     return checksum(sealed) + bytes([hops]) + sealed

@@ -13,7 +13,7 @@ from links import (
     wait_for_id,
     wait_for_link,
 )
-from peer import ACK, BAD_CHECKSUM, BYE, PARCEL, PIECE, PUSH, Peer, describe, position
+from peer import PARCEL, PIECE, PUSH, Peer, describe, position
 
 K, M = 1 << 10, 1 << 20
 ROOMY = "size=32M"
@@ -156,29 +156,6 @@ def test_notify_shows_a_cut_file_once(site):
     insert_file([a], noise(M), "--split", "64K")
     (told,) = site.json_lines("notify", a.at, "--once", "--since", "1h", "--json")
     assert (told["id"], told["size"], told["digest"]) == ("big", M, a.products()[-1]["digest"])
-
-
-def line(offset, total):
-    link = b" " + b"11" * 16
-    return b"pqrelay.segment=%d %d" % (offset, total) + link * 3 + b"\n"
-
-
-@pytest.mark.parametrize("offset, total", [(1 << 62, 0), (2**64 - 1, 0), (100, 50), (0, 1 << 63)])
-def test_a_wild_segment_ends_only_its_session(site, offset, total):
-    b = upstream(site, "b", lines=ACCEPT)
-    peer = Peer(b.port)
-    site.claims.append(peer)
-    peer.hello(PUSH)
-    for number, attributes in enumerate([line(100, 0), line(offset, total)], 1):
-        head = describe(f"wild{number}", b"x", attributes=attributes, digest=bytes(32))
-        peer.send(
-            PARCEL, b"x", number=number, options=PIECE, position=position(1), description=head
-        )
-    while (answer := peer.receive())["type"] == ACK:
-        pass
-    assert (answer["type"], answer["cause"]) == (BYE, BAD_CHECKSUM)
-    b.insert("next")
-    assert b.ids() == ["wild1", "next"]
 
 
 def test_the_recorded_run_is_understood(site):

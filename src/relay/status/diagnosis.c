@@ -174,7 +174,7 @@ static const char *gap_remedy(const pq_gap *gap)
     case PQ_GAP_DAMAGED:
         return "check that relay's disk and memory, and run pqrelay verify there";
     case PQ_GAP_TOO_BIG:
-        return "raise max-product= on the smaller queue";
+        return "upgrade that receiver, if it runs release 1; or raise its max-product=";
     case PQ_GAP_FAILED:
         return "mend the cause, which the log has, then pqrelay rewind; retry= on the RULES line "
                "tries commands again";
