@@ -6,6 +6,7 @@ include %D%/exec/local.mk
 include %D%/filing/local.mk
 include %D%/http/local.mk
 include %D%/link/local.mk
+include %D%/mirror/local.mk
 include %D%/probe/local.mk
 include %D%/records/local.mk
 include %D%/rules/local.mk

@@ -12,6 +12,7 @@ CREATE TABLE owed (key INTEGER PRIMARY KEY AUTOINCREMENT, store TEXT NOT NULL, k
 CREATE INDEX by_store ON owed (store, kind > 1);
 CREATE UNIQUE INDEX markers ON owed (path) WHERE kind > 1;
 CREATE TABLE lists (key INTEGER PRIMARY KEY, store TEXT NOT NULL, list INTEGER NOT NULL, part INTEGER NOT NULL, members BLOB NOT NULL, UNIQUE (store, list, part));
+CREATE TABLE forgotten (name INTEGER, source INTEGER, version INTEGER, checksum INTEGER, PRIMARY KEY (name, source)) WITHOUT ROWID;
 CREATE TABLE settings (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
 INSERT INTO "settings" VALUES('archive','87ca8d1368af68e5422cf2e48d7d1985');
 INSERT INTO "settings" VALUES('directory','/var/lib/pqrelay/archive');

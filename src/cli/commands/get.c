@@ -4,6 +4,7 @@
 #include "base/io.h"
 #include "base/units.h"
 #include "cli/common/get_owner.h"
+#include "cli/common/mirroring.h"
 #include "cli/common/progress.h"
 #include "cli/common/queue_options.h"
 #include "cli/common/remote.h"
@@ -161,6 +162,16 @@ static int fetch_into(const cli_args *args, const client_target *peer,
     return self.missed || filer_rejected(files) ? EXIT_FAILED : EXIT_DONE;
 }
 
+static int fetch_files(const cli_args *args, const client_target *peer,
+                       const fetch_selection *wanted, filer *files)
+{
+    mirroring self = {.job = {.peer = *peer, .wanted = *wanted}};
+    mirroring_start(&self, args);
+    pq_error error;
+    pq_status status = mirror_get(files, &self.job, &self.counts, &error);
+    return mirroring_finish(&self, status, &error);
+}
+
 static bool make_directory(const char *path)
 {
     if (access(path, F_OK) == 0)
@@ -179,6 +190,8 @@ static int run(const cli_args *args)
     if (status != EXIT_DONE)
         return status;
     wanted.follow = cli_flag(args, "follow");
+    if (wanted.follow && cli_flag(args, "archive"))
+        return cli_misuse(args, "--archive fetches what is there now, so it cannot --follow");
     cli_catch_stops(true);
     peer.stopped = cli_stopped;
 
@@ -196,7 +209,8 @@ static int run(const cli_args *args)
     if (filer_open(&place, &files, &error) != PQ_OK) {
         status = cli_fail(&error);
     } else {
-        status = fetch_into(args, &peer, &wanted, files, owner);
+        status = cli_flag(args, "archive") ? fetch_files(args, &peer, &wanted, files)
+                                           : fetch_into(args, &peer, &wanted, files, owner);
         filer_close(files);
     }
     get_owner_end(folder);
@@ -207,6 +221,7 @@ static int run(const cli_args *args)
 
 static const cli_option options[] = {
     {"follow", 0, NULL, "wait for more, and ride out outages"},
+    {"archive", 0, NULL, "fetch from its archives and watched folders, not its queue"},
     {"json", 0, NULL, "print the counts as JSON"},
     {0},
 };

@@ -11,6 +11,7 @@ pqrelay_SOURCES += \
 	%D%/insert.c \
 	%D%/keygen.c \
 	%D%/list.c \
+	%D%/mirror.c \
 	%D%/notify.c \
 	%D%/probe.c \
 	%D%/release.c \

@@ -60,6 +60,7 @@ typedef struct config_access {
     char **hold_for; /* each is a PQ_CURSOR_SUBSCRIBER cursor of that name */
     size_t hold_for_count;
     uint64_t rate; /* bytes a second; 0: no limit */
+    bool archive;  /* the peer may also fetch our files */
 } config_access;
 
 /* REQUEST and SEND. */

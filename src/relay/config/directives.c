@@ -38,6 +38,7 @@ static const syntax forms[] = {
         FIELDS(FEEDS, ACCESS_HOST, PATTERN, {"not", FIELD_PATTERN, AT(access.not_pattern)}),
         FIELDS(ACCESS_KEY, HOLD_MAX,
                {"hold-for", FIELD_HOLD_FOR, AT(access)},
+               {"archive", FIELD_YES_NO, AT(access.archive)},
                {"rate", FIELD_RATE, AT(access.rate)})},
     [CONFIG_ACCEPT] = {"ACCEPT", "feeds \"pattern\" host", 3,
         FIELDS(FEEDS, PATTERN, ACCESS_HOST),

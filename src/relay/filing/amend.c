@@ -67,6 +67,7 @@ bool amend_remove(amender *records, const catalogue_row *row)
 {
     if (!catalogue_remove(records->files, row))
         return false;
+    catalogue_forget(records->files, &row->info);
     if (has_receipt(row->state))
         issue(records, row, NULL);
     return true;

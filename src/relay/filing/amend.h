@@ -17,7 +17,8 @@ amender amend_open(catalogue *files);
 void amend_close(amender *records);
 
 /* These give false, with nothing done, if STORE has replaced the row since it was read. The first
- * also saves the row's time of check; `file` is what is now at its path. */
+ * also saves the row's time of check; `file` is what is now at its path. The second is
+ * for a file that was given up on purpose, so no mirror fetches it again. */
 struct stat;
 bool amend_state(amender *records, const catalogue_row *row, catalogue_state state,
                  const struct stat *file);

@@ -30,6 +30,8 @@ static const char *const steps[] = {
     " BEGIN UPDATE tallies SET count = count - 1 WHERE state = old.state; END;"
     "CREATE TRIGGER changed AFTER UPDATE OF state ON files BEGIN UPDATE tallies"
     " SET count = count + (state = new.state) - (state = old.state); END;" OWED_TABLES
+    "CREATE TABLE forgotten (name INTEGER, source INTEGER, version INTEGER, checksum INTEGER,"
+    " PRIMARY KEY (name, source)) WITHOUT ROWID;"
     "CREATE TABLE settings (name TEXT PRIMARY KEY, value) WITHOUT ROWID;"
     "CREATE TABLE lines (manifest INTEGER, name TEXT, start INTEGER NOT NULL,"
     " PRIMARY KEY (manifest, name)) WITHOUT ROWID",
@@ -39,6 +41,7 @@ typedef enum query {
     AT = OWED_QUERY_COUNT,
     WITH_ID,
     WITH_PREFIX,
+    FROM_ID,
     VERSIONS,
     BY_CHECK,
     IN_STATE,
@@ -56,6 +59,8 @@ typedef enum query {
     UPDATE,
     NOTE_CHECK,
     REMOVE,
+    FORGET,
+    FORGOTTEN,
     SETTING,
     SET,
     LINE,
@@ -70,6 +75,7 @@ static const char *const queries[] = {
     [AT] = ROWS "WHERE path = ?",
     [WITH_ID] = ROWS "WHERE id = ?",
     [WITH_PREFIX] = ROWS "WHERE id >= ? AND id < ? ORDER BY id",
+    [FROM_ID] = ROWS "WHERE id >= ? ORDER BY id",
     [VERSIONS] = ROWS "WHERE id = ? AND file = ? AND (state = 1) = ? ORDER BY key",
     [BY_CHECK] = ROWS "WHERE checked = ?1 AND key > ?2 UNION ALL " ROWS
                       "WHERE checked > ?1 ORDER BY checked, key",
@@ -91,6 +97,10 @@ static const char *const queries[] = {
     [UPDATE] = "UPDATE files SET state = ?2, checked = ?3 WHERE key = ?1",
     [NOTE_CHECK] = "UPDATE files SET checked = ?2 WHERE key = ?1",
     [REMOVE] = "DELETE FROM files WHERE key = ?",
+    [FORGET] = "INSERT INTO forgotten VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO"
+               " UPDATE SET version = ?3, checksum = ?4 WHERE version <= ?3",
+    [FORGOTTEN] = "SELECT 1 FROM forgotten WHERE name = ?1 AND (source IN (0, ?2) OR ?2 = 0)"
+                  " AND (version >= ?3 OR checksum = ?4 AND 0 IN (source, ?2))",
     [SETTING] = "SELECT value FROM settings WHERE name = ?",
     [SET] = "REPLACE INTO settings VALUES (?, ?)",
     [LINE] = "SELECT start FROM lines WHERE manifest = ? AND name = ?",
@@ -154,8 +164,8 @@ bool catalogue_same_file(const pq_info *a, const pq_info *b)
     size_t length, other_length;
     const char *identity = attribute_text(a, "file", &length);
     const char *other = attribute_text(b, "file", &other_length);
-    return !strcmp(a->id, b->id) && !strcmp(a->origin, b->origin) && !strcmp(a->feed, b->feed) &&
-           a->feed_mask == b->feed_mask && length == other_length &&
+    return *a->origin && !strcmp(a->id, b->id) && !strcmp(a->origin, b->origin) &&
+           !strcmp(a->feed, b->feed) && a->feed_mask == b->feed_mask && length == other_length &&
            (!length || !memcmp(identity, other, length));
 }
 
@@ -273,6 +283,11 @@ void catalogue_with_prefix(catalogue *files, const char *prefix, catalogue_visit
     memset(end, 0xff, PQ_ID_MAX + 1);
     memcpy(end, prefix, strnlen(prefix, PQ_ID_MAX));
     visit_rows(files, READ(files, WITH_PREFIX, "tt", prefix, end), visit, context);
+}
+
+void catalogue_from_id(catalogue *files, const char *id, catalogue_visitor *visit, void *context)
+{
+    visit_rows(files, READ(files, FROM_ID, "t", id), visit, context);
 }
 
 typedef struct same_file {
@@ -406,6 +421,27 @@ bool catalogue_remove(catalogue *files, const catalogue_row *row)
 {
     WRITE(files, REMOVE, "n", row->key);
     return database_changes(files->file) > 0;
+}
+
+/* Hashes keep these rows small, since they are never deleted. 0: it has no origin. */
+static int64_t source_number(const pq_info *info)
+{
+    int64_t feed = number_for(info->feed, info->feed_mask);
+    return *info->origin ? (int32_t)number_for(info->origin, feed) | 1 : 0;
+}
+
+void catalogue_forget(catalogue *files, const pq_info *info)
+{
+    WRITE(files, FORGET, "nnnn", number_for(info->id, 0), source_number(info), info->version,
+          (int64_t)info->checksum);
+}
+
+bool catalogue_has_forgotten(catalogue *files, const pq_info *info)
+{
+    return first_number(files,
+                        READ(files, FORGOTTEN, "nnnn", number_for(info->id, 0), source_number(info),
+                             info->version, (int64_t)info->checksum),
+                        false);
 }
 
 char *catalogue_text(catalogue *files, const char *name)

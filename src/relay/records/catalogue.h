@@ -36,7 +36,8 @@ typedef struct catalogue_row {
 /* One block, for free(). */
 catalogue_row *catalogue_row_copy(const catalogue_row *row);
 
-/* Whether two products are versions of one file: of the same origin, feed, id and identity. */
+/* Whether two products are versions of one file: of the same origin, feed, id and identity.
+ * A file with no origin is the same as no other. */
 bool catalogue_same_file(const pq_info *a, const pq_info *b);
 
 typedef struct catalogue catalogue;
@@ -80,6 +81,9 @@ void catalogue_with_id(catalogue *files, const char *id, catalogue_visitor *visi
 void catalogue_with_prefix(catalogue *files, const char *prefix, catalogue_visitor *visit,
                            void *context);
 
+/* By id, from this one on. */
+void catalogue_from_id(catalogue *files, const char *id, catalogue_visitor *visit, void *context);
+
 /* The versions of this product's file: the replaced ones, or all the others; by key. */
 void catalogue_versions(catalogue *files, const pq_info *info, bool replaced,
                         catalogue_visitor *visit, void *context);
@@ -111,6 +115,10 @@ void catalogue_put(catalogue *files, const catalogue_row *row);
 bool catalogue_update(catalogue *files, const catalogue_row *row);
 bool catalogue_note_check(catalogue *files, const catalogue_row *row);
 bool catalogue_remove(catalogue *files, const catalogue_row *row);
+
+/* Notes that a file was given up on purpose. The second: this version of it was, or a later one. */
+void catalogue_forget(catalogue *files, const pq_info *info);
+bool catalogue_has_forgotten(catalogue *files, const pq_info *info);
 
 /* Named values. STORE sets these: */
 #define CATALOGUE_ARCHIVE "archive"     /* text: the archive's id, as in its dot file */

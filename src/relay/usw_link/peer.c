@@ -17,7 +17,7 @@
 
 #define ACCEPT_CURSOR "accept "
 
-enum { PROBES_MAX = 4, ACCEPT_CURSORS_MAX = PQ_CURSORS / 2 };
+enum { PROBES_MAX = 4, MIRRORS_MAX = 16, ACCEPT_CURSORS_MAX = PQ_CURSORS / 2 };
 
 /* One HELLO being answered. */
 typedef struct greeting {
@@ -39,6 +39,8 @@ static subscriber subscriber_of(const serve_state *server_state, const served_pe
 
 static const config_line *allow_line(const serve_state *server_state, const served_peer *one)
 {
+    if (one->purpose == USW_MIRROR)
+        return offer_line(server_state->self->config, &one->call->who, &one->feed_set, NULL);
     subscriber peer = subscriber_of(server_state, one);
     return subscriber_first_line(&peer);
 }
@@ -53,6 +55,8 @@ static char *terms_of(const serve_state *server_state, const served_peer *one)
 {
     if (one->purpose == USW_PING)
         return must_copy("");
+    if (one->purpose == USW_MIRROR)
+        return offer_terms(server_state->self->config, &one->call->who, &one->feed_set);
     if (!peer_is_sent_to(one))
         return access_accepted(server_state->self->config, &one->call->who,
                                one->purpose == USW_PUSH ? &one->feed_set : NULL);
@@ -301,22 +305,44 @@ static pq_status open_probe(greeting *self, usw_session **session)
     return PQ_OK;
 }
 
+static pq_status open_mirror(greeting *self, usw_session **session)
+{
+    served_peer *one = self->one;
+    unsigned mirrors = 0;
+    for (const served_peer *other = self->server_state->peers; other; other = other->next)
+        mirrors += !other->ended && other->from_files;
+    if (mirrors >= MIRRORS_MAX)
+        return error_set(&self->error, PQ_INVALID, "%d mirrors are running; try later",
+                         MIRRORS_MAX);
+    pq_status status = mirror_source_open(self->server_state->self->config, &one->call->who,
+                                          self->hello, &one->from_files, &self->error);
+    if (status != PQ_OK)
+        return status;
+    *session = new_sender(self, mirror_source_interface(one->from_files));
+    (*session)->exchange.mailbox = mirror_source_mailbox(one->from_files);
+    log_info("%smirroring %s", one->prefix, one->feeds);
+    return PQ_OK;
+}
+
 static pq_status open_session(greeting *self, usw_session **session)
 {
     served_peer *one = self->one;
-    if (self->hello->purpose < USW_SUBSCRIBE || self->hello->purpose > USW_PROBE_UP)
+    if (self->hello->purpose < USW_SUBSCRIBE || self->hello->purpose > USW_MIRROR)
         return error_set(&self->error, PQ_INVALID, "this relay does not know that kind of session");
     pq_status status = feed_set_parse(one->feeds, &one->feed_set, &self->error);
     if (status != PQ_OK)
         return status;
     if (!(one->terms = terms_of(self->server_state, one)))
-        return error_set(&self->error, PQ_INVALID, "no %s line grants %.200s to %s",
-                         peer_is_sent_to(one) ? "ALLOW" : "ACCEPT", one->feeds,
+        return error_set(&self->error, PQ_INVALID, "no %s line%s grants %.200s to %s",
+                         peer_is_sent_to(one) ? "ALLOW" : "ACCEPT",
+                         one->purpose == USW_MIRROR ? " with archive=yes" : "", one->feeds,
                          one->call->who.address.text);
     if (one->purpose == USW_SUBSCRIBE)
         return open_subscription(self, session);
     if (one->purpose == USW_PUSH)
         return open_push(self, session);
+    if (one->purpose == USW_MIRROR)
+        return open_mirror(self, session);
     if (one->purpose != USW_PING)
         return open_probe(self, session);
     *session = new_receiver(self, usw_probe_sink());
@@ -355,7 +381,7 @@ static served_peer *new_peer(const serve_state *server_state, usw_call *call,
     served_peer *one = must_alloc(1, sizeof *one);
     one->call = call;
     one->purpose = (usw_purpose)hello->purpose;
-    one->one_off = hello->options & (USW_ONE_OFF | USW_DESCRIBE);
+    one->one_off = (hello->options & (USW_ONE_OFF | USW_DESCRIBE)) || one->purpose == USW_MIRROR;
     one->instance = hello->instance;
     text_copy(one->name, sizeof one->name,
               hello->name && *hello->name ? hello->name : call->who.address.text);
@@ -425,6 +451,7 @@ void peer_leave(served_peer *one)
 void peer_free(served_peer *one)
 {
     queue_source_close(one->from_queue);
+    mirror_source_close(one->from_files);
     subscription_close(&one->products);
     restorer_free(one->into_queue.restoring);
     selector_free(one->pushed);

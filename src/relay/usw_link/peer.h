@@ -6,6 +6,7 @@
 #include "relay/link/queue_source.h"
 #include "relay/link/receipt_pump.h"
 #include "relay/link/subscription.h"
+#include "relay/mirror/source.h"
 #include "relay/worker/worker.h"
 #include "usw/session/pacer.h"
 #include "usw/session/probe_data.h"
@@ -30,9 +31,10 @@ typedef struct served_peer {
     grant accepted;
     queue_sink into_queue;
     usw_probe_source probe_data;
+    mirror_source *from_files;
     receipt_channel *receipts; /* NULL unless it is held */
 
-    link_counters report; /* no row for a probe, a ping or notices */
+    link_counters report; /* no row for a probe, a mirror, a ping or notices */
     int64_t started, cpu_started;
 } served_peer;
 
@@ -48,7 +50,8 @@ typedef struct serve_state {
 
 static inline bool peer_is_sent_to(const served_peer *one)
 {
-    return one->purpose == USW_SUBSCRIBE || one->purpose == USW_PROBE_DOWN;
+    return one->purpose == USW_SUBSCRIBE || one->purpose == USW_PROBE_DOWN ||
+           one->purpose == USW_MIRROR;
 }
 
 /* Welcomes the call as a new peer, or sets *refusal. */

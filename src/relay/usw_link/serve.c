@@ -153,6 +153,8 @@ static void pass_on_news(const queue_events *events, bool receipts, served_peer 
     bool concerned = peer_is_sent_to(one)
                          ? events->products && usw_sender_is_waiting(session)
                          : events->synced || (events->room && usw_receiver_is_waiting(session));
+    if (one->from_files)
+        concerned = mirror_source_has_news(one->from_files);
     if (concerned || (receipts && one->receipts))
         usw_session_wake_by(session, now);
 }
@@ -218,6 +220,9 @@ static pq_status step(serving *self, poll_set *polled, pq_error *error)
     poll_set_add(polled, server_state->self->signal_fd, NULL);
     queue_events_poll_on(&self->events, sending, lacking_room, polled);
     receipt_pump_poll_on(server_state->pump, polled);
+    for (served_peer *one = server_state->peers; one; one = one->next)
+        if (one->from_files && !one->ended)
+            mirror_source_poll_on(one->from_files, polled);
     usw_server_poll_on(server_state->server, polled);
     return status;
 }

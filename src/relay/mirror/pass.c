@@ -1,0 +1,81 @@
+#include "relay/mirror/pass.h"
+
+#include "product/hasher.h"
+
+#include <stdlib.h>
+
+typedef struct verdict {
+    const pq_info *theirs;
+    bool is_had;
+    catalogue_row *mends;
+} verdict;
+
+static bool same_bytes(const pq_info *a, const pq_info *b)
+{
+    return a->size == b->size && a->checksum == b->checksum &&
+           (a->digest_kind != b->digest_kind || !memcmp(a->digest, b->digest, digest_size(a)));
+}
+
+static bool may_be_same_source(const catalogue_row *ours, const pq_info *theirs)
+{
+    const pq_info *info = &ours->info;
+    return ours->shared || !*info->origin || !*theirs->origin ||
+           (!strcmp(info->origin, theirs->origin) && !strcmp(info->feed, theirs->feed) &&
+            info->feed_mask == theirs->feed_mask);
+}
+
+/* A watcher's versions only rise. Another file may have been restored, with an old version. */
+static bool is_outdated(const pq_info *theirs, const pq_info *ours)
+{
+    return catalogue_same_file(theirs, ours) &&
+           (attribute_text(ours, "file", &(size_t){0}) ? theirs->version < ours->version
+                                                       : theirs->created < ours->created);
+}
+
+static bool judge(void *context, const catalogue_row *row)
+{
+    verdict *so_far = context;
+    bool is_bad = row->state == CATALOGUE_MISSING || row->state == CATALOGUE_DAMAGED;
+    if (!same_bytes(&row->info, so_far->theirs) || !may_be_same_source(row, so_far->theirs))
+        so_far->is_had |= is_outdated(so_far->theirs, &row->info);
+    else if (!is_bad)
+        so_far->is_had |= row->state != CATALOGUE_REPLACED; /* a source may go back to old bytes */
+    else if (!so_far->mends)
+        so_far->mends = catalogue_row_copy(row);
+    return true;
+}
+
+bool pass_lacks(mirror_pass *pass, const pq_info *theirs, catalogue_row **mends)
+{
+    verdict found = {.theirs = theirs};
+    catalogue_with_id(pass->rows, theirs->id, judge, &found);
+    bool lacks = !found.is_had && (found.mends || !catalogue_has_forgotten(pass->rows, theirs));
+    if (mends)
+        *mends = found.mends;
+    else
+        free(found.mends);
+    return lacks;
+}
+
+void pass_fail(mirror_pass *pass, const char *id, const char *reason)
+{
+    catalogue_row *known = catalogue_at(pass->failures, id);
+    if (!known) {
+        catalogue_put(pass->failures, &(catalogue_row){.path = id, .info = {id, "", "", ""}});
+        pass->counts->failed++;
+        pass_tell(pass, MIRROR_FAILED, id, reason);
+    }
+    free(known);
+}
+
+void pass_tell(const mirror_pass *pass, mirror_event event, const char *id, const char *reason)
+{
+    if (pass->job->found)
+        pass->job->found(pass->job->context, event, id, reason);
+}
+
+void pass_show_progress(const mirror_pass *pass)
+{
+    if (pass->job->progress)
+        pass->job->progress(pass->job->context, pass->counts);
+}
