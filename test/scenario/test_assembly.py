@@ -99,6 +99,8 @@ def test_a_change_that_keeps_the_mtime_is_filed(site):
         site.run("insert", "-q", relay.queue, *SPLIT, "scan")
         wait_for_files(out, "scan")
         until(lambda: (out / "scan").read_bytes() == source.read_bytes())
+    site.run("get", f"127.0.0.1:{port}", "in")
+    assert (site.folder / "in/scan").read_bytes() == source.read_bytes()
 
 
 def test_holes_stay_holes(site):

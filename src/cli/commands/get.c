@@ -62,7 +62,8 @@ static pq_status write_bytes(void *context, const void *bytes, size_t size, pq_e
 static pq_status end_reserved(getting *self, pq_error *error)
 {
     pq_product segment = {.info = *self->reserved, .content = self->held, .seq = ++self->segments};
-    if (!pq_segment_of(&segment.info, NULL))
+    pq_segment place;
+    if (!pq_segment_of(&segment.info, &place))
         return PQ_AGAIN;
     if (self->size > SEGMENT_MOST) {
         log_warn("refusing a segment of %s: it is too large to be one", segment.info.id);
@@ -70,7 +71,10 @@ static pq_status end_reserved(getting *self, pq_error *error)
         return PQ_AGAIN;
     }
     assembled whole;
-    pq_status status = assembler_take(self->runs, &segment, &whole, error);
+    /* The assembler may need this file's earlier content. */
+    pq_status status = place.last ? filer_flush(self->files, error) : PQ_OK;
+    if (status == PQ_OK)
+        status = assembler_take(self->runs, &segment, &whole, error);
     if (status != PQ_OK)
         return status;
     self->size = whole.info.size;
@@ -138,6 +142,7 @@ static int fetch_into(const cli_args *args, const client_target *peer,
     self.runs = assembler_new(&(assembler_options){.directory = cli_operand(args, 1),
                                                    .owner = owner,
                                                    .transient = true,
+                                                   .layout = "%id",
                                                    .report_gap = note_gap,
                                                    .context = &self});
     fetch_hooks hooks = {.begin = begin,
