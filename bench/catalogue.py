@@ -15,6 +15,7 @@ WITH RECURSIVE numbers(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE
 names(name) AS (SELECT printf('night%06d/old%08d.fits', n / {PER_FOLDER}, n) FROM numbers)
 """
 # Filing them would take hours and inodes, so each of these borrows the first file's description.
+# `find` must therefore read them as it would any, but lists none of them.
 FILL_CATALOGUE = """
 INSERT INTO files SELECT NULL, name, name, file, description, mtime, filed, checked, 0, 0
 FROM names, (SELECT * FROM files LIMIT 1)
@@ -55,7 +56,7 @@ def file_some(centre: Relay, folder: str, first: int, count: int) -> tuple[float
     """Files a second, and the relay's memory. The relay is stopped before and after."""
     stream = b"".join(
         ldm_record(
-            number, f"{folder}-{number // PER_FOLDER}/scan{number:06}.fits".encode(), bytes(4096)
+            number, f"{folder}-{number // PER_FOLDER}/old{number:08}.fits".encode(), bytes(4096)
         )
         for number in range(first, first + count)
     )
@@ -90,15 +91,15 @@ def figures(relay: Relay, rows: int, count: int, runs: int) -> dict[str, float]:
     )
     found = {"Filing, files/s": statistics.median(rates), "Whole relay, MB": max(memories) / MB}
     for label, words, lines in (
-        ("find -p ^FOLDER/NAME$", f"find -p ^{night}-0/scan000500.fits$", 1),
-        ("find -p FOLDER/NAME", f"find -p {night}-0/scan000500.fits", 1),
-        ("find -p NAME", "find -p scan000500.fits", 1),
+        ("find -p ^FOLDER/NAME$", f"find -p ^{night}-0/old00000500.fits$", 1),
+        ("find -p FOLDER/NAME", f"find -p {night}-0/old00000500.fits", 1),
+        ("find -p NAME", "find -p old00000500.fits", 1),
         ("find -p ^FOLDER/", f"find -p ^{night}-1/", PER_FOLDER),
         ("find -p FOLDER/", f"find -p {night}-1/", PER_FOLDER),
-        ("find -p SHORT", "find -p n0005", 100),
+        ("find -p SHORT", f"find -p {night[-1]}-0/o", PER_FOLDER),
         ("where ID, in the ledger", f"where {night}/old{rows // 2:08}.fits", 1),
         ("where FOLDER, in the ledger", f"where {night}", PER_FOLDER),
-        ("where ID, in the catalogue", f"where {night}-0/scan000500.fits", 1),
+        ("where ID, in the catalogue", f"where {night}-0/old00000500.fits", 1),
         ("where ID, unknown", "where unknown", 1),
     ):
         found[f"{label}, ms"] = time_command(relay, words, lines)

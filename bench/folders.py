@@ -19,7 +19,7 @@ from common import DISK, HERE, MB, MEMORY, Host, Lab, Relay, Table, free_port, u
 
 SIZES = (66_240, 397_427, 662_400, 6_624_000, 66_240_000, 662_400_000, 6_624_000_000)
 SMALL = 4_096
-FILES_MOST = 100_000
+FILES_MOST = 30_000
 LINK_SIZE = 662_400
 QUEUE_LEAST = 256 << 20
 MEMORY_MOST = int(os.environ.get("PQRELAY_BENCH_MEMORY_GB", "8")) * 1000 * MB  # of tmpfs

@@ -6,6 +6,7 @@
 #include "relay/common/log.h"
 #include "relay/status/where/where.h"
 #include "relay/watch/ask.h"
+#include "relay/watch/delivery.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -18,6 +19,8 @@ struct confirmer {
     watch_tree *tree;
     receipts *store, *lookup; /* the second is for use while the first is being read */
     pq_events *news;
+    uint64_t durable;
+    delivery *holds; /* while the store is being read */
     int64_t mark;
     size_t left;         /* to read in this step */
     bool unread, failed; /* the store may have news; it could not be read */
@@ -93,6 +96,15 @@ static bool apply(confirmer *work, ledger_row *row, const receipt *entry)
     return entry->kind == RECEIPT_FILED || row->stuck != was_stuck;
 }
 
+/* Noting the delivery along with the receipt spares the row a write. */
+static void put_row(confirmer *work, ledger_row *row)
+{
+    if (row->state == LEDGER_QUEUED &&
+        (work->holds || delivery_open(work->tree, work->durable, &work->holds, NULL) == PQ_OK))
+        delivery_settle(work->holds, row);
+    ledger_put(work->tree->records, row);
+}
+
 static bool note_entry(void *context, const receipt *entry)
 {
     confirmer *work = context;
@@ -102,7 +114,7 @@ static bool note_entry(void *context, const receipt *entry)
     ledger_row row;
     if (entry->kind != RECEIPT_QUESTION && (ours || entry->kind == RECEIPT_WITHDRAWN) &&
         ledger_get(tree->records, entry->id, &row) && apply(work, &row, entry))
-        ledger_put(tree->records, &row);
+        put_row(work, &row);
     return --work->left;
 }
 
@@ -113,6 +125,8 @@ bool confirm_catch_up(confirmer *work)
     pq_events_arm(work->news);
     work->left = READ_AT_ONCE;
     bool more = receipts_read(work->store, &work->mark, note_entry, work);
+    delivery_close(work->holds);
+    work->holds = NULL;
     bool failed = receipts_commit(work->store, &error) != PQ_OK;
     receipts_commit(work->lookup, NULL);
     if (failed && !work->failed)
@@ -125,9 +139,10 @@ bool confirm_catch_up(confirmer *work)
     return !work->unread;
 }
 
-int64_t confirm_step(confirmer *work, bool rung)
+int64_t confirm_step(confirmer *work, bool rung, uint64_t durable)
 {
     int64_t now = clock_steady();
+    work->durable = durable;
     work->unread |= rung;
     if (work->unread && now >= work->next_read)
         confirm_catch_up(work);

@@ -13,8 +13,8 @@ void confirm_close(confirmer *work); /* accepts NULL */
 int confirm_fd(const confirmer *work);
 
 /* Does a little, and returns when to call it again, by clock_steady(). `rung`: the descriptor was
- * readable. */
-int64_t confirm_step(confirmer *work, bool rung);
+ * readable. The queue has synced up to `durable`. */
+int64_t confirm_step(confirmer *work, bool rung, uint64_t durable);
 
 /* Reads on. True if the ledger now has all that the store has, so that no withdrawal is unseen. */
 bool confirm_catch_up(confirmer *work);

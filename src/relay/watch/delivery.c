@@ -14,6 +14,14 @@ typedef struct hold {
     selector *selection;
 } hold;
 
+struct delivery {
+    watch_tree *tree;
+    uint64_t durable;
+    pq_cursor_state *cursors;
+    size_t count;
+    hold holds[];
+};
+
 typedef enum outcome { AWAITED, PROVEN, LOST, UNWANTED } outcome;
 
 /* A hold whose lines grant none of this feed will never bring proof, and is not waited for. */
@@ -50,48 +58,74 @@ static outcome judge(const hold *holds, size_t count, const pq_info *info, const
     return lost ? LOST : proven ? PROVEN : all_passed ? UNWANTED : AWAITED;
 }
 
-static pq_status settle_rows(watch_tree *tree, const hold *holds, size_t count, uint64_t durable)
+pq_status delivery_open(watch_tree *tree, uint64_t durable, delivery **opened, pq_error *error)
+{
+    pq_cursor_state *cursors;
+    size_t cursor_count;
+    pq_status status = pq_cursor_list(tree->self->queue, &cursors, &cursor_count, error);
+    if (status != PQ_OK)
+        return status;
+    delivery *look = *opened = must_alloc(1, sizeof *look + cursor_count * sizeof(hold));
+    *look = (delivery){tree, durable, cursors, 0};
+    for (const pq_cursor_state *cursor = cursors; cursor < cursors + cursor_count; cursor++) {
+        if (!cursor->hold.held || !may_want(tree, cursor))
+            continue;
+        hold *one = &look->holds[look->count++];
+        one->state = cursor;
+        one->known = cursor->proven_after != UINT64_MAX &&
+                     selector_parse(cursor->selection, &one->selection, NULL) == PQ_OK;
+    }
+    return PQ_OK;
+}
+
+void delivery_close(delivery *look)
+{
+    if (!look)
+        return;
+    for (size_t i = 0; i < look->count; i++)
+        selector_free(look->holds[i].selection);
+    free(look->cursors);
+    free(look);
+}
+
+bool delivery_settle(const delivery *look, ledger_row *row)
+{
+    const watch_tree *tree = look->tree;
+    if (!look->count || row->state != LEDGER_QUEUED || row->seq > look->durable)
+        return false;
+    pq_info info = {.id = row->path, .feed = tree->feed.name, .feed_mask = tree->feed.mask};
+    outcome result = judge(look->holds, look->count, &info, row);
+    if (result == AWAITED)
+        return false;
+    if (result != PROVEN && tree->options->remove_after >= 0)
+        log_warn("%s/%s is not removed, since %s; \"pqrelay resend\" sends it again",
+                 tree->options->directory, row->path,
+                 result == LOST ? "a hold may have lost it" : "no hold has acknowledged it");
+    row->state = result == PROVEN ? LEDGER_DELIVERED : LEDGER_DONE;
+    row->time = clock_wall();
+    row->ask = row->time + (result == PROVEN ? ASK_PATIENCE : 0);
+    return true;
+}
+
+static pq_status settle_rows(const delivery *look)
 {
     ledger_row row;
     for (int i = 0; i < STEP; i++) {
-        if (!count || !ledger_first(tree->records, LEDGER_NEXT_QUEUED, &row))
+        if (!look->count || !ledger_first(look->tree->records, LEDGER_NEXT_QUEUED, &row))
             return PQ_END;
-        pq_info info = {.id = row.path, .feed = tree->feed.name, .feed_mask = tree->feed.mask};
-        outcome result = row.seq > durable ? AWAITED : judge(holds, count, &info, &row);
-        if (result == AWAITED)
+        if (!delivery_settle(look, &row))
             return PQ_OK;
-        if (result != PROVEN && tree->options->remove_after >= 0)
-            log_warn("%s/%s is not removed, since %s; \"pqrelay resend\" sends it again",
-                     tree->options->directory, row.path,
-                     result == LOST ? "a hold may have lost it" : "no hold has acknowledged it");
-        row.state = result == PROVEN ? LEDGER_DELIVERED : LEDGER_DONE;
-        row.time = clock_wall();
-        row.ask = row.time + (result == PROVEN ? ASK_PATIENCE : 0);
-        ledger_put(tree->records, &row);
+        ledger_put(look->tree->records, &row);
     }
     return PQ_AGAIN;
 }
 
 pq_status delivery_step(watch_tree *tree, uint64_t durable, pq_error *error)
 {
-    pq_cursor_state *cursors;
-    size_t cursor_count, count = 0;
-    pq_status status = pq_cursor_list(tree->self->queue, &cursors, &cursor_count, error);
-    if (status != PQ_OK)
-        return status;
-    hold *holds = must_alloc(cursor_count + 1, sizeof *holds);
-    for (const pq_cursor_state *cursor = cursors; cursor < cursors + cursor_count; cursor++) {
-        if (!cursor->hold.held || !may_want(tree, cursor))
-            continue;
-        hold *one = &holds[count++];
-        one->state = cursor;
-        one->known = cursor->proven_after != UINT64_MAX &&
-                     selector_parse(cursor->selection, &one->selection, NULL) == PQ_OK;
-    }
-    status = settle_rows(tree, holds, count, durable);
-    for (size_t i = 0; i < count; i++)
-        selector_free(holds[i].selection);
-    free(holds);
-    free(cursors);
+    delivery *look = NULL;
+    pq_status status = delivery_open(tree, durable, &look, error);
+    if (status == PQ_OK)
+        status = settle_rows(look);
+    delivery_close(look);
     return status;
 }

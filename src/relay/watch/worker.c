@@ -29,6 +29,7 @@
 #define BLOCKED_AFTER_IN_RUN MINUTE /* a run fills the queue whenever a link is the slower */
 #define DELIVERY_EVERY (100 * MILLISECOND)
 #define DELIVERY_EVERY_IDLE SECOND
+enum { BACKLOG_LONG = 1000 };
 
 typedef struct watcher {
     watch_tree tree;
@@ -180,11 +181,13 @@ static pq_status insert_files(watcher *job, int64_t *next, pq_error *error)
     return status == PQ_END || status == PQ_BUSY || status == PQ_INTERRUPTED ? PQ_OK : status;
 }
 
+/* Behind a backlog, deliveries are mostly left to be noted with their receipts. */
 static void note_durable(watcher *job, uint64_t seq)
 {
     ledger_set_durable(job->tree.records, job->ticket.durable.seq = seq);
-    job->delivery_pause = DELIVERY_EVERY;
-    job->next_delivery = MIN(job->next_delivery, clock_steady() + DELIVERY_EVERY);
+    bool behind = pending_backlog(&job->tree.waiting) > BACKLOG_LONG;
+    job->delivery_pause = behind ? DELIVERY_EVERY_IDLE : DELIVERY_EVERY;
+    job->next_delivery = MIN(job->next_delivery, clock_steady() + job->delivery_pause);
 }
 
 static void tell_large_file(watcher *job)
@@ -222,7 +225,7 @@ static pq_status follow_up(watcher *job, int64_t *next, pq_error *error)
     *next = MIN(*next, job->next_delivery);
     if (job->finding.missing)
         return PQ_OK;
-    int64_t next_confirming = confirm_step(job->confirming, job->rung);
+    int64_t next_confirming = confirm_step(job->confirming, job->rung, job->ticket.durable.seq);
     *next = MIN(*next, next_confirming);
     job->rung = false;
     if (wall >= job->next_removal || job->next_removal - wall > SECOND) /* one may be due sooner */
