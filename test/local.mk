@@ -19,6 +19,7 @@ include %D%/queue.mk
 include %D%/link.mk
 include %D%/daemon.mk
 include %D%/rules.mk
+include %D%/sets.mk
 include %D%/status.mk
 include %D%/fuzz/local.mk
 

@@ -11,6 +11,7 @@ include %D%/probe/local.mk
 include %D%/records/local.mk
 include %D%/rules/local.mk
 include %D%/scour/local.mk
+include %D%/sets/local.mk
 include %D%/status/local.mk
 include %D%/store/local.mk
 include %D%/supervisor/local.mk

@@ -9,9 +9,6 @@
 
 enum { SET_PART_MAX = 8192, SET_PARTS_MAX = 65536, SET_LINE_MAX = 64 };
 
-/* The attribute of a marker whose members are not known. */
-#define SET_UNLISTED "set=0 0 0 0\n"
-
 typedef struct set_summary {
     uint64_t list; /* the number of its list; 0 if it has none */
     uint64_t parts, count;

@@ -88,6 +88,7 @@ typedef struct config_confirm {
 typedef struct config_watch {
     char *directory;
     char *match, *ignore; /* NULL: the default */
+    char *marker;         /* NULL: none */
     int64_t settle, quiet;
     int64_t rescan;       /* 0: as the file system needs */
     int64_t remove_after; /* -1: never */
@@ -103,6 +104,11 @@ static inline bool config_awaits_receipts(const config_watch *watch)
     return watch->remove_after >= 0 || watch->confirm.archives || watch->confirm.name_count;
 }
 
+typedef struct config_command {
+    char *text;   /* NULL: none */
+    char **words; /* ends with NULL */
+} config_command;
+
 typedef struct config_store {
     char *directory, *layout;
     uint64_t versions;   /* replaced ones to keep; UINT64_MAX: all */
@@ -110,6 +116,8 @@ typedef struct config_store {
     unsigned mode;       /* 0: the source's */
     int64_t audit;       /* 0: never */
     uint64_t audit_rate; /* bytes a second; 0: not given */
+    config_command on_file, on_set;
+    char *command_directory;
 } config_store;
 
 /* RULES, and EXEC "pqact ...". */

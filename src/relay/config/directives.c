@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "product/pattern.h"
 #include "relay/config/exec.h"
+#include "relay/config/filter.h"
 
 #include <stdlib.h>
 
@@ -54,6 +55,7 @@ static const syntax forms[] = {
         FIELDS(FROM,
                {"match", FIELD_PATTERN, AT(watch.match)},
                {"ignore", FIELD_PATTERN, AT(watch.ignore)},
+               {"marker", FIELD_TEXT, AT(watch.marker)},
                {"settle", FIELD_DURATION, AT(watch.settle)},
                {"quiet", FIELD_DURATION, AT(watch.quiet)},
                {"rescan", FIELD_PERIOD, AT(watch.rescan)},
@@ -72,6 +74,8 @@ static const syntax forms[] = {
                {"versions", FIELD_VERSIONS, AT(store.versions)},
                {"audit", FIELD_PERIOD, AT(store.audit)},
                {"audit-rate", FIELD_RATE, AT(store.audit_rate)},
+               {"on-file", FIELD_TEXT, AT(store.on_file.text)},
+               {"on-set", FIELD_TEXT, AT(store.on_set.text)},
                {"manifest", FIELD_PATH, AT(store.manifest)})},
     [CONFIG_RULES] = {"RULES", "file", 1,
         FIELDS({"file", FIELD_PATH, AT(rules.file)}),
@@ -108,6 +112,7 @@ static void set_defaults(const statement *said, config_line *line)
         line->watch.settle = 5 * SECOND;
         line->watch.remove_after = -1;
     } else if (line->kind == CONFIG_STORE) {
+        line->store.command_directory = must_copy(said->folder);
         line->store.layout = must_copy("%id");
     } else if (line->kind == CONFIG_RULES) {
         line->feeds = must_copy("ANY");
@@ -147,6 +152,12 @@ static void settle_allow(statement *said, config_line *line)
     }
 }
 
+static void settle_command(statement *said, config_command *command)
+{
+    if (command->text)
+        command->words = command_parse(said, command->text);
+}
+
 /* What no single word shows. */
 static void settle(statement *said, config_line *line)
 {
@@ -154,6 +165,12 @@ static void settle(statement *said, config_line *line)
         check_link(said, line);
     if (line->kind == CONFIG_ALLOW)
         settle_allow(said, line);
+    if (line->kind == CONFIG_STORE) {
+        settle_command(said, &line->store.on_file);
+        settle_command(said, &line->store.on_set);
+    }
+    if (line->kind == CONFIG_WATCH && line->watch.marker && !filter_can_mark(line->watch.marker))
+        statement_error(said, NULL, "marker= must be a file's name, such as DONE, with no folder");
     if (line->kind == CONFIG_WATCH && line->from.kind == FROM_AGO)
         statement_error(said, NULL, "from= must be oldest or now for WATCH");
     if (!line->hold.held && (line->hold.max_age || line->hold.max_bytes))
@@ -208,12 +225,18 @@ void config_line_free(config_line *line)
     } else if (line->kind == CONFIG_WATCH) {
         free(line->watch.directory);
         free(line->watch.match);
+        free(line->watch.marker);
         free(line->watch.ignore);
         for (size_t i = 0; i < line->watch.confirm.name_count; i++)
             free(line->watch.confirm.names[i]);
     } else if (line->kind == CONFIG_STORE) {
         free(line->store.directory);
         free(line->store.layout);
+        free(line->store.on_file.text);
+        free(line->store.on_set.text);
+        command_free(line->store.on_file.words);
+        command_free(line->store.on_set.words);
+        free(line->store.command_directory);
         free(line->store.manifest);
     } else if (line->kind == CONFIG_RULES) {
         free(line->rules.file);

@@ -46,21 +46,29 @@ bool exec_runs(const statement *said, const char *program)
     return runs;
 }
 
+char **command_parse(statement *said, const char *text)
+{
+    char **words = command_split(text);
+    if (words && words[0])
+        return words;
+    statement_error(said, NULL,
+                    words ? "the command is empty" : "a quote inside the command is not closed");
+    command_free(words);
+    return NULL;
+}
+
 bool exec_apply(statement *said, config_line *line)
 {
-    line->exec.words = command_split(line->label);
+    line->exec.words = command_parse(said, line->label);
     line->exec.directory = must_copy(said->folder);
     if (!line->exec.words)
-        statement_error(said, NULL, "a quote inside the command is not closed");
-    else if (!line->exec.words[0])
-        statement_error(said, NULL, "the command is empty");
-    else if (exec_runs(said, "rtstats") || exec_runs(said, "pqsurf"))
-        statement_warning(
-            said, NULL, "%s reads LDM's queue and cannot work here, so it is not started%s",
-            line->exec.words[0],
-            exec_runs(said, "rtstats") ? "; an HTTP line gives latency as metrics" : "");
-    else
+        return false;
+    if (!exec_runs(said, "rtstats") && !exec_runs(said, "pqsurf"))
         return true;
+    statement_warning(said, NULL,
+                      "%s reads LDM's queue and cannot work here, so it is not started%s",
+                      line->exec.words[0],
+                      exec_runs(said, "rtstats") ? "; an HTTP line gives latency as metrics" : "");
     return false;
 }
 

@@ -13,5 +13,8 @@ bool exec_apply(statement *said, config_line *line);
 /* Fills a RULES line from pqact's flags, through the `options` of RULES. */
 void pqact_apply(statement *said, const field *options, config_line *line);
 
+/* Splits a command into words. NULL, with the error reported, if it is wrong. */
+char **command_parse(statement *said, const char *text);
+
 /* Frees config_exec.words. Accepts NULL. */
 void command_free(char **words);

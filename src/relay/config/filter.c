@@ -22,6 +22,7 @@ pq_status filter_compile(const config_watch *options, filter *made, pq_error *er
     *made = (filter){.ignoring = !options->ignore   ? IGNORE_USUAL
                                  : *options->ignore ? IGNORE_MATCHING
                                                     : IGNORE_NONE};
+    made->marker = options->marker;
     pq_status status = pattern_compile(options->match, 0, &made->match, error);
     return status == PQ_OK ? pattern_compile(options->ignore, 0, &made->ignore, error) : status;
 }
@@ -67,8 +68,30 @@ static bool ignores(const filter *paths, const char *file)
            (paths->ignoring == IGNORE_MATCHING && pattern_matches(paths->ignore, file));
 }
 
+bool filter_can_mark(const char *name)
+{
+    char path[FILED_PATH_MAX];
+    return !strchr(name, '/') &&
+           !path_template_expand("%id", &(pq_info){.id = name, .feed = "", .origin = ""}, path);
+}
+
+bool filter_is_marker(const filter *paths, const char *file)
+{
+    return paths->marker && strcmp(path_name(file), paths->marker) == 0;
+}
+
+static bool ignores_folder_of(const filter *paths, const char *file)
+{
+    char *folder = must_format("%.*s", (int)(path_name(file) - file), file);
+    bool ignored = *folder && ignores(paths, folder);
+    free(folder);
+    return ignored;
+}
+
 bool filter_takes(const filter *paths, const char *file)
 {
+    if (filter_is_marker(paths, file))
+        return !ignores_folder_of(paths, file);
     return !ignores(paths, file) && pattern_matches(paths->match, file);
 }
 

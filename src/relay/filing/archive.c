@@ -169,7 +169,7 @@ pq_status archive_publish(archive *place, group *files, pq_error *error)
     int turn = -1;
     if (status == PQ_OK)
         status = name_and_record(
-            place, &(chooser){files, place->rows, options->versions, clock_wall(), &turn}, error);
+            place, &(chooser){files, place->rows, options, clock_wall(), &turn}, error);
     if (status != PQ_OK)
         close_catalogue(place);
     if (turn >= 0)

@@ -177,14 +177,28 @@ static mode_t always(void *context, const char *path, size_t length)
     return 0777;
 }
 
-char *aside_reject(group *files, const group_file *file)
+static char *keep_as(group *files, const group_file *file, const char *path)
 {
-    char path[sizeof REJECTED_FOLDER "/" + 2 * sizeof file->info.signature];
-    hex_encode(stpcpy(path, REJECTED_FOLDER "/"), file->info.signature, PQ_SIGNATURE_SIZE);
     const group_folder *folder = group_folder_for(files, path, always, NULL);
     return folder ? keep_in(folder->fd, path, (file_at){file->folder->fd, file->temporary},
                             file->temporary)
                   : NULL;
+}
+
+char *aside_reject(group *files, const group_file *file)
+{
+    char path[sizeof REJECTED_FOLDER "/" + 2 * sizeof file->info.signature];
+    hex_encode(stpcpy(path, REJECTED_FOLDER "/"), file->info.signature, PQ_SIGNATURE_SIZE);
+    return keep_as(files, file, path);
+}
+
+char *aside_hold_marker(group *files, const group_file *file, const char *store)
+{
+    char path[64];
+    snprintf(path, sizeof path, TEMPORARY_PREFIX "marker-%016" PRIx64,
+             checksum_seeded(store, strlen(store),
+                             checksum_of(file->info.signature, PQ_SIGNATURE_SIZE)));
+    return keep_as(files, file, path);
 }
 
 static bool remove_from(const char *directory, const char *path, const catalogue_row *row)

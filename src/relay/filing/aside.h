@@ -29,6 +29,7 @@ catalogue_row aside_describe(file_at file, const char *path, const struct stat *
 char *aside_keep_version(const char *directory, file_at file, const pq_info *info,
                          const group_file *on_behalf);
 char *aside_reject(group *files, const group_file *file);
+char *aside_hold_marker(group *files, const group_file *file, const char *store); /* likewise */
 
 /* Removes a row's file unless that has changed, and the folders that it leaves empty. */
 void aside_remove(const char *directory, const catalogue_row *row);

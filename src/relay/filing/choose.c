@@ -5,8 +5,11 @@
 #include "product/description.h"
 #include "product/file_state.h"
 #include "relay/common/log.h"
+#include "relay/common/set_list.h"
+#include "relay/config/config.h"
 #include "relay/filing/aside.h"
 #include "relay/filing/dot_file.h"
+#include "relay/records/owed.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -148,7 +151,7 @@ static bool displace(const chooser *with, group_file *file, const occupant *old)
     bool known = old->is_as_filed && !mends && !damaged;
     file->replaces =
         known && !old->row->shared && catalogue_same_file(&old->row->info, &file->info);
-    if (file->replaces ? with->versions > 0 : !(mends && damaged)) {
+    if (file->replaces ? with->options->versions > 0 : !(mends && damaged)) {
         catalogue_row row = known ? *old->row : aside_describe(old->at, file->path, &old->status);
         if (!keep(with, file, old->at, row,
                   file->replaces ? CATALOGUE_REPLACED : CATALOGUE_CONFLICT))
@@ -223,19 +226,62 @@ static bool compare_version(void *context, const catalogue_row *row)
     group_file *file = context;
     if (is_earlier(&file->info, &row->info) && !same_digest(&file->info, &row->info))
         file->outcome = FILE_STALE;
+    file->was_filed |= row->state == CATALOGUE_OK &&
+                       (is_earlier(&file->info, &row->info) ||
+                        !memcmp(file->info.signature, row->info.signature, PQ_SIGNATURE_SIZE));
     if (row->state == CATALOGUE_CONFLICT || is_rejected(row->state))
         file->last_kept = MAX(file->last_kept, row->key);
     return true;
 }
 
+static bool is_marker(const group_file *file)
+{
+    return set_summary_of(&file->info, &(set_summary){0});
+}
+
+static bool must_hold(const filer_options *options, const group_file *file)
+{
+    return options->line && !options->sets_are_whole && !options->in_place_only &&
+           !file->was_filed && is_marker(file);
+}
+
+static bool hold(const chooser *with, group_file *file)
+{
+    const char *store = with->options->line->cursor;
+    char *path = aside_hold_marker(with->files, file, store);
+    if (!path)
+        return false;
+    file->outcome = FILE_HELD;
+    owed_add(with->rows, store, with->options->mirrored ? OWED_MIRRORED_MARKER : OWED_MARKER, path,
+             &file->info);
+    free(path);
+    return true;
+}
+
+/* In the transaction that has the file's row, so that a crash neither skips nor doubles one. */
+static void owe_commands(const chooser *with, const group_file *file)
+{
+    const config_line *line = with->options->line;
+    if (!line || file->outcome != FILE_IN_PLACE || (file->was_filed && file->inode))
+        return;
+    if (line->store.on_file.words)
+        owed_add(with->rows, line->cursor, OWED_ON_FILE, file->path, &file->info);
+    if (line->store.on_set.words && is_marker(file))
+        owed_add(with->rows, line->cursor, OWED_ON_SET, file->path, &file->info);
+}
+
 bool choose_place(const chooser *with, group_file *file)
 {
     catalogue_versions(with->rows, &file->info, false, compare_version, file);
-    if (file->outcome != FILE_STALE) {
+    if (file->outcome != FILE_STALE && must_hold(with->options, file)) {
+        if (!hold(with, file))
+            return false;
+    } else if (file->outcome != FILE_STALE) {
         if (!file->fault && !take_path(with, file) && !group_note_fault(file, errno))
             return false;
         if (file->fault && !reject(with, file))
             return false;
+        owe_commands(with, file);
     }
     group_drop_temporary(file);
     return true;
@@ -251,7 +297,7 @@ static void discard(const chooser *with, const catalogue_row *row)
 static void supersede(const chooser *with, group_file *file, catalogue_row *row)
 {
     const char *directory = with->files->directory;
-    if (with->versions && *file->path && !same_digest(&row->info, &file->info)) {
+    if (with->options->versions && *file->path && !same_digest(&row->info, &file->info)) {
         if (row->state == CATALOGUE_CONFLICT) {
             row->state = CATALOGUE_REPLACED;
             catalogue_update(with->rows, row);
@@ -276,16 +322,17 @@ static bool is_superseded(const group_file *file, const catalogue_row *row)
 void choose_discards(const chooser *with, group_file *file)
 {
     catalogue_list kept = {0};
-    if (file->last_kept && file->outcome != FILE_STALE)
+    if (file->last_kept && file->outcome != FILE_STALE && file->outcome != FILE_HELD)
         catalogue_versions(with->rows, &file->info, false, catalogue_list_add, &kept);
     for (size_t i = 0; i < kept.count; i++)
         if (is_superseded(file, kept.rows[i]))
             supersede(with, file, kept.rows[i]);
     catalogue_list_clear(&kept);
 
-    if ((file->replaces || file->last_kept) && with->versions && with->versions != UINT64_MAX)
+    if ((file->replaces || file->last_kept) && with->options->versions &&
+        with->options->versions != UINT64_MAX)
         catalogue_versions(with->rows, &file->info, true, catalogue_list_add, &kept);
-    for (size_t i = 0; kept.count - i > with->versions; i++)
+    for (size_t i = 0; kept.count - i > with->options->versions; i++)
         discard(with, kept.rows[i]);
     catalogue_list_clear(&kept);
 }

@@ -10,8 +10,8 @@
 
 typedef struct chooser {
     group *files;
-    catalogue *rows;   /* locked */
-    uint64_t versions; /* replaced ones to keep */
+    catalogue *rows; /* locked */
+    const filer_options *options;
     int64_t now;
     int *turn; /* the dot file's lock, once a name has been found taken; else -1. The caller closes
                   it */

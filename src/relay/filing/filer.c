@@ -452,6 +452,7 @@ static filer_counts counts_of(const group *filed)
         .products = filed->file_count, .bytes = filed->bytes, .conflicts = filed->conflicts};
     for (size_t i = 0; i < filed->file_count; i++) {
         counts.rejected += filed->files[i].outcome == FILE_REJECTED;
+        counts.held += filed->files[i].outcome == FILE_HELD;
         counts.stale += filed->files[i].outcome == FILE_STALE;
     }
     return counts;

@@ -36,7 +36,11 @@ typedef struct filer_options {
     const char *relay, *queue; /* noted in the catalogue, for those who withdraw receipts */
     uint64_t versions;         /* replaced ones to keep; UINT64_MAX: all */
     bool in_place_only;        /* filer_begin() gives PQ_BUSY for a product that it would reject */
-    filer_recorder *record;    /* may be NULL */
+    /* The STORE whose commands are owed, and which keeps markers aside for sets_settle(); or NULL.
+     */
+    const struct config_line *line;
+    bool mirrored, sets_are_whole; /* the second: it keeps none aside */
+    filer_recorder *record;        /* may be NULL */
     void *context;
 } filer_options;
 
@@ -75,7 +79,7 @@ uint64_t filer_placed(const filer *files);
 /* For a caller with a poll() loop, the steps of those two. */
 
 typedef struct filer_counts {
-    uint64_t products, bytes, rejected, conflicts, stale;
+    uint64_t products, bytes, rejected, conflicts, stale, held;
 } filer_counts;
 
 /* Whether the group being written must be committed before another product is begun. */

@@ -29,6 +29,7 @@ typedef enum file_outcome {
     FILE_CONFLICT, /* under .versions */
     FILE_REJECTED, /* under .rejected */
     FILE_STALE,    /* dropped, since a later version has been filed */
+    FILE_HELD,     /* a marker, kept aside until its set is whole */
 } file_outcome;
 
 typedef struct group_file {
@@ -47,6 +48,7 @@ typedef struct group_file {
     uint64_t inode; /* these two: of a file that was in place already with these bytes; else 0 */
     int64_t ctime;
     char *conflict; /* the path of the copy, its own or another file's, that it caused to be kept */
+    bool was_filed; /* the catalogue has had this version, or a later one, in place */
     bool replaces;  /* an earlier version had its path */
     int64_t last_kept; /* the highest key among its versions that were aside before it came */
 } group_file;

@@ -5,6 +5,7 @@
 #include "relay/common/path_template.h"
 #include "relay/mirror/partial.h"
 #include "relay/mirror/pass.h"
+#include "relay/sets/settle.h"
 #include "relay/store/options.h"
 
 #include <errno.h>
@@ -90,6 +91,18 @@ static pq_status take_turn(const client_target *peer, const char *catalogue_file
     return status;
 }
 
+static pq_status file_markers(mirror_pass *pass, const filer_options *options, pq_error *error)
+{
+    const fetch_selection *wanted = &pass->job->wanted;
+    bool is_whole = !pass->counts->failed && !wanted->pattern && !wanted->since &&
+                    (!wanted->until || wanted->until == INT64_MAX);
+    sets_report report;
+    pq_status status = sets_settle(options, is_whole, &report, error);
+    if (*report.mirrored)
+        pass_fail(pass, report.mirrored, "it is a marker, and waits for members of its set");
+    return status;
+}
+
 static pq_status fetch_and_file(mirror_pass *pass, const filer_options *options, int turn,
                                 pq_error *error)
 {
@@ -115,8 +128,11 @@ static pq_status fill(mirror_pass *pass, const config *settings, const config_li
     char *owner = must_format("mirror %s", catalogue_file);
     filer_options options = store_filer_options(settings, line, catalogue_file, issuing);
     options.owner = owner;
+    options.mirrored = true;
     pass->partials = partial_prefix(options.directory, catalogue_file);
     pq_status status = fetch_and_file(pass, &options, turn, error);
+    if (status == PQ_OK)
+        status = file_markers(pass, &options, error);
     if (status == PQ_OK)
         partials_expire(pass->partials);
     free(owner);

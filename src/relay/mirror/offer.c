@@ -2,6 +2,8 @@
 
 #include "base/alloc.h"
 #include "product/pattern.h"
+#include "relay/common/safe_path.h"
+#include "relay/common/set_list.h"
 #include "relay/link/access.h"
 #include "relay/mirror/scope.h"
 #include "relay/records/ledger.h"
@@ -18,6 +20,7 @@ typedef struct place {
     ledger *sent;
     feed_name feed;
     uint8_t digest_kind;
+    char *marker;
 } place;
 
 struct offer {
@@ -138,6 +141,7 @@ static place *add_place(offer *files, const config *settings, const config_line 
     *added = (place){.top = must_copy(top), .records_path = path, .is_watched = is_watched};
     if (is_watched) {
         feed_parse(line->feeds, &added->feed, NULL);
+        added->marker = line->watch.marker ? must_copy(line->watch.marker) : NULL;
         added->digest_kind = line->watch.digest_kind;
     }
     return added;
@@ -171,6 +175,7 @@ void offer_close(offer *files)
             ledger_close(one->sent);
         mirror_scope_close(&one->scope);
         free(one->records_path);
+        free(one->marker);
         free(one->top);
     }
     free(files->places);
@@ -216,13 +221,28 @@ static bool visit_if_offered(void *context, const catalogue_row *row)
            run->visit(run->context, row);
 }
 
+/* A ledger keeps no list, but it can tell how many files went before a marker. */
+static void describe_set(ledger *records, const ledger_row *marker, char line[SET_LINE_MAX])
+{
+    size_t length = set_prefix_length(marker->path);
+    set_summary set = {0};
+    ledger_row row;
+    snprintf(row.path, sizeof row.path, "%.*s", (int)length, marker->path);
+    while (ledger_first_after(records, row.path, &row) && !strncmp(row.path, marker->path, length))
+        set.count += ledger_row_was_sent(&row) && row.since < marker->since &&
+                     (!row.gone || row.state == LEDGER_OUTDATED);
+    set_summary_write(&set, line);
+}
+
 static bool visit_watched(walk *run, const ledger_row *sent)
 {
     if (!ledger_row_was_sent(sent) || sent->gone || !sent->hashed)
         return !is_past(run, sent->path);
-    char identity[32] = "";
+    char identity[32 + SET_LINE_MAX] = "";
     if (sent->identity)
         snprintf(identity, sizeof identity, "file=%016" PRIx64 "\n", sent->identity);
+    if (run->in->marker && !strcmp(path_name(sent->path), run->in->marker))
+        describe_set(run->in->sent, sent, strchr(identity, '\0'));
     catalogue_row row = {.path = sent->path, .mtime = sent->seen.mtime, .filed = sent->since};
     row.info = (pq_info){.id = sent->path,
                          .feed = run->in->feed.name,

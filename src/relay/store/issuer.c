@@ -38,7 +38,7 @@ pq_status issuer_record(void *context, const uint8_t *archive_id, const group *f
     int64_t now = clock_wall();
     for (const group_file *file = files->files; file < files->files + files->file_count; file++) {
         if (!is_watched(&file->info) || file->outcome == FILE_REJECTED ||
-            file->outcome == FILE_STALE)
+            file->outcome == FILE_STALE || file->outcome == FILE_HELD)
             continue;
         receipt entry = receipt_about(RECEIPT_FILED, &file->info, issuing->relay);
         memcpy(entry.archive, archive_id, sizeof entry.archive);

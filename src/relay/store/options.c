@@ -16,6 +16,7 @@ filer_options store_filer_options(const config *settings, const config_line *lin
                            .relay = settings->name,
                            .queue = settings->queue,
                            .versions = line->store.versions,
+                           .line = line,
                            .record = issuer_record,
                            .context = issuing};
 }

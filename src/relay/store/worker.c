@@ -6,7 +6,9 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "pq/inspect.h"
+#include "product/segment.h"
 #include "relay/records/catalogue.h"
+#include "relay/store/follow_up.h"
 #include "relay/store/options.h"
 #include "relay/store/review.h"
 #include "relay/worker/consumer.h"
@@ -23,6 +25,7 @@ typedef struct store {
     issuer *issuing;
     filer *files;
     review *aside;
+    follow_up *after;
 } store;
 
 static int tend(destination *to)
@@ -46,6 +49,8 @@ static pq_status take(destination *to, const pq_product *product, pq_error *erro
     store *job = (store *)to;
     if (pq_segment_of(&product->info, NULL))
         return take_segment(job, product, error);
+    if (product_is_reserved(&product->info))
+        return follow_up_take(job->after, product, error);
     pq_status status = filer_begin(job->files, &product->info, error);
     for (uint64_t done = 0, size; status == PQ_OK && done < product->info.size; done += size) {
         if (done && worker_check(job->self) == WORKER_STOP) {
@@ -81,6 +86,7 @@ static pq_status finish_sync(destination *to, bool wait, pq_error *error)
     row->bytes += counts.bytes;
     row->failures += counts.rejected;
     row->stale += counts.stale;
+    follow_up_note(job->after, &counts);
     review_note(job->aside, &counts);
     return PQ_OK;
 }
@@ -108,7 +114,8 @@ static pq_status open_filer(store *job, pq_error *error)
         store_filer_options(self->config, self->line, job->catalogue, job->issuing);
     options.owner = job->owner = name_owner(job);
     job->aside = review_new(job->self, &options);
-    return filer_open(&options, &job->files, error);
+    pq_status status = follow_up_start(job->self, &options, &job->after, error);
+    return status == PQ_OK ? filer_open(&options, &job->files, error) : status;
 }
 
 static void report_gap(void *self, const pq_gap *gap)
@@ -146,6 +153,7 @@ pq_status store_run(worker *self, pq_error *error)
     }
     filer_close(job.files);
     assembler_free(job.to.runs);
+    follow_up_stop(job.after);
     review_free(job.aside);
     issuer_free(job.issuing);
     free(job.catalogue);

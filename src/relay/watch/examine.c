@@ -4,6 +4,7 @@
 #include "base/bytes.h"
 #include "base/text.h"
 #include "product/description.h"
+#include "relay/watch/marker.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -151,6 +152,8 @@ static examine_verdict examine_open(watch_tree *tree, candidate *ready, ledger_r
         pending_move(&tree->waiting, file, line);
         return EXAMINE_LATER;
     }
+    if (!marker_may_go(tree, ready))
+        return EXAMINE_LATER;
     return note_intent(tree, ready, row) ? EXAMINE_SEND : drop(tree, file);
 }
 

@@ -6,6 +6,7 @@ librelay_a_SOURCES += \
 	%D%/examine.c %D%/examine.h \
 	%D%/intake.c %D%/intake.h \
 	%D%/large_file.c %D%/large_file.h \
+	%D%/marker.c %D%/marker.h \
 	%D%/pending.c %D%/pending.h \
 	%D%/removal.c %D%/removal.h \
 	%D%/resend.c \

@@ -14,6 +14,7 @@ void pending_init(pending *files, int64_t settle, int64_t quiet)
                                   [PENDING_QUIETING] = MAX(quiet / 16, 100 * MILLISECOND),
                                   [PENDING_BEHIND] = 50 * MILLISECOND,
                                   [PENDING_WRITING] = MAX(settle, 100 * MILLISECOND),
+                                  [PENDING_MARKER] = 50 * MILLISECOND,
                                   [PENDING_FAULTY] = 5 * SECOND,
                                   [PENDING_UNFIT] = 10 * MINUTE}};
     for (size_t i = 0; i < PENDING_LINES; i++)
@@ -23,6 +24,7 @@ void pending_init(pending *files, int64_t settle, int64_t quiet)
 static void free_file(void *file)
 {
     free(((pending_file *)file)->fault);
+    free(((pending_file *)file)->marker);
     free(file);
 }
 
@@ -73,7 +75,8 @@ static void join(pending *files, pending_file *file, pending_line line)
 {
     file->line = line;
     file->due = clock_steady() + files->delays[line];
-    if (line != PENDING_QUIETING && line != PENDING_BEHIND && line != PENDING_FAULTY)
+    if (line != PENDING_QUIETING && line != PENDING_BEHIND && line != PENDING_MARKER &&
+        line != PENDING_FAULTY)
         file->closed = line == PENDING_CLOSED;
     TAILQ_INSERT_TAIL(&files->lines[line], file, link);
     files->counts[line]++;

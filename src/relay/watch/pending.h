@@ -20,6 +20,7 @@ typedef enum pending_line {
     PENDING_BEHIND,   /* ready, but older files go first */
     /* From here on they do not count as finished. */
     PENDING_WRITING, /* somebody has it open for writing */
+    PENDING_MARKER,  /* the rest of its set goes first */
     PENDING_FAULTY,  /* it stays until a person acts: unreadable, say, or too big */
     PENDING_UNFIT,   /* no regular file */
     PENDING_LINES
@@ -40,6 +41,7 @@ typedef struct pending_file {
     int64_t unchanged;   /* ...and since when it has been so; 0 before the first */
     int reported;        /* the errno of the fault that was last logged; 0 if none... */
     char *fault;         /* ...and its text, which it owns */
+    struct marker_progress *marker; /* of a marker; it owns this too */
 } pending_file;
 
 typedef struct pending {

@@ -217,7 +217,8 @@ static pq_status set_up(consumer *job, pq_error *error)
         status = pq_cursor_select(job->cursor, job->selection, error);
     if (status == PQ_OK)
         status = pq_reader_new(queue, job->selection,
-                               PQ_READ_SEGMENTS | PQ_READ_UNVERIFIED | PQ_READ_YIELDING,
+                               PQ_READ_SEGMENTS | PQ_READ_RESERVED | PQ_READ_UNVERIFIED |
+                                   PQ_READ_YIELDING,
                                &job->reader, error);
     if (status == PQ_OK)
         status = release_runs(job, error);
