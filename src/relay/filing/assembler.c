@@ -102,9 +102,10 @@ static void unload(assembler *runs)
 /* The last of the list takes its place, so loops that remove go backwards. */
 static void remove_run(assembler *runs, run *one)
 {
-    for (size_t i = 0; i < runs->count; i++)
-        if (runs->all[i] == one)
-            runs->all[i] = runs->all[--runs->count];
+    size_t at = 0;
+    while (runs->all[at] != one)
+        at++;
+    runs->all[at] = runs->all[--runs->count];
     run_file_remove(&one->file);
     free_run(one);
     if (!runs->count)
