@@ -103,6 +103,19 @@ groups:
         annotations:
           summary: "{{ $value }} files failed an audit at {{ $labels.instance }}"
 
+      - alert: PqrelayFilesMended
+        expr: increase(pqrelay_worker_mended_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Missing or damaged files were mended at {{ $labels.instance }}: check its disks"
+
+      - alert: PqrelayMirrorAway
+        expr: pqrelay_mirror_state{state="away"} == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "The peer of {{ $labels.worker }} does not answer"
+
       - alert: PqrelayFeedLate
         expr: >
           rate(pqrelay_feed_delay_seconds_sum[10m]) / rate(pqrelay_feed_delay_seconds_count[10m])

@@ -103,6 +103,14 @@ static void add_probe(table *rows, const json_t *row)
     table_add(rows, "%s\t%s\t%s", TEXT("peer"), SPAN("age_seconds"), TEXT("verdict"));
 }
 
+static void add_mirror(table *rows, const json_t *row)
+{
+    table_add(rows, "%s\t%s\t%s\t%s\t%s", TEXT("peer"), TEXT("state"), COUNT("fetched"),
+              COUNT("mended"), TEXT("message"));
+    if (*field_text(row, "last_mended"))
+        table_note(rows, "mended %s at %.19sZ", TEXT("last_mended"), TEXT("last_mended_time"));
+}
+
 static void print_list(const json_t *list, const char *titles,
                        void (*add)(table *rows, const json_t *row), FILE *out)
 {
@@ -126,5 +134,7 @@ void status_print(const json_t *report, FILE *out)
     print_list(json_object_get(report, "workers"),
                "WORKER\tSTATE\t>PID\t>RESTARTS\t>RATE\t>PRODUCTS\t>BACKLOG\t>GAPS", add_worker,
                out);
+    print_list(json_object_get(report, "mirrors"), "MIRROR\tSTATE\t>FETCHED\t>MENDED\tPROGRESS",
+               add_mirror, out);
     print_list(json_object_get(report, "probes"), "PROBE\t>AGE\tVERDICT", add_probe, out);
 }

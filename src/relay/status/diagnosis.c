@@ -12,6 +12,7 @@
 #include "relay/status/hold_problems.h"
 #include "relay/status/json.h"
 #include "relay/status/losses.h"
+#include "relay/status/mirror/mirrors.h"
 #include "relay/status/store_problems.h"
 #include "relay/status/watch_problems.h"
 #include "relay/worker/counters_file.h"
@@ -99,6 +100,7 @@ static void check_worker(problems *found, const counter_entry *worker)
     check_stored_files(found, worker);
     check_watched_files(found, worker);
     check_audited_files(found, worker);
+    check_mirror(found, worker);
     const counter_entry *link = snapshot_link_of(found->look, worker);
     bool told = link && !strcmp(link->last_error, worker->last_error);
     bool recent = worker->last_error[0] && found->look->now - worker->error_time < RECENT_ERROR;
@@ -194,7 +196,7 @@ static void check_gaps(problems *found)
     char total[96] = "";
     if (count > 1 && lost)
         snprintf(total, sizeof total, ", of up to %s in all", show_amount(lost, "product").text);
-    report(found, WARNING, "gap", last->who, must_copy(gap_remedy(&last->gap)),
+    report(found, WARNING, "gap", last->who, mirror_remedy(look, last, gap_remedy(&last->gap)),
            "%s in the last hour%s, most recently at %s: %s", show_amount(count, "gap").text, total,
            last->who, gap_show(&last->gap).text);
 }

@@ -108,6 +108,17 @@ static const metric probe_metrics[] = {
     {0},
 };
 
+static const metric mirror_metrics[] = {
+    METRIC("state", CHOICE, "1 for what the mirror is doing, or how its last pass ended",
+           .choices = "comparing fetching idle away failing "),
+    METRIC("files_left", GAUGE, "Files that this pass has yet to fetch"),
+    METRIC("bytes_left", GAUGE, "Bytes that this pass has yet to fetch"),
+    METRIC("seconds_left", GAUGE, "Time until this pass ends; absent if unknown"),
+    METRIC("failed", GAUGE, "Files of which the last pass found no good copy"),
+    METRIC("age_seconds", GAUGE, "Time since a pass last ended; absent if none has"),
+    {0},
+};
+
 enum { LABELS = 4 };
 
 typedef struct section {
@@ -125,6 +136,7 @@ static const section sections[] = {
     {"workers", "pqrelay_worker", worker_metrics, {"name"}},
     {"feeds", "pqrelay_feed", feed_metrics, {"feed"}},
     {"probes", "pqrelay_probe", probe_metrics, {"peer", "worker"}},
+    {"mirrors", "pqrelay_mirror", mirror_metrics, {"worker"}},
 };
 
 typedef struct writer {

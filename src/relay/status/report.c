@@ -8,6 +8,7 @@
 #include "relay/status/diagnosis.h"
 #include "relay/status/json.h"
 #include "relay/status/losses.h"
+#include "relay/status/mirror/mirrors.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -192,7 +193,7 @@ static json_t *new_list(json_t *report, const char *key)
 static void add_rows(json_t *report, const snapshot *look)
 {
     json_t *links = new_list(report, "links"), *workers = new_list(report, "workers");
-    json_t *probes = new_list(report, "probes");
+    json_t *probes = new_list(report, "probes"), *mirrors = new_list(report, "mirrors");
     for (size_t i = 0; i < look->entry_count; i++) {
         const counter_entry *entry = &look->entries[i];
         char note[COUNTERS_NOTE_SIZE];
@@ -200,7 +201,9 @@ static void add_rows(json_t *report, const snapshot *look)
             json_array_append_new(workers, json_of_worker(entry));
         else if (!snapshot_forgets(look, entry))
             add_ranked(links, json_of_link(report, look, entry));
-        if (counters_read_note(look->counters, entry, note))
+        if (is_mirror(entry))
+            json_array_append_new(mirrors, json_of_mirror(look, entry));
+        else if (counters_read_note(look->counters, entry, note))
             json_array_append_new(probes, json_of_probe(look, entry, note));
     }
 }

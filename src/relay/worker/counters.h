@@ -33,6 +33,7 @@
     X(files_missing, GAUGE, "Files that an audit did not find in the archive")                     \
     X(files_damaged, GAUGE, "Files in the archive that differ from what was filed")                \
     X(files_unreadable, GAUGE, "Files in the archive that the last audit could not read")          \
+    X(mended, COUNTER, "Missing or damaged files that a mirror has made good")                     \
     X(runs, GAUGE, "Large files of which only a part has come")                                    \
     X(runs_incomplete, GAUGE, "Of those, the ones that have a hole or are idle")                   \
     X(run_bytes, GAUGE, "Bytes that have come of unfinished large files")                          \

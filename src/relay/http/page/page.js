@@ -144,6 +144,8 @@ function drawTable(id, rows, whenEmpty, columns) {
   fillTable(section.querySelector("table"), all ? rows : rows.slice(0, ROWS_SHOWN), columns, whenEmpty);
 }
 
+const tonesOfMirror = { comparing: "good", fetching: "good" };
+
 function drawTables(status, ago) {
   drawTable("links", status.links, "", [
     ["Link", "", (link) => [linkTitle(link), note(linkRole(link)), lastError(link, ago)]],
@@ -160,6 +162,14 @@ function drawTables(status, ago) {
     ["Held", "number", (hold) => `${size(hold.bytes)} (${percent(hold.share)})`],
     ["Oldest", "number", (hold) => duration(hold.oldest_seconds)],
     ["Queue full in", "number", (hold) => (hold.seconds_to_full === null ? "–" : duration(hold.seconds_to_full))],
+  ]);
+  drawTable("mirrors", status.mirrors, "", [
+    ["Peer", "", (mirror) => mirror.peer],
+    ["State", "", (mirror) => badge(mirror.state, mirror.failed ? "bad" : tonesOfMirror[mirror.state])],
+    ["Progress", "wide", (mirror) => [mirror.message,
+      note(mirror.last_mended && `mended ${mirror.last_mended}, ${ago(mirror.last_mended_time)}`)]],
+    ["Fetched", "number", (mirror) => count(mirror.fetched)],
+    ["Mended", "number", (mirror) => count(mirror.mended)],
   ]);
   drawTable("feeds", status.feeds, "Nothing has arrived yet", [
     ["Feed", "", (feed) => feed.feed],
