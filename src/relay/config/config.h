@@ -63,7 +63,7 @@ typedef struct config_access {
     bool archive;  /* the peer may also fetch our files */
 } config_access;
 
-/* REQUEST and SEND. */
+/* REQUEST, SEND and MIRROR. */
 typedef struct config_link {
     endpoint peer;
     char *name;     /* what we call ourselves to the peer */
@@ -73,6 +73,7 @@ typedef struct config_link {
     bool compress;
     uint64_t rate;
     int64_t timeout;
+    int64_t every; /* MIRROR */
 } config_link;
 
 enum { CONFIG_CONFIRM_MOST = 16 };
@@ -157,6 +158,7 @@ typedef enum config_kind {
     CONFIG_EXEC,
     CONFIG_HTTP,
     CONFIG_PROBE,
+    CONFIG_MIRROR,
 } config_kind;
 
 typedef struct config_line {
@@ -212,6 +214,18 @@ void config_free(config *settings);
 config *config_read(const char *path, findings *found) __attribute__((returns_nonnull));
 
 bool config_has(const config *settings, config_kind kind);
+
+/* Whether the line calls a peer, and so has `link`. */
+static inline bool config_is_link(const config_line *line)
+{
+    return line->kind == CONFIG_REQUEST || line->kind == CONFIG_SEND || line->kind == CONFIG_MIRROR;
+}
+
+/* Whether `store` is a STORE that this MIRROR may fill. */
+static inline bool config_mirror_fills(const config_line *mirror, const config_line *store)
+{
+    return store->kind == CONFIG_STORE && feed_sets_overlap(&store->feed_set, &mirror->feed_set);
+}
 
 /* Equal for configurations that mean the same. */
 uint64_t config_fingerprint(const config *settings);

@@ -41,6 +41,8 @@ static void name_link_cursor(const config *settings, config_line *line)
 {
     endpoint_text peer = endpoint_show(&line->link.peer);
     line->link.name = must_copy(line->given_name ? line->given_name : settings->name);
+    if (line->kind == CONFIG_MIRROR)
+        return;
     if (!line->given_name) {
         line->cursor = with_selection(peer.text, line);
         return;
@@ -56,7 +58,7 @@ static void name_link_cursor(const config *settings, config_line *line)
 
 static void name_cursor(const config *settings, config_line *line)
 {
-    if (line->kind == CONFIG_REQUEST || line->kind == CONFIG_SEND)
+    if (config_is_link(line))
         name_link_cursor(settings, line);
     else if (line->given_name)
         line->cursor = must_copy(line->given_name);
@@ -75,6 +77,8 @@ static char *plain_label(const config_line *line)
         return must_format("request %s", endpoint_show(&line->link.peer).text);
     case CONFIG_SEND:
         return must_format("send %s", endpoint_show(&line->link.peer).text);
+    case CONFIG_MIRROR:
+        return must_format("mirror %s", endpoint_show(&line->link.peer).text);
     case CONFIG_WATCH:
         return must_format("watch %s", line->watch.directory);
     case CONFIG_STORE:
@@ -200,6 +204,8 @@ static void check_pair(const config_line *line, const config_line *other, findin
         check_holds(line, other, found);
     if (line->kind == CONFIG_REQUEST)
         check_requests(line, other, found);
+    if (line->kind == CONFIG_MIRROR && same_text(line->text, other->text))
+        WARNING(line, "this repeats the MIRROR at %s:%u", other->file, other->number);
     if (line->kind == CONFIG_WATCH)
         check_watches(line, other, found);
     if (line->kind == CONFIG_STORE && line->store.manifest &&
@@ -273,6 +279,28 @@ static void check_watch_for_loops(const config_line *line, const config_line *st
     free(below);
 }
 
+static void check_mirror(const config *settings, const config_line *line, findings *found)
+{
+    bool fills = false;
+    for (size_t i = 0; i < settings->line_count; i++) {
+        const config_line *other = &settings->lines[i];
+        const endpoint *own = &other->listen.address, *peer = &line->link.peer;
+        if (other->kind == CONFIG_LISTEN && own->port == peer->port &&
+            strcasecmp(own->host, peer->host) == 0)
+            WARNING(line, "this is the relay's own address: name another relay");
+        if (!config_mirror_fills(line, other))
+            continue;
+        fills = true;
+        if (!other->store.audit)
+            WARNING(line,
+                    "a file that is deleted or rots is mended only once an audit has found "
+                    "it: add audit=30d to %s:%u",
+                    other->file, other->number);
+    }
+    if (!fills)
+        ERROR(line, "MIRROR fills archives, and no STORE line takes %s: add one", line->feeds);
+}
+
 static void check_line(const config *settings, const config_line *line, findings *found)
 {
     if (line->kind == CONFIG_WATCH) {
@@ -288,6 +316,8 @@ static void check_line(const config *settings, const config_line *line, findings
         if (path_below(line->watch.directory, settings->queue))
             ERROR(line, "the queue %s is inside the watched directory: move it", settings->queue);
     }
+    if (line->kind == CONFIG_MIRROR)
+        check_mirror(settings, line, found);
     if (line->kind == CONFIG_ALLOW)
         check_allow_decides(settings, line, found);
     if ((line->kind == CONFIG_ALLOW || line->kind == CONFIG_ACCEPT) && line->access.key.set &&

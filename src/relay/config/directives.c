@@ -24,7 +24,7 @@ enum { LDM_PORT = 388 };
 #define ACCESS_HOST {"host", FIELD_HOST_RULE, AT(access.host)}
 #define ACCESS_KEY {"key", FIELD_KEY, AT(access.key)}
 #define LINK_HOST {"host", FIELD_PEER, AT(link.peer)}
-#define LINK_OPTIONS NAME, FROM, \
+#define LINK_OPTIONS NAME, \
     {"key", FIELD_KEY, AT(link.key)}, \
     {"streams", FIELD_STREAMS, AT(link.streams)}, \
     {"compress", FIELD_COMPRESS, AT(link.compress)}, \
@@ -46,10 +46,10 @@ static const syntax forms[] = {
         FIELDS(ACCESS_KEY)},
     [CONFIG_REQUEST] = {"REQUEST", "feeds \"pattern\" host[:port]", 3,
         FIELDS(FEEDS, PATTERN, LINK_HOST, {"role", FIELD_IGNORED, 0}),
-        FIELDS(LINK_OPTIONS, {"hold", FIELD_YES_NO, AT(link.need_hold)})},
+        FIELDS(LINK_OPTIONS, FROM, {"hold", FIELD_YES_NO, AT(link.need_hold)})},
     [CONFIG_SEND] = {"SEND", "feeds \"pattern\" host[:port]", 3,
         FIELDS(FEEDS, PATTERN, LINK_HOST),
-        FIELDS(LINK_OPTIONS, HOLD, HOLD_MAX)},
+        FIELDS(LINK_OPTIONS, FROM, HOLD, HOLD_MAX)},
     [CONFIG_WATCH] = {"WATCH", "feed directory", 2,
         FIELDS({"feed", FIELD_FEED, 0}, {"directory", FIELD_PATH, AT(watch.directory)}),
         FIELDS(FROM,
@@ -95,6 +95,9 @@ static const syntax forms[] = {
     [CONFIG_PROBE] = {"PROBE", "host[:port]", 1,
         FIELDS({"host", FIELD_PEER, AT(probe.peer)}),
         FIELDS({"every", FIELD_PERIOD, AT(probe.every)}, {"key", FIELD_KEY, AT(probe.key)})},
+    [CONFIG_MIRROR] = {"MIRROR", "feeds \"pattern\" host[:port]", 3,
+        FIELDS(FEEDS, PATTERN, LINK_HOST),
+        FIELDS(LINK_OPTIONS, {"every", FIELD_PERIOD, AT(link.every)})},
 };
 /* clang-format on */
 
@@ -106,8 +109,9 @@ const syntax *directive_syntax(size_t kind)
 static void set_defaults(const statement *said, config_line *line)
 {
     line->hold.held = line->kind == CONFIG_SEND || line->kind == CONFIG_STORE;
-    if (line->kind == CONFIG_REQUEST || line->kind == CONFIG_SEND) {
+    if (config_is_link(line)) {
         line->link.timeout = 30 * SECOND;
+        line->link.every = DAY;
     } else if (line->kind == CONFIG_WATCH) {
         line->watch.settle = 5 * SECOND;
         line->watch.remove_after = -1;
@@ -132,7 +136,7 @@ static void check_link(statement *said, const config_line *line)
     pq_error error;
     if (!*line->pattern)
         statement_error(said, NULL, "the pattern is empty: write \".*\" for every id");
-    else if (line->kind == CONFIG_REQUEST &&
+    else if (line->kind != CONFIG_SEND &&
              pattern_compile(line->pattern, PATTERN_UNTRUSTED, &compiled, &error) != PQ_OK)
         statement_error(said, NULL, "an upstream would refuse this pattern: %s", error.message);
     pattern_free(compiled);
@@ -161,7 +165,7 @@ static void settle_command(statement *said, config_command *command)
 /* What no single word shows. */
 static void settle(statement *said, config_line *line)
 {
-    if (line->kind == CONFIG_REQUEST || line->kind == CONFIG_SEND)
+    if (config_is_link(line))
         check_link(said, line);
     if (line->kind == CONFIG_ALLOW)
         settle_allow(said, line);
@@ -220,7 +224,7 @@ void config_line_free(config_line *line)
         for (size_t i = 0; i < line->access.hold_for_count; i++)
             free(line->access.hold_for[i]);
         free((void *)line->access.hold_for);
-    } else if (line->kind == CONFIG_REQUEST || line->kind == CONFIG_SEND) {
+    } else if (config_is_link(line)) {
         free(line->link.name);
     } else if (line->kind == CONFIG_WATCH) {
         free(line->watch.directory);

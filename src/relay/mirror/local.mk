@@ -10,4 +10,6 @@ librelay_a_SOURCES += \
 	%D%/pass.c %D%/pass.h \
 	%D%/scope.c %D%/scope.h \
 	%D%/source.c %D%/source.h \
-	%D%/wire.c %D%/wire.h
+	%D%/triggers.c %D%/triggers.h \
+	%D%/wire.c %D%/wire.h \
+	%D%/worker.c %D%/worker.h

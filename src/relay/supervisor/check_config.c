@@ -68,10 +68,8 @@ static void check_key(const config *settings, findings *found)
 static void vet_line_key(const config_line *line, findings *found)
 {
     pq_error error;
-    bool keyed =
-        line->kind == CONFIG_PROBE
-            ? line->probe.key.set
-            : (line->kind == CONFIG_REQUEST || line->kind == CONFIG_SEND) && line->link.key.set;
+    bool keyed = line->kind == CONFIG_PROBE ? line->probe.key.set
+                                            : config_is_link(line) && line->link.key.set;
     if (keyed && usw_curve_check(&error) != PQ_OK)
         found_error(found, line->file, line->number, "%s", error.message);
 }

@@ -5,6 +5,7 @@
 #include "relay/exec/worker.h"
 #include "relay/http/worker.h"
 #include "relay/link/narrowing.h"
+#include "relay/mirror/worker.h"
 #include "relay/probe/worker.h"
 #include "relay/rules/worker.h"
 #include "relay/store/worker.h"
@@ -47,6 +48,7 @@ static const worker_kind kinds[] = {
     {CONFIG_EXEC, "exec", .run = exec_run, .no_queue = true},
     {CONFIG_HTTP, "http", .run = http_run, .start = START_REQUIRED},
     {CONFIG_PROBE, "probe", .run = probe_run, .no_queue = true},
+    {CONFIG_MIRROR, "mirror", .run = mirror_worker},
 };
 
 const worker_kind *worker_kind_of(config_kind directive)
