@@ -15,7 +15,7 @@ BUILT_SOURCES =
 CLEANFILES =
 EXTRA_DIST = CHANGELOG.md LICENSE README.md doc scripts
 
-# librelay.a is src/net, usw and relay; libqueue.la is src/base, product and pq.
+# librelay.a is src/net, usw, ldm and relay; libqueue.la is src/base, product and pq.
 librelay_a_SOURCES =
 pqrelay_SOURCES =
 pqrelay_LDADD = $(LDADD)
@@ -27,6 +27,7 @@ include src/base/local.mk
 include src/product/local.mk
 include src/net/local.mk
 include src/usw/local.mk
+include src/ldm/local.mk
 include src/relay/local.mk
 include src/cli/local.mk
 include etc/local.mk

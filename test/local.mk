@@ -17,6 +17,7 @@ FUZZERS =
 
 include %D%/queue.mk
 include %D%/link.mk
+include %D%/ldm.mk
 include %D%/daemon.mk
 include %D%/rules.mk
 include %D%/sets.mk

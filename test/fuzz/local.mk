@@ -19,3 +19,6 @@ FUZZERS += test/fuzz/config_fuzz
 test_fuzz_config_fuzz_LDADD = $(FUZZ_LDADD)
 FUZZERS += test/fuzz/wire_fuzz
 test_fuzz_wire_fuzz_LDADD = $(FUZZ_LDADD)
+
+FUZZERS += test/fuzz/ldm_fuzz
+test_fuzz_ldm_fuzz_LDADD = $(FUZZ_LDADD)

@@ -101,9 +101,8 @@ def test_an_ldm_config_passes_with_warnings_for_what_cannot_work(site):
         0,
         "ldmd.conf",
     )
-    first, second = done.stderr.splitlines()
-    assert first.startswith("ldmd.conf:2: warning: rtstats")
-    assert second.startswith("ldmd.conf:3: warning: port 388")
+    (only,) = done.stderr.splitlines()
+    assert only.startswith("ldmd.conf:2: warning: rtstats")
 
 
 def test_included_files_and_their_rules_are_checked(site):

@@ -106,9 +106,9 @@ def test_a_repeated_warning_is_given_once_with_its_lines(site):
     varied = "\n".join(f"EXP\t^a\tFILE\tword out{number}" for number in range(10))
     assert check(site, varied, "--rules")[2].endswith("like on 7 more lines: 4, 5, 6, 7, 8, 9, 10)")
 
-    links = "\n".join(f'REQUEST a.b{number} ".*" host{number}:388' for number in range(5))
-    (port,) = (line for line in check(site, links) if "port 388" in line)
-    assert port.endswith("(also on 4 more lines: 2, 3, 4, 5)")
+    links = "\n".join(f'REQUEST EXP "^{number}" host:388 timeout=9s' for number in range(5))
+    (short,) = (line for line in check(site, links) if "idle LDM" in line)
+    assert short.endswith("(also on 4 more lines: 2, 3, 4, 5)")
 
 
 def test_exactly_the_most_directives_are_accepted(site):

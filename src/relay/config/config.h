@@ -11,6 +11,7 @@ enum { CONFIG_DEFAULT_PORT = 3880, CONFIG_KEY_SIZE = 32 };
 typedef struct endpoint {
     char host[256]; /* a name, an address without brackets, or "*" */
     uint16_t port;
+    bool port_given;
 } endpoint;
 
 /* "host", "host:port", "[v6]:port" or a bare IPv6 address. */
@@ -21,6 +22,20 @@ typedef struct endpoint_text {
 } endpoint_text;
 
 endpoint_text endpoint_show(const endpoint *where); /* host:port, [v6]:port */
+
+typedef enum link_protocol {
+    PROTOCOL_UNSAID,
+    PROTOCOL_USW,
+    PROTOCOL_LDM,
+    PROTOCOL_NGAS,
+} link_protocol;
+
+pq_status protocol_parse(const char *text, link_protocol *protocol, pq_error *error);
+const char *protocol_name(link_protocol protocol);
+
+/* The protocol that was `given`, else LDM's for its port, else the `usual` one, else USW. Unless
+ * `where` has a port given, it gets that protocol's. */
+link_protocol protocol_settle(link_protocol given, link_protocol usual, endpoint *where);
 
 typedef struct curve_key {
     bool set;
@@ -176,6 +191,8 @@ typedef struct config_line {
     char *given_name; /* name=, or NULL */
     pq_hold hold;
     config_from from;
+    link_protocol protocol; /* of LISTEN, REQUEST and SEND; otherwise PROTOCOL_UNSAID */
+    uint32_t ldm_feed;      /* what dotted feeds go to an LDM as; 0: they do not go */
     union {
         config_listen listen;
         config_access access;
@@ -195,6 +212,7 @@ typedef struct config {
     char *queue;
     pq_limits limits; /* as written: zero where not given */
     bool queue_given;
+    link_protocol protocol; /* the PROTOCOL line's */
     char *key_file; /* NULL: no KEY line */
     char *key_named_in;
     unsigned key_named_at;

@@ -9,8 +9,6 @@
 
 #include <stdlib.h>
 
-enum { LDM_PORT = 388 };
-
 #define AT(member) offsetof(config_line, member)
 #define FIELDS(...) ((const field[]){__VA_ARGS__, {0}})
 
@@ -21,6 +19,8 @@ enum { LDM_PORT = 388 };
 #define FROM {"from", FIELD_FROM, AT(from)}
 #define HOLD {"hold", FIELD_YES_NO, AT(hold.held)}
 #define HOLD_MAX {"hold-max", FIELD_HOLD_MAX, AT(hold)}
+#define PROTOCOL {"protocol", FIELD_PROTOCOL, AT(protocol)}
+#define LDM_FEED {"ldm-feed", FIELD_LDM_FEED, AT(ldm_feed)}
 #define ACCESS_HOST {"host", FIELD_HOST_RULE, AT(access.host)}
 #define ACCESS_KEY {"key", FIELD_KEY, AT(access.key)}
 #define LINK_HOST {"host", FIELD_PEER, AT(link.peer)}
@@ -34,10 +34,10 @@ enum { LDM_PORT = 388 };
 static const syntax forms[] = {
     [CONFIG_LISTEN] = {"LISTEN", "address:port", 1,
         FIELDS({"address", FIELD_LISTENER, AT(listen.address)}),
-        FIELDS({"plain", FIELD_YES_NO, AT(listen.plain)})},
+        FIELDS(PROTOCOL, LDM_FEED, {"plain", FIELD_YES_NO, AT(listen.plain)})},
     [CONFIG_ALLOW] = {"ALLOW", "feeds host [\"ok-pattern\" [\"not-pattern\"]]", 2,
         FIELDS(FEEDS, ACCESS_HOST, PATTERN, {"not", FIELD_PATTERN, AT(access.not_pattern)}),
-        FIELDS(ACCESS_KEY, HOLD_MAX,
+        FIELDS(ACCESS_KEY, HOLD_MAX, LDM_FEED,
                {"hold-for", FIELD_HOLD_FOR, AT(access)},
                {"archive", FIELD_YES_NO, AT(access.archive)},
                {"rate", FIELD_RATE, AT(access.rate)})},
@@ -46,10 +46,10 @@ static const syntax forms[] = {
         FIELDS(ACCESS_KEY)},
     [CONFIG_REQUEST] = {"REQUEST", "feeds \"pattern\" host[:port]", 3,
         FIELDS(FEEDS, PATTERN, LINK_HOST, {"role", FIELD_IGNORED, 0}),
-        FIELDS(LINK_OPTIONS, FROM, {"hold", FIELD_YES_NO, AT(link.need_hold)})},
+        FIELDS(LINK_OPTIONS, PROTOCOL, FROM, {"hold", FIELD_YES_NO, AT(link.need_hold)})},
     [CONFIG_SEND] = {"SEND", "feeds \"pattern\" host[:port]", 3,
         FIELDS(FEEDS, PATTERN, LINK_HOST),
-        FIELDS(LINK_OPTIONS, FROM, HOLD, HOLD_MAX)},
+        FIELDS(LINK_OPTIONS, PROTOCOL, LDM_FEED, FROM, HOLD, HOLD_MAX)},
     [CONFIG_WATCH] = {"WATCH", "feed directory", 2,
         FIELDS({"feed", FIELD_FEED, 0}, {"directory", FIELD_PATH, AT(watch.directory)}),
         FIELDS(FROM,
@@ -140,10 +140,6 @@ static void check_link(statement *said, const config_line *line)
              pattern_compile(line->pattern, PATTERN_UNTRUSTED, &compiled, &error) != PQ_OK)
         statement_error(said, NULL, "an upstream would refuse this pattern: %s", error.message);
     pattern_free(compiled);
-    if (line->link.peer.port == LDM_PORT)
-        statement_warning(said, NULL,
-                          "port 388 is LDM's, and an LDM cannot be a peer; pqrelay's port is %d",
-                          CONFIG_DEFAULT_PORT);
 }
 
 static void settle_allow(statement *said, config_line *line)

@@ -42,7 +42,7 @@ pq_status endpoint_parse(const char *text, uint16_t default_port, endpoint *wher
         port = colon + 1;
     }
 
-    *where = (endpoint){.port = default_port};
+    *where = (endpoint){.port = default_port, .port_given = port != NULL};
     size_t length = (size_t)(end - host);
     if (length < sizeof where->host)
         memcpy(where->host, host, length);

@@ -8,6 +8,7 @@
 #include "relay/common/path.h"
 #include "relay/config/cross_check.h"
 #include "relay/config/directives.h"
+#include "relay/config/protocol.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -30,7 +31,14 @@ typedef struct loader {
 #define FIELDS(...) ((const field[]){__VA_ARGS__, {0}})
 
 /* The directives that are no config_line. */
-enum { SETTING_NAME, SETTING_QUEUE, SETTING_KEY, SETTING_INCLUDE, SETTING_MULTICAST };
+enum {
+    SETTING_NAME,
+    SETTING_QUEUE,
+    SETTING_KEY,
+    SETTING_PROTOCOL,
+    SETTING_INCLUDE,
+    SETTING_MULTICAST
+};
 static const syntax setting_forms[] = {
     {"NAME", "name", 1, FIELDS({"name", FIELD_NAME, AT(name)}), NULL},
     {"QUEUE", "path", 1, FIELDS({"path", FIELD_PATH, AT(queue)}),
@@ -38,6 +46,7 @@ static const syntax setting_forms[] = {
             {"max-product", FIELD_SIZE, AT(limits.max_product)},
             {"history", FIELD_COUNT, AT(limits.history)})},
     {"KEY", "secret-key-file", 1, FIELDS({"file", FIELD_PATH, AT(key_file)}), NULL},
+    {"PROTOCOL", "usw|ldm", 1, FIELDS({"protocol", FIELD_PROTOCOL, AT(protocol)}), NULL},
     {"INCLUDE", "file", 1, FIELDS({"file", FIELD_PATH, 0}), NULL},
     {"MULTICAST", NULL, 0, NULL, NULL},
     {"RECEIVE", NULL, 0, NULL, NULL},
@@ -97,7 +106,8 @@ static void include(loader *load, statement *said)
 
 static void take_setting(config *settings, statement *said, size_t which)
 {
-    const char *earlier[] = {settings->name, settings->queue, settings->key_file};
+    const char *earlier[] = {settings->name, settings->queue, settings->key_file,
+                             settings->protocol ? protocol_name(settings->protocol) : NULL};
     if (earlier[which]) {
         statement_error(said, NULL, "a second %s line (the first says %s)",
                         setting_forms[which].keyword, earlier[which]);
@@ -108,6 +118,8 @@ static void take_setting(config *settings, statement *said, size_t which)
     pq_error error;
     if (which == SETTING_QUEUE && !said->broken && pq_limits_resolve(&limits, &error) != PQ_OK)
         statement_error(said, NULL, "%s", error.message);
+    if (which == SETTING_PROTOCOL && settings->protocol == PROTOCOL_NGAS)
+        statement_error(said, NULL, "ngas cannot be the default: say protocol=ngas on its lines");
     if (which == SETTING_KEY && settings->key_file) {
         settings->key_named_in = must_copy(said->file);
         settings->key_named_at = said->words->line;
@@ -260,6 +272,7 @@ config *config_read(const char *path, findings *found)
     findings_begin(found);
     read_file(&load, path, NULL);
     add_defaults(&load, path);
+    config_settle_protocols(load.settings, found);
     config_cross_check(load.settings, found->errors == load.errors_before, found);
     findings_end(found);
     return load.settings;

@@ -9,5 +9,6 @@ librelay_a_SOURCES += \
 	%D%/key.c \
 	%D%/load.c \
 	%D%/options.c %D%/options.h \
+	%D%/protocol.c %D%/protocol.h \
 	%D%/statement.c %D%/statement.h \
 	%D%/values.c

@@ -36,6 +36,8 @@ typedef enum field_type {
     FIELD_CONFIRM,   /* config_confirm */
     FIELD_DIGEST,    /* uint8_t */
     FIELD_SIGNING,   /* uint8_t */
+    FIELD_PROTOCOL,  /* link_protocol */
+    FIELD_LDM_FEED,  /* uint32_t */
 } field_type;
 
 typedef struct field {

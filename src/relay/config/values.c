@@ -72,6 +72,15 @@ static pq_status set_feeds(config_line *line, const char *text, bool single, pq_
     return status == PQ_OK ? keep(&line->feeds, must_copy(text)) : status;
 }
 
+static pq_status set_ldm_feed(uint32_t *to, const char *text, pq_error *error)
+{
+    feed_name feed;
+    pq_status status = feed_parse(text, &feed, error);
+    if (status == PQ_OK && !(*to = feed.mask))
+        return error_set(error, PQ_INVALID, "\"%s\" is not one of LDM's feeds, such as EXP", text);
+    return status;
+}
+
 static pq_status set_peer(endpoint *to, const char *text, pq_error *error)
 {
     pq_status status = endpoint_parse(text, CONFIG_DEFAULT_PORT, to, error);
@@ -256,6 +265,10 @@ pq_status field_set(const field *which, const char *text, const char *folder, vo
         return parse_digest_kind(text, to, error);
     case FIELD_SIGNING:
         return parse_signing(text, to, error);
+    case FIELD_PROTOCOL:
+        return protocol_parse(text, to, error);
+    case FIELD_LDM_FEED:
+        return set_ldm_feed(to, text, error);
     }
     abort();
 }

@@ -5,6 +5,8 @@ librelay_a_SOURCES += \
 	%D%/cut/cut_files.c %D%/cut/cut_files.h \
 	%D%/grant.c %D%/grant.h \
 	%D%/held_start.c %D%/held_start.h \
+	%D%/ldm/connection.c %D%/ldm/connection.h \
+	%D%/ldm/receiver.h \
 	%D%/link_counters.c %D%/link_counters.h \
 	%D%/narrowing.c %D%/narrowing.h \
 	%D%/questions.c %D%/questions.h \

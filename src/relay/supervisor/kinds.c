@@ -39,9 +39,9 @@ static pq_status run_send(worker *self, pq_error *error)
 }
 
 static const worker_kind kinds[] = {
-    {CONFIG_LISTEN, "serve", .run = serve_run, .start = START_REQUIRED},
-    {CONFIG_REQUEST, "request", .run = request_run},
-    {CONFIG_SEND, "send", .run = run_send},
+    {CONFIG_LISTEN, "serve", .run = serve_run, PROTOCOL_USW, .start = START_REQUIRED},
+    {CONFIG_REQUEST, "request", .run = request_run, PROTOCOL_USW},
+    {CONFIG_SEND, "send", .run = run_send, PROTOCOL_USW},
     {CONFIG_WATCH, "watch", .run = watch_run, .start = START_AWAITED, .no_wait = true},
     {CONFIG_STORE, "store", .run = run_filing},
     {CONFIG_RULES, "rules", .run = run_filing},
@@ -51,10 +51,10 @@ static const worker_kind kinds[] = {
     {CONFIG_MIRROR, "mirror", .run = mirror_worker},
 };
 
-const worker_kind *worker_kind_of(config_kind directive)
+const worker_kind *worker_kind_of(const config_line *line)
 {
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        if (kinds[i].directive == directive)
+        if (kinds[i].directive == line->kind && kinds[i].protocol == line->protocol)
             return &kinds[i];
     return NULL;
 }

@@ -3,5 +3,5 @@
 
 #include "relay/worker/process.h"
 
-/* NULL for a directive that has no worker of its own. */
-const worker_kind *worker_kind_of(config_kind directive);
+/* NULL for a line that has no worker of its own. */
+const worker_kind *worker_kind_of(const config_line *line);

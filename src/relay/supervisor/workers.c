@@ -64,6 +64,11 @@ static uint64_t add_text(uint64_t sum, const char *text)
     return text ? checksum_seeded(text, strlen(text), sum) : sum;
 }
 
+static bool listens_alike(const config_line *a, const config_line *b)
+{
+    return a->kind == CONFIG_LISTEN && b->kind == CONFIG_LISTEN && a->protocol == b->protocol;
+}
+
 /* All that a worker cannot change while it runs. */
 static uint64_t identity_of(const config *settings, const config_line *line)
 {
@@ -71,8 +76,8 @@ static uint64_t identity_of(const config *settings, const config_line *line)
     if (line->kind == CONFIG_WATCH || line->kind == CONFIG_STORE || line->kind == CONFIG_RULES ||
         line->kind == CONFIG_EXEC)
         return sum;
-    for (size_t i = 0; line->kind == CONFIG_LISTEN && i < settings->line_count; i++)
-        if (settings->lines[i].kind == CONFIG_LISTEN)
+    for (size_t i = 0; i < settings->line_count; i++)
+        if (listens_alike(line, &settings->lines[i]))
             sum = add_text(sum, settings->lines[i].text);
     return checksum_seeded(&settings->secret, sizeof settings->secret,
                            add_text(sum, settings->name));
@@ -102,13 +107,14 @@ void workers_assign(worker_set *workers, const config *settings)
     workers->settings = settings;
     if (settings)
         *workers->accepted = config_fingerprint(settings);
-    bool serving = false;
+    unsigned served = 0; /* a bit for each protocol */
     for (size_t i = 0; settings && i < settings->line_count; i++) {
         const config_line *line = &settings->lines[i];
-        const worker_kind *kind = worker_kind_of(line->kind);
-        if (kind && !(serving && line->kind == CONFIG_LISTEN))
+        const worker_kind *kind = worker_kind_of(line);
+        unsigned serves = line->kind == CONFIG_LISTEN ? 1U << line->protocol : 0;
+        if (kind && !(served & serves))
             enlist(workers, kind, line);
-        serving |= line->kind == CONFIG_LISTEN;
+        served |= serves;
     }
     for (size_t i = 0; i < workers->count; i++) {
         member *one = &workers->members[i];
@@ -137,7 +143,7 @@ static bool label_is_taken(const worker_set *workers, const char *label)
 /* A worker keeps its label across reloads, which may give that label to another line. */
 static void give_row(worker_set *workers, member *one)
 {
-    const char *wanted = one->kind->directive == CONFIG_LISTEN ? "serve" : one->line->label;
+    const char *wanted = one->kind->directive == CONFIG_LISTEN ? one->kind->name : one->line->label;
     char *label = must_copy(wanted);
     for (unsigned number = 2; label_is_taken(workers, label); number++) {
         free(label);

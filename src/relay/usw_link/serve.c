@@ -231,7 +231,7 @@ static pq_status listen_on_all(usw_server *server, const config *settings, pq_er
 {
     for (size_t i = 0; i < settings->line_count; i++) {
         const config_line *line = &settings->lines[i];
-        if (line->kind != CONFIG_LISTEN)
+        if (line->kind != CONFIG_LISTEN || line->protocol != PROTOCOL_USW)
             continue;
         const endpoint *where = &line->listen.address;
         bool curve = settings->key_file && !line->listen.plain;

@@ -2,9 +2,9 @@
 
 #include "base/bytes.h"
 #include "base/clock.h"
+#include "ldm/xdr.h"
 #include "relay/rules/plan.h"
 
-#include <endian.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -52,18 +52,6 @@ static void put_string(framing *made, const char *text)
     put(made, text, strlen(text));
 }
 
-static void put_xdr(framing *made, uint64_t value)
-{
-    put32(made, htobe32((uint32_t)value));
-}
-
-static void put_xdr_string(framing *made, const char *text)
-{
-    put_xdr(made, strlen(text));
-    put(made, text, strlen(text));
-    put(made, "\0\0\0", -strlen(text) % 4);
-}
-
 static int64_t microseconds(const pq_info *info)
 {
     return (info->created % SECOND + SECOND) % SECOND;
@@ -108,15 +96,10 @@ static void put_spipe_frame(framing *made, const pq_info *info)
 static bool put_xdr_frame(framing *made, const pq_info *info)
 {
     made->tail = "\0\0\0";
-    made->tail_size = -info->size % 4;
-    put_xdr(made, (uint64_t)seconds(info));
-    put_xdr(made, (uint64_t)microseconds(info));
-    put(made, info->signature, PQ_SIGNATURE_SIZE);
-    put_xdr_string(made, info->origin);
-    put_xdr(made, ldm_mask(info));
-    put_xdr(made, info->number);
-    put_xdr_string(made, info->id);
-    put_xdr(made, info->size);
+    made->tail_size = xdr_padding(info->size);
+    pq_info sent = *info;
+    sent.feed_mask = ldm_mask(info);
+    made->head_size = (size_t)(xdr_put_info(made->head, &sent) - made->head);
     return info->size <= UINT32_MAX;
 }
 

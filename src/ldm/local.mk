@@ -1,0 +1,4 @@
+librelay_a_SOURCES += \
+	%D%/input.c %D%/input.h \
+	%D%/message.c %D%/message.h \
+	%D%/xdr.c %D%/xdr.h

@@ -1,0 +1,130 @@
+#include "relay/config/protocol.h"
+
+#include "base/alloc.h"
+#include "base/bytes.h"
+#include "ldm/message.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+#define REFUSE(...) found_error(found, line->file, line->number, __VA_ARGS__)
+
+/* An idle LDM calls every 30 s, and its peers give it 60 s to reply. */
+#define LDM_KEEP_ALIVE (30 * SECOND)
+#define LDM_TIMEOUT (75 * SECOND)
+
+static const struct {
+    const char *name;
+    uint16_t port;
+} protocols[] = {
+    [PROTOCOL_USW] = {"usw", CONFIG_DEFAULT_PORT},
+    [PROTOCOL_LDM] = {"ldm", LDM_PORT},
+    [PROTOCOL_NGAS] = {"ngas", 7777},
+};
+
+pq_status protocol_parse(const char *text, link_protocol *protocol, pq_error *error)
+{
+    for (*protocol = COUNT_OF(protocols) - 1; *protocol; --*protocol)
+        if (strcasecmp(text, protocols[*protocol].name) == 0)
+            return PQ_OK;
+    return error_set(error, PQ_INVALID, "unknown protocol \"%s\": use usw, ldm or ngas", text);
+}
+
+const char *protocol_name(link_protocol protocol)
+{
+    return protocols[protocol ? protocol : PROTOCOL_USW].name;
+}
+
+link_protocol protocol_settle(link_protocol given, link_protocol usual, endpoint *where)
+{
+    link_protocol protocol = given                     ? given
+                             : where->port == LDM_PORT ? PROTOCOL_LDM
+                             : usual                   ? usual
+                                                       : PROTOCOL_USW;
+    if (!where->port_given)
+        where->port = protocols[protocol].port;
+    return protocol;
+}
+
+static bool has_option(const config_line *line, const char *name)
+{
+    char *start = must_format("\n%s=", name);
+    bool given = strstr(line->text, start);
+    free(start);
+    return given;
+}
+
+static void check_ldm_request(const config_line *line, findings *found)
+{
+    pq_error error;
+    if (line->link.need_hold)
+        REFUSE("hold=yes: nothing can hold an LDM's queue; leave it out, or use protocol=usw");
+    if (!line->feed_set.mask || (line->feed_set.count && !line->feed_set.others))
+        REFUSE("LDM's protocol has only LDM's feeds, such as EXP: it cannot ask for %s",
+               line->feeds);
+    if (line->pattern && ldm_pattern_check(line->pattern, &error) != PQ_OK)
+        REFUSE("%s", error.message);
+    if (line->link.timeout <= LDM_KEEP_ALIVE)
+        found_warning(found, line->file, line->number,
+                      "an idle LDM calls only every 30 s, so this timeout= will cut the link");
+}
+
+static void settle_ldm_link(config_line *line, findings *found)
+{
+    config_link *link = &line->link;
+    const char *unmet = link->key.set       ? "key=: LDM's protocol has no encryption"
+                        : link->streams > 1 ? "streams=: LDM's protocol has one connection"
+                        : link->compress    ? "compress=: LDM's protocol has no compression"
+                        : link->rate        ? "rate=: a link in LDM's protocol is not paced"
+                                            : NULL;
+    if (unmet)
+        REFUSE("%s; leave it out, or use protocol=usw", unmet);
+    if (!has_option(line, "timeout"))
+        link->timeout = LDM_TIMEOUT;
+    if (line->kind == CONFIG_REQUEST)
+        check_ldm_request(line, found);
+    else if (!line->feed_set.mask && !line->ldm_feed)
+        REFUSE("LDM has no feed such as %s: add ldm-feed=EXP, or another of its feeds",
+               line->feeds);
+}
+
+static void check_ldm_listener(const config *settings, const config_line *line, findings *found)
+{
+    if (line->listen.plain)
+        return;
+    if (has_option(line, "plain"))
+        REFUSE("plain=no: LDM's protocol has no encryption; leave it out, or use protocol=usw");
+    else if (settings->key_file)
+        found_warning(found, line->file, line->number,
+                      "LDM's protocol has no encryption, whatever KEY says: add plain=yes");
+}
+
+static void settle_line(const config *settings, config_line *line, findings *found)
+{
+    bool listens = line->kind == CONFIG_LISTEN;
+    line->protocol = protocol_settle(line->protocol, settings->protocol,
+                                     listens ? &line->listen.address : &line->link.peer);
+    if (line->protocol == PROTOCOL_NGAS && line->kind == CONFIG_REQUEST)
+        REFUSE("protocol=ngas is for LISTEN and SEND: an NGAS server pushes its files");
+    if (line->protocol != PROTOCOL_LDM) {
+        if (line->ldm_feed)
+            REFUSE("ldm-feed= is for a line that sends to LDMs: add protocol=ldm");
+        return;
+    }
+    if (listens)
+        check_ldm_listener(settings, line, found);
+    else
+        settle_ldm_link(line, found);
+    /* So that a reload notices a change of PROTOCOL. */
+    char *text = must_format("%s\nldm", line->text);
+    free(line->text);
+    line->text = text;
+}
+
+void config_settle_protocols(config *settings, findings *found)
+{
+    for (config_line *line = settings->lines; line < settings->lines + settings->line_count; line++)
+        if (line->kind == CONFIG_LISTEN || line->kind == CONFIG_REQUEST ||
+            line->kind == CONFIG_SEND)
+            settle_line(settings, line, found);
+}

@@ -1,0 +1,2 @@
+UNIT_TESTS += test/unit/ldm_codec_test
+test_unit_ldm_codec_test_LDADD = $(TEST_LDADD)
