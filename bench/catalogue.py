@@ -96,7 +96,6 @@ def figures(relay: Relay, rows: int, count: int, runs: int) -> dict[str, float]:
         ("find -p NAME", "find -p old00000500.fits", 1),
         ("find -p ^FOLDER/", f"find -p ^{night}-1/", PER_FOLDER),
         ("find -p FOLDER/", f"find -p {night}-1/", PER_FOLDER),
-        ("find -p SHORT", f"find -p {night[-1]}-0/o", PER_FOLDER),
         ("where ID, in the ledger", f"where {night}/old{rows // 2:08}.fits", 1),
         ("where FOLDER, in the ledger", f"where {night}", PER_FOLDER),
         ("where ID, in the catalogue", f"where {night}-0/old00000500.fits", 1),
@@ -109,7 +108,7 @@ def figures(relay: Relay, rows: int, count: int, runs: int) -> dict[str, float]:
 def table_of(results: dict[int, dict[str, float]], count: int, runs: int) -> Table:
     note = (
         f"{count:,} files of 4 KiB are filed, whose names fall among the others; median of {runs}. "
-        f"A folder has {PER_FOLDER:,} files, and SHORT five bytes. The other rows were written by "
+        f"A folder has {PER_FOLDER:,} files. The other rows were written by "
         "SQL, and have no files. The records are in the page cache."
     )
     table = Table("Large records", ("Rows in each", *(f"{rows:,}" for rows in results)), note=note)
@@ -120,7 +119,7 @@ def table_of(results: dict[int, dict[str, float]], count: int, runs: int) -> Tab
 
 def measure(quick: bool) -> list[Table]:
     sizes, count, runs = (
-        ((2_000, 100_000), 2_000, 1) if quick else ((100_000, 10_000_000), 30_000, 3)
+        ((2_000, 100_000), 2_000, 1) if quick else ((100_000, 10_000_000), 20_000, 3)
     )
     results = {}
     for rows in sizes:

@@ -44,7 +44,7 @@ def mount():
         points.append(point)
 
     yield mount_at
-    for point in points:
+    for point in reversed(points):
         subprocess.run(["umount", "--lazy", point], check=True)
 
 
@@ -128,6 +128,26 @@ def test_only_the_files_of_a_read_only_folder_wait(site, mount):
         ("replaced", b"1"),
         ("replaced", b"2"),
     ]
+
+
+def test_only_the_files_of_a_full_disk_below_the_top_wait(site, mount):
+    relay = storing(site)
+    mount(relay.archive, "size=4M")
+    mount(relay.archive / "small", "size=512K")
+    mount(relay.archive / "few", "nr_inodes=1")
+    relay.start()
+    sizes = {"small/a": 300_000, "small/b": 300_000, "few/deep/c": 1, "small/d": 1, "e": 1}
+    for name, size in sizes.items():
+        relay.insert(name, bytes(size))
+    wait_until_filed(relay)
+    assert {row["id"] for row in rows(relay) if row["state"] != "ok"} == {"small/b", "few/deep/c"}
+    until(lambda: levels(relay) == {"file_waiting": "fault"})
+    relay.insert("small/huge", bytes(3_600_000))  # it would all but fill the top
+    until(lambda: "No space" in (worker_of(relay, "store")["last_error"] or ""))
+    assert not rows(relay, "-p", "huge")
+    remount(relay.archive / "small", "size=8M")
+    remount(relay.archive / "few", "nr_inodes=9")
+    until(lambda: set(tree(relay.archive)) == {*sizes, "small/huge"})
 
 
 def test_a_new_version_changes_only_its_line_of_the_manifest(site):

@@ -81,6 +81,8 @@ def test_every_mistake_is_listed_with_its_line_and_cause(site):
         ("WATCH a.b out", "unheld=yes"),
         ("WATCH a.b out remove=1h unheld=yes", "remove= needs a hold"),
         ("WATCH a.b out remove=1h\nRULES /dev/null hold=yes", "remove= needs a hold"),
+        ("WATCH a.b out remove=1h confirm=next-hop signature=id", "remove= would destroy"),
+        ("WATCH a.b out remove=1h confirm=next-hop signature=content", "remove= would destroy"),
         ('WATCH a.b .\nSTORE ANY ".*" /archive', "inside the watched directory"),
         ("LISTEN *:4000\nHTTP 127.0.0.1:4000", "port 4000"),
         ('STORE a.b ".*" x name=n\nSTORE c.d ".*" y name=n', "its own name="),

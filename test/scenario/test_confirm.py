@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 from harness import PQRELAY, SOURCE, tree, until, worker_of
-from watching import ARCHIVE, catch_up, problems, put, watching
+from watching import ARCHIVE, catch_up, problems, put, wait_for_copy, watching
 
 
 def serving(site, holds):
@@ -98,6 +98,15 @@ def test_a_file_that_no_archive_selects_stays_and_is_a_fault(site, narrow):
     assert list(tree(source.out)) == ["a.log"]
     (source.out / "a.log").unlink()
     until(lambda: not problems(source, "unconfirmed"))
+
+
+def test_a_files_name_does_not_split_a_message_from_its_remedy(site):
+    relay = watching(site, "remove=0", 'STORE ANY "fits$" archive').start()
+    name = 'a; b: c; (d "e'
+    put(relay, name)
+    assert f"{name}: " in fault(relay)
+    (problem,) = problems(relay, "unconfirmed")
+    assert problem["message"].count("; ") == 2 and problem["remedy"].startswith("widen")
 
 
 def test_a_plain_feed_that_ends_in_no_archive_raises_no_alarm(site):
@@ -246,6 +255,30 @@ def test_a_log_begun_anew_is_another_file(site, by):
             (relay.out / "day").rename(site.folder / rows.decode())
         until(lambda: not tree(relay.out))
     assert archived(relay.archive) == [b"earlier", b"later"]
+
+
+def test_a_file_that_took_anothers_place_while_the_relay_was_stopped_destroys_nothing(site):
+    relay = watching(site)
+    (site.folder / "older").write_bytes(b"moved 2")
+    time.sleep(0.02)  # a tick of the files' clock
+    for name in ("anew", "grown", "moved", "vanished"):
+        put(relay, name, f"{name} 1".encode())
+    wait_for_copy(relay.start())
+    relay.stop()
+    for name in ("anew", "moved", "vanished"):
+        (relay.out / name).unlink()
+    put(relay, "anew", b"anew 2")
+    put(relay, "grown", b"grown 12")
+    (site.folder / "older").rename(relay.out / "moved")
+    relay.start()
+    until(lambda: {b"anew 2", b"grown 12", b"moved 2"} <= set(archived(relay.archive)))
+    put(relay, ".next", b"vanished 2").rename(relay.out / "vanished")
+    until(lambda: b"vanished 2" in archived(relay.archive))
+    assert b", ".join(archived(relay.archive)) == (
+        b"anew 1, anew 2, grown 12, moved 1, moved 2, vanished 1, vanished 2"
+    )
+    put(relay, ".next", b"anew 3").rename(relay.out / "anew")  # this is seen, so it replaces
+    until(lambda: archived(relay.archive)[:2] == [b"anew 1", b"anew 3"])
 
 
 def test_an_identity_lasts_through_changes_but_not_a_crash_in_mid_removal(site):

@@ -47,3 +47,14 @@ def test_a_summary_keeps_its_format(site):
     with contextlib.closing(sqlite3.connect(catalogue_of(relay))) as stored:
         ((block, bits),) = stored.execute("SELECT * FROM summaries")
     assert (block, hashlib.sha256(bits).hexdigest()[:16]) == (0, "067467fe7c5e1900")
+
+
+def test_summaries_of_rows_that_have_gone_are_dropped(site):
+    relay = storing(site).start()
+    file_all(relay, ["scan-early"], b"")
+    with contextlib.closing(sqlite3.connect(catalogue_of(relay), isolation_level=None)) as stored:
+        stored.execute("UPDATE sqlite_sequence SET seq = 1025 * 1024 WHERE name = 'files'")
+        file_all(relay, ["scan-late"], b"")
+        assert list(stored.execute("SELECT block FROM summaries")) == [(0,), (1024,)]
+    for pattern, count in ("scan-early", 1), ("scan-late", 1), ("scan-", 2):
+        assert len(rows(relay, "-p", pattern)) == count

@@ -23,7 +23,7 @@ def test_quiet_makes_one_version_of_a_file_that_grows_by_appends(site):
 
 def test_the_temporary_names_of_uploaders_are_left_out(site):
     relay = watching(site).start()
-    endings = (".filepart", ".0a1b.partial", ".crdownload", ".TMP", "._COPYING_")
+    endings = (".filepart", ".0a1b.partial", ".crdownload", ".TMP", "._COPYING_", ".inprogress")
     files = [put(relay, f"x{ending}") for ending in endings]
     put(relay, "impartial")
     assert catch_up(relay) == ["impartial"]

@@ -311,8 +311,8 @@ static void check_line(const config *settings, const config_line *line, findings
                 check_watch_for_loops(line, other, found);
         if (line->watch.confirm.next_hop && line->watch.remove_after >= 0 &&
             line->watch.signing != PQ_SIGN_DEFAULT)
-            WARNING(line, "with this signature= the next hop acknowledges files that it drops as "
-                          "duplicates, and remove= takes them: leave out confirm=next-hop");
+            ERROR(line, "with this signature= the next hop acknowledges files that it drops as "
+                        "duplicates, so remove= would destroy them: leave out confirm=next-hop");
         if (path_below(line->watch.directory, settings->queue))
             ERROR(line, "the queue %s is inside the watched directory: move it", settings->queue);
     }

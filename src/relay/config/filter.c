@@ -12,7 +12,8 @@
 static const char *const temporary_endings[] = {
     ".tmp",        ".temp",       ".part",     ".partial",          ".filepart",
     ".crdownload", ".opdownload", ".download", ".uploading",        ".!qB",
-    ".!ut",        ".aria2",      "_.gstmp",   ".lftp-pget-status", "._COPYING_"};
+    ".!ut",        ".aria2",      "_.gstmp",   ".lftp-pget-status", "._COPYING_",
+    ".inprogress", ".incomplete"};
 
 /* Ours; and those under which NFS and FUSE keep a deleted file while it is open. */
 static const char *const hidden_starts[] = {TEMPORARY_PREFIX, ".nfs0", ".fuse_hidden"};

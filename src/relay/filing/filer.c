@@ -29,12 +29,14 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/utsname.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
 #define GROUP_BYTES (256 * MIB)
 #define SLICE (256 * KIB)     /* summed, then written while it is still in the cache */
+#define ROOM_SPARE (64 * KIB) /* for a file's own records */
 #define WRITE_AHEAD (4 * MIB) /* the disk starts on each such run at once */
 
 /* The product being written. */
@@ -176,11 +178,42 @@ static int create_temporary(filer *files, group_file *file, mode_t mode)
     }
 }
 
+static bool lacks_room(const group_folder *folder, uint64_t size)
+{
+    struct statvfs disk;
+    return folder->is_apart && fstatvfs(folder->fd, &disk) == 0 && disk.f_blocks &&
+           disk.f_bavail * disk.f_frsize < size + size / 256 + ROOM_SPARE;
+}
+
+/* The top may be on the system's own disk, so files that wait there leave it a tenth. */
+static bool top_can_spare(const filer *files, uint64_t size)
+{
+    struct statvfs disk;
+    return statvfs(files->options.directory, &disk) == 0 &&
+           disk.f_bavail * disk.f_frsize > size + disk.f_blocks / 10 * disk.f_frsize;
+}
+
 static bool create_in(filer *files, group_file *file, const char *path)
 {
     file->folder = group_folder_for(files->writing, path, mode_for_folder, files);
-    return file->folder &&
-           (file->fd = create_temporary(files, file, files->now.has_mode ? 0600 : 0666)) >= 0;
+    if (!file->folder)
+        return false;
+    uint64_t size = files->now.is_sparse ? 0 : file->info.size;
+    if (lacks_room(file->folder, size) && top_can_spare(files, size)) {
+        errno = ENOSPC;
+        return false;
+    }
+    return (file->fd = create_temporary(files, file, files->now.has_mode ? 0600 : 0666)) >= 0;
+}
+
+static void note_fault(const filer *files, group_file *file, int cause)
+{
+    if (!group_note_fault(file, cause) && (cause == ENOSPC || cause == EDQUOT) &&
+        (!file->folder || file->folder->is_apart) && top_can_spare(files, file->info.size)) {
+        file->fault = strerror(cause);
+        file->waits = true;
+    }
+    errno = cause;
 }
 
 static bool has_obstacle(const group_file *file)
@@ -201,7 +234,7 @@ static pq_status create_file(filer *files, group_file *file, pq_error *error)
     file->path = must_copy(file->fault ? "" : path);
     bool made = !file->fault && create_in(files, file, path);
     if (!made && !file->fault)
-        group_note_fault(file, errno);
+        note_fault(files, file, errno);
     if (options->in_place_only && (file->fault || (made && has_obstacle(file))))
         return error_set(error, PQ_BUSY, "%s",
                          file->fault ? file->fault : "something is in its way");

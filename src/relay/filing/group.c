@@ -27,9 +27,11 @@ const group_folder *group_folder_for(group *files, const char *path, folder_make
     if (fd < 0)
         return NULL;
     group_folder *folder = &files->folders[files->folder_count++];
-    struct stat status = {0};
-    bool has_syncfs = syncfs_is_reliable(fd) && fstat(fd, &status) == 0;
-    *folder = (group_folder){must_format("%.*s", (int)length, path), fd, status.st_dev, has_syncfs};
+    struct stat status = {0}, top;
+    bool known = fstat(fd, &status) == 0;
+    *folder = (group_folder){
+        must_format("%.*s", (int)length, path), fd, status.st_dev, known && syncfs_is_reliable(fd),
+        known && stat(files->directory, &top) == 0 && top.st_dev != status.st_dev};
     return folder;
 }
 

@@ -21,6 +21,7 @@ typedef struct group_folder {
     int fd;
     dev_t device;
     bool has_syncfs;
+    bool is_apart; /* on another disk than the top */
 } group_folder;
 
 typedef enum file_outcome {
@@ -37,7 +38,7 @@ typedef struct group_file {
     void *description;
     char *path;                 /* the one that it wants, below the directory; may be empty */
     const char *fault;          /* why it cannot have that path, or NULL */
-    bool waits;                 /* the fault is one of permission */
+    bool waits;                 /* the fault is one of permission, or of room */
     const group_folder *folder; /* the one that has its temporary name; NULL once that is gone */
     char temporary[48];
     int fd;        /* -1 once closed */

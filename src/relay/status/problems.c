@@ -29,22 +29,27 @@ shown since(const problems *found, int64_t time)
     return show_duration(MAX(found->look->now - time, SECOND) / SECOND * SECOND);
 }
 
-/* The first "; " that is outside brackets and quotes, or NULL. */
+/* The first "; " after the last ": ", both outside brackets and quotes; or NULL. It reads
+ * backwards, since a file's name comes before a colon, and may have any of these. */
 static const char *end_of_cause(const char *error)
 {
+    const char *end = NULL;
     int depth = 0;
     bool quoted = false;
-    for (const char *at = error; *at; at++) {
+    for (size_t left = strlen(error); left--;) {
+        const char *at = error + left;
         if (*at == '"')
             quoted = !quoted;
-        else if (!quoted && strchr("([{", *at))
+        else if (!quoted && strchr(")]}", *at))
             depth++;
-        else if (!quoted && depth && strchr(")]}", *at))
+        else if (!quoted && depth && strchr("([{", *at))
             depth--;
         else if (!quoted && !depth && at[0] == ';' && at[1] == ' ')
-            return at;
+            end = at;
+        else if (!quoted && !depth && at[0] == ':' && at[1] == ' ')
+            break;
     }
-    return NULL;
+    return end;
 }
 
 cause cause_of(const char *error)

@@ -24,7 +24,7 @@ typedef struct cause {
     char text[ROW_ERROR_SIZE];
 } cause;
 
-/* An error reads "cause", or "cause; remedy". */
+/* An error reads "cause", or "cause; remedy". A remedy has no ": ". */
 cause cause_of(const char *error);
 
 /* The error's own remedy, or else a general one. The caller frees it. */

@@ -43,8 +43,8 @@ void check_stored_files(problems *found, const counter_entry *worker)
                worker->failing_command);
     if (worker->conflicts)
         report(found, WARNING, "conflict", name,
-               must_copy("pqrelay find lists them; move or delete each copy, and give each source "
-                         "its own folder with layout="),
+               must_copy("pqrelay find lists them; move each copy away, as it may be the only one, "
+                         "and give each source its own folder with layout="),
                "%s has kept %s under .versions in the last week, since a different one had the "
                "same path",
                name, show_amount(worker->conflicts, "file").text);

@@ -150,9 +150,10 @@ static void note_holder(const serve_state *server_state, const served_peer *one)
     if (!load64(before.bytes) || load64(before.bytes) == load64(one->instance.bytes) ||
         load64(before.bytes + 8) == load64(one->instance.bytes + 8))
         return;
-    char *text = must_format("another queue has taken the hold for %s, from %s; unless its queue "
-                             "was replaced, two relays share that name: give each its own NAME",
-                             one->name, one->call->who.address.text);
+    char *text =
+        must_format("another queue has taken the hold for %s, from %s; unless its queue "
+                    "was replaced, two relays share that name, and each needs its own NAME",
+                    one->name, one->call->who.address.text);
     log_warn("%s", text);
     row_set_error(server_state->self->row, "%s", text);
     free(text);

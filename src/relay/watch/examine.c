@@ -89,12 +89,27 @@ static pending_line wait_for(watch_tree *tree, const candidate *ready, const fil
     return pending_first_around(&tree->waiting, file) == file ? PENDING_LINES : PENDING_BEHIND;
 }
 
-static bool was_made_after(int fd, int64_t time)
+/* In nanoseconds; 0 if the file system does not say. */
+static int64_t birth_of(int fd)
 {
     struct statx status;
-    return statx(fd, "", AT_EMPTY_PATH, STATX_BTIME, &status) == 0 &&
-           status.stx_mask & STATX_BTIME &&
-           nanoseconds((struct timespec){status.stx_btime.tv_sec, status.stx_btime.tv_nsec}) > time;
+    return statx(fd, "", AT_EMPTY_PATH, STATX_BTIME, &status) == 0 && status.stx_mask & STATX_BTIME
+               ? nanoseconds((struct timespec){status.stx_btime.tv_sec, status.stx_btime.tv_nsec})
+               : 0;
+}
+
+/* Whether the file that was seen may have been deleted, and this one made or moved here, while no
+ * events came. A wrong yes costs a conflict; a wrong no would destroy the other in its archives. */
+static bool may_be_another(const watch_tree *tree, const candidate *ready, const file_state *seen)
+{
+    file_state now = file_state_of(&ready->status);
+    if (now.size == seen->size && now.mtime == seen->mtime && now.mode != seen->mode)
+        return false;
+    int64_t born = birth_of(ready->fd);
+    if (born > seen->ctime)
+        return born / 1000 < tree->seeing_since;
+    return !file_states_equal(seen, &now) && now.ctime / 1000 < tree->seeing_since &&
+           (!born || now.mtime < seen->ctime);
 }
 
 /* Whether only its ctime is new. A file that from=now skipped was never read, so there it takes an
@@ -110,7 +125,7 @@ static bool has_same_content(watch_tree *tree, const candidate *ready, const led
         return file_states_alike(&row->seen, &now) &&
                tree_has_checksum(tree, ready->fd, row->checksum);
     return row->seen.size == now.size && row->seen.mtime == now.mtime && !ready->file->written &&
-           !was_made_after(ready->fd, row->seen.ctime);
+           birth_of(ready->fd) <= row->seen.ctime;
 }
 
 /* `row` is what the ledger has, or has no state. False if the file turns out to have been sent. */
@@ -127,7 +142,8 @@ static bool note_intent(watch_tree *tree, candidate *ready, ledger_row *row)
     int64_t mtime = MAX(ready->attributes.mtime, 1); /* version 0 means unset */
     ready->version = again ? row->version : row->state ? MAX(mtime, row->version + 1) : mtime;
     ready->run = again ? row->run : (ledger_run){0};
-    ready->identity = row->identity ? row->identity : tree_new_identity(tree);
+    bool goes_on = row->identity && !may_be_another(tree, ready, &row->seen);
+    ready->identity = goes_on ? row->identity : tree_new_identity(tree);
     size_t used = strlen(ready->attributes.text);
     snprintf(ready->attributes.text + used, sizeof ready->attributes.text - used,
              "file=%016" PRIx64 "\n", ready->identity);

@@ -194,16 +194,19 @@ int64_t removal_step(watch_tree *tree, confirmer *confirming)
     return next;
 }
 
-int64_t pruning_step(watch_tree *tree, char place[PQ_ID_MAX + 1])
+int64_t pruning_step(watch_tree *tree)
 {
     int64_t now = clock_wall(), last = ledger_when(tree->records, LEDGER_PRUNED);
-    if (last <= now && now - last < DAY)
+    char *place = tree->pruned_to;
+    if (last <= now && now - last < DAY && tree->seeing_since != INT64_MAX)
         return last + DAY;
     ledger_row row;
     for (int i = 0; i < STEP; i++) {
         if (!last || !ledger_first_after(tree->records, place, &row)) {
             ledger_set_when(tree->records, LEDGER_PRUNED, now);
             *place = '\0';
+            if (tree->seeing_since == INT64_MAX)
+                tree->seeing_since = clock_wall();
             return now + DAY;
         }
         text_copy(place, PQ_ID_MAX + 1, row.path);

@@ -113,6 +113,12 @@ pq_info tree_describe(const watch_tree *tree, const char *path, uint64_t size, i
                      .signing = tree->options->signing};
 }
 
+void tree_note_unseen(watch_tree *tree)
+{
+    tree->seeing_since = INT64_MAX;
+    *tree->pruned_to = '\0';
+}
+
 uint64_t tree_new_identity(watch_tree *tree)
 {
     uint64_t seed = tree->identity ? tree->identity : load64(usw_token_make().bytes);

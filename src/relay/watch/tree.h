@@ -31,7 +31,11 @@ typedef struct watch_tree {
     ledger *records;
     pending waiting;
     int64_t asking_since; /* when the back-off of questions last began anew */
-    bool overlooked;      /* there were too many faulty files to keep in mind */
+    /* Every deletion is known since then, by clock_wall(); INT64_MAX until pruning has found those
+     * that no event told of. */
+    int64_t seeing_since;
+    char pruned_to[PQ_ID_MAX + 1];
+    bool overlooked; /* there were too many faulty files to keep in mind */
     /* The topmost folders that are remote, as far as scans have come; "" if the directory is. */
     char **remote_folders;
     size_t remote_count;
@@ -59,6 +63,9 @@ void tree_rest(watch_tree *tree);
 
 /* The description of one of its files, without attributes. It borrows `path`. */
 pq_info tree_describe(const watch_tree *tree, const char *path, uint64_t size, int64_t version);
+
+/* Files may have been deleted with no event. */
+void tree_note_unseen(watch_tree *tree);
 
 /* Random, and never 0. */
 uint64_t tree_new_identity(watch_tree *tree);

@@ -46,7 +46,6 @@ typedef struct watcher {
     int64_t full_since, next_try; /* while the queue has no room */
     int64_t next_delivery, delivery_pause, next_publishing;
     int64_t next_removal, next_pruning; /* by clock_wall() */
-    char pruned_to[PQ_ID_MAX + 1];
     bool ready, troubled;
     bool rung; /* the receipt store has news */
 } watcher;
@@ -230,8 +229,8 @@ static pq_status follow_up(watcher *job, int64_t *next, pq_error *error)
     job->rung = false;
     if (wall >= job->next_removal || job->next_removal - wall > SECOND) /* one may be due sooner */
         job->next_removal = removal_step(&job->tree, job->confirming);
-    if (wall >= job->next_pruning)
-        job->next_pruning = pruning_step(&job->tree, job->pruned_to);
+    if (wall >= job->next_pruning || job->tree.seeing_since == INT64_MAX)
+        job->next_pruning = pruning_step(&job->tree);
     *next = MIN(*next, now + MIN(MIN(job->next_removal, job->next_pruning) - wall, HOUR));
     return PQ_OK;
 }

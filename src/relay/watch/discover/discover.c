@@ -80,6 +80,7 @@ static void look_at_top(discovery *finding)
         look_at_mounts(finding);
     } else if (!cause) {
         finding->top = top;
+        tree_note_unseen(tree);
         finding->inotify = tree_inotify_new();
         finding->mounts = mounts_below(tree->options->directory, NULL, NULL);
         finding->next_scan = 0;
@@ -102,6 +103,7 @@ static void recover_from_overflow(discovery *finding)
 {
     log_warn("inotify overflow: events were lost, so the whole tree is scanned again (see "
              "fs.inotify.max_queued_events)");
+    tree_note_unseen(finding->tree);
     pending *waiting = &finding->tree->waiting;
     for (pending_file *file; (file = TAILQ_FIRST(&waiting->lines[PENDING_WRITING]));)
         pending_move(waiting, file, PENDING_SETTLING);
