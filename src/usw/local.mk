@@ -4,6 +4,7 @@ librelay_a_SOURCES += \
 	%D%/session/message.c %D%/session/message.h \
 	%D%/session/pacer.c %D%/session/pacer.h \
 	%D%/session/packer.c %D%/session/packer.h \
+	%D%/session/progress.c %D%/session/progress.h \
 	%D%/session/probe_data.c %D%/session/probe_data.h \
 	%D%/session/receiver.c %D%/session/receiver.h \
 	%D%/session/send_buffer.c %D%/session/send_buffer.h \

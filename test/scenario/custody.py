@@ -23,6 +23,7 @@ from harness import PQRELAY, until
 from power import freeze, mount, unmount
 
 SIZES = (20, 3_000, 3_000, 20_000, 70_000)
+LARGE = 2_500_000  # more than a queue holds
 REUSED_NAMES = [f"night/log-{number}" for number in range(6)]
 
 
@@ -48,13 +49,15 @@ class Producer:
         self.folder, self.archive, self.chance = folder, archive, chance
         self.owed = {}  # names, by digest
         self.archived = {}  # digests, by path and stat
-        self.writes = 0
+        self.writes, self.with_large = 0, False
 
     def write(self, durable=False):
         """Makes a file; or, if its name is taken, rewrites it or appends to it."""
         self.writes += 1
         name = self.chance.choice([*REUSED_NAMES, *[f"scans/{self.writes}"] * 6])
         fresh = b"%d\n" % self.writes + self.chance.randbytes(self.chance.choice(SIZES))
+        if self.with_large and self.writes % 50 == 10:
+            name, fresh = f"scans/{self.writes}", fresh.ljust(LARGE, b"x")
         appends = self.chance.random() < 0.5
         path = self.folder / name
         path.parent.mkdir(exist_ok=True)
@@ -107,6 +110,8 @@ class Chain(contextlib.ExitStack):
         self.producer = Producer(
             site.folder / "source/out", site.folder / "centre/archive", random.Random(seed)
         )
+        # Release 1 takes no such file, and a hold that gives way may never let one through.
+        self.producer.with_large = not programs and not lossy
 
     def add(self, name, lines):
         if self.with_disks and name in ("source", "centre"):

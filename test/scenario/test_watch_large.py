@@ -6,9 +6,11 @@ import random
 import re
 
 import pytest
+from browser import CHROMIUM, Browser
 from harness import tree, until, worker_of
 from power import CannotMount, freeze, mount, unmount
 from watching import put, watching
+from web import Web
 
 KIB, MIB = 1 << 10, 1 << 20
 CUT = 128 * KIB  # for a queue of 1M
@@ -36,7 +38,9 @@ class Pair:
         self.site, at = site, f"127.0.0.1:{site.port()}"
         self.serving = f"LISTEN {at}\nALLOW ANY 127.0.0.1 hold-for=centre"
         self.source = watching(site, options, f"{self.serving} {allow}", queue=queue)
-        self.centre = site.relay("centre", f'REQUEST ANY ".*" {at}\n{STORE}', queue="size=2M")
+        self.web = Web(site)
+        lines = f'REQUEST ANY ".*" {at}\n{STORE} versions=all\n{self.web.line}'
+        self.centre = site.relay("centre", lines, queue="size=2M")
         self.archive = self.centre.folder / "archive"
         self.archive.mkdir()
 
@@ -132,7 +136,6 @@ def test_a_restart_resumes_in_mid_file(site, request, power_cut):
 @pytest.mark.parametrize("change", ["rewritten", "replaced", "deleted"])
 def test_a_file_that_changes_in_mid_read_never_appears(site, change):
     pair = Pair(site)
-    pair.centre.configure(pair.centre.config.read_text().split("\n", 2)[2][:-1] + " versions=all")
     path, other = pair.stall(), LARGE[::-1]
     if change == "rewritten":
         with path.open("r+b") as file:
@@ -176,7 +179,7 @@ def test_a_run_begins_again_in_a_new_queue_or_with_another_split(site, change):
 
 
 @pytest.mark.parametrize("confirm", ["", "confirm=next-hop"])
-@pytest.mark.parametrize("loss", ["hold-max"])
+@pytest.mark.parametrize("loss", ["hold-max", "release"])
 def test_a_file_whose_head_was_lost_is_not_removed(site, loss, confirm):
     """The centre gets the last segment, and acknowledges it."""
     pair = Pair(site, f"remove=0 {confirm}", "hold-max=600K" * (loss == "hold-max"))
@@ -185,7 +188,7 @@ def test_a_file_whose_head_was_lost_is_not_removed(site, loss, confirm):
     source.start()
     if loss == "release":
         until(lambda: source.stat()["cursors"][0]["blocking"])
-        site.run("release", "-q", source.queue, "centre")
+        site.run("release", source.config, "centre")
     until(lambda: worker_of(source, "watch")["products"])
     pair.centre.start()
     source.wait_for_log("scan is not removed")
@@ -199,3 +202,53 @@ def test_a_file_whose_head_was_lost_is_not_removed(site, loss, confirm):
     site.run("resend", source.config, path)
     until(lambda: not path.exists())
     pair.wait_for(scan=LARGE[: MIB + 1])
+
+
+def stages(relay):
+    """Those whose time left is known."""
+    return {file["stage"]: file for file in relay.status()["large_files"] if file["seconds_left"]}
+
+
+def test_status_and_where_show_progress_at_each_stage(site):
+    pair = Pair(site, allow="rate=300kB")
+    source, centre, path = pair.source, pair.centre, pair.stall()
+    until(lambda: "held for centre, which is away" in pair.where(source, path)["reason"])
+    centre.start()
+    until(lambda: len(stages(source)) == len(stages(centre)) == 2)
+    seen = stages(source) | stages(centre)
+    assert list(seen) == ["queueing", "sending", "receiving", "assembling"]
+    assert (seen["sending"]["by"], seen["receiving"]["by"]) == ("centre", "relay")
+    for file in seen.values():
+        assert file["id"] == "scan" and 0 < file["bytes"] < file["total"] == len(LARGE)
+        left = (file["total"] - file["bytes"]) / file["bytes_per_second"]
+        assert file["seconds_left"] == pytest.approx(left, abs=1)
+    words = r"[\d.]+ .iB of 6.* MiB \(\d+%\) at .*, .* left"
+    assert re.search(f"scan +sending +centre +{words}", site.run("status", source.config).out)
+    for relay, stage in ((source, "queueing"), (centre, "assembling")):
+        assert re.search(
+            f"{stage}.*: {words}", site.run("where", relay.config, "scan", status=1).out
+        )
+
+    source.stop()
+    assert "have gone into the queue" in pair.where(source, path)["reason"]
+    pair.reconfigure("")
+    source.start()
+    until(lambda: pair.where(source, path)["state"] == "safe")
+    until(lambda: not source.status()["large_files"] and not centre.status()["large_files"])
+    until(lambda: pair.web.json()["recent_products"])
+    assert [(feed["products"], feed["bytes"]) for feed in pair.web.json()["feeds"]] == [
+        (1, len(LARGE))
+    ]
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="no Chromium")
+def test_the_page_shows_progress(site):
+    browser, pair = Browser(site), Pair(site, allow="rate=200kB")
+    pair.stall()
+    pair.centre.start()
+    until(lambda: len(stages(pair.centre)) == 2)
+    browser.call("Page.navigate", url=f"http://{pair.web.address}/")
+    until(lambda: re.search(r"scanassembling.* of 6 MiB \(\d+%\).*B/s\d", browser.text("#large")))
+    for width in (360, 1280):
+        browser.emulate(width, "light")
+        assert browser.value("document.documentElement.scrollWidth") <= width

@@ -7,6 +7,7 @@
 #include "cli/common/command.h"
 #include "relay/status/fields.h"
 #include "relay/status/json.h"
+#include "relay/status/large_files.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -43,6 +44,15 @@ static void print_line(const json_t *line)
     }
     if (*field_text(line, "reason"))
         print_escaped("\n         ", field_text(line, "reason"));
+    const json_t *progress = json_object_get(line, "progress");
+    for (size_t i = 0; i < json_array_size(progress); i++) {
+        const json_t *step = json_array_get(progress, i);
+        char *words = large_file_words(step);
+        print_escaped("\n         ", field_text(step, "stage"));
+        print_escaped(", ", field_text(step, "by"));
+        print_escaped(": ", words);
+        free(words);
+    }
     putchar('\n');
 }
 

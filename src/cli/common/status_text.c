@@ -6,7 +6,9 @@
 #include "base/units.h"
 #include "cli/common/table.h"
 #include "relay/status/fields.h"
+#include "relay/status/large_files.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 typedef struct escaped {
@@ -98,6 +100,13 @@ static void add_worker(table *rows, const json_t *row)
     add_error(rows, row);
 }
 
+static void add_large_file(table *rows, const json_t *row)
+{
+    char *words = large_file_words(row);
+    table_add(rows, "%s\t%s\t%s\t%s", TEXT("id"), TEXT("stage"), TEXT("by"), words);
+    free(words);
+}
+
 static void add_probe(table *rows, const json_t *row)
 {
     table_add(rows, "%s\t%s\t%s", TEXT("peer"), SPAN("age_seconds"), TEXT("verdict"));
@@ -126,6 +135,8 @@ void status_print(const json_t *report, FILE *out)
     if (!field_flag(report, "running"))
         return;
     print_relay(report, out);
+    print_list(json_object_get(report, "large_files"), "LARGE FILE\tSTAGE\tBY\tPROGRESS",
+               add_large_file, out);
     print_list(json_object_get(report, "links"),
                "LINK\tNAME\tPEER\tSTATE\t>RATE\t>PRODUCTS\t>LAG\t>GAPS\t>STREAMS\t>RTT", add_link,
                out);

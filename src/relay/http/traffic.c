@@ -8,6 +8,7 @@
 #include "pq/inspect.h"
 #include "pq/reader.h"
 #include "product/feed.h"
+#include "product/segment.h"
 #include "relay/status/json.h"
 
 #include <stdlib.h>
@@ -82,14 +83,17 @@ static int64_t delay_of(const pq_product *product)
     return created < product->inserted ? product->inserted - created : 0;
 }
 
+/* A file that was cut counts when its last segment comes. */
 static void count(traffic *seen, const pq_product *product)
 {
+    if (!product_is_counted(&product->info))
+        return;
     recent_product *noted = &seen->recent[seen->read++ % RECENT];
     noted->feed.mask = product->info.feed_mask;
     text_copy(noted->feed.name, sizeof noted->feed.name, product->info.feed);
     text_copy(noted->origin, sizeof noted->origin, product->info.origin);
     text_copy(noted->id, sizeof noted->id, product->info.id);
-    noted->size = product->info.size;
+    noted->size = pq_segment_file(&product->info).size;
     noted->inserted = product->inserted;
     noted->delay = delay_of(product);
 
@@ -112,7 +116,8 @@ static bool start(traffic *seen, pq *queue)
 {
     pq_stats stats;
     if (pq_stat(queue, &stats, NULL) != PQ_OK ||
-        pq_reader_new(queue, NULL, PQ_READ_UNVERIFIED, &seen->reader, NULL) != PQ_OK)
+        pq_reader_new(queue, NULL, PQ_READ_UNVERIFIED | PQ_READ_SEGMENTS, &seen->reader, NULL) !=
+            PQ_OK)
         return false;
     if (stats.products > SMALL_QUEUE)
         pq_reader_seek_time(seen->reader, MIN(seen->since, stats.newest_time - MINUTE), NULL);

@@ -8,6 +8,7 @@ void link_counters_start(link_counters *report, counter_row *row, const char *pr
     *report = (link_counters){.row = row, .prefix = prefix};
     row->held = held;
     row->streams = 1;
+    counters_set_runs(row, (row_run[ROW_RUNS]){0});
     row_set_state(row, ROW_UP);
 }
 
@@ -55,6 +56,8 @@ void link_counters_update(link_counters *report, const usw_figures *figures)
     SET(streams, figures->streams);
 #undef SET
 #undef ADD
+    run_meter_show(&report->meter, row, figures->large.id, figures->large.bytes,
+                   figures->large.total);
     tell_changes(report, figures);
     row_set_state(row, *figures->trouble ? ROW_BLOCKED : figures->standby ? ROW_STANDBY : ROW_UP);
     report->told = *figures;

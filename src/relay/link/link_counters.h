@@ -1,13 +1,14 @@
 /* Keeps a link's row of counters in step with its session, and logs its changes of state. */
 #pragma once
 
-#include "relay/worker/counters.h"
+#include "relay/worker/run_meter.h"
 #include "usw/session/session.h"
 
 typedef struct link_counters {
     counter_row *row;
     const char *prefix; /* of its log lines; borrowed */
     usw_figures told;
+    run_meter meter;
 } link_counters;
 
 void link_counters_start(link_counters *report, counter_row *row, const char *prefix, bool held);

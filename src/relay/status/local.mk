@@ -6,6 +6,7 @@ librelay_a_SOURCES += \
 	%D%/find.c %D%/find.h \
 	%D%/hold_problems.c %D%/hold_problems.h \
 	%D%/json.c %D%/json.h \
+	%D%/large_files.c %D%/large_files.h \
 	%D%/losses.c %D%/losses.h \
 	%D%/metrics.c %D%/metrics.h \
 	%D%/mirror/mirrors.c %D%/mirror/mirrors.h \

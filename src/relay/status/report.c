@@ -7,6 +7,7 @@
 #include "relay/status/capacity.h"
 #include "relay/status/diagnosis.h"
 #include "relay/status/json.h"
+#include "relay/status/large_files.h"
 #include "relay/status/losses.h"
 #include "relay/status/mirror/mirrors.h"
 
@@ -234,6 +235,7 @@ json_t *report_of(const snapshot *look)
     put(report, "losses", json_of_losses(look));
     put(report, "queue", json_of_queue(look));
     add_rows(report, look);
+    put(report, "large_files", large_files_of(look->entries, look->entry_count));
     json_t *holds = new_list(report, "holds"), *gaps = new_list(report, "recent_gaps");
     for (size_t i = 0; i < look->hold_count; i++)
         add_ranked(holds, json_of_hold(report, &look->holds[i]));

@@ -7,6 +7,7 @@
 #include "pq/inspect.h"
 #include "relay/common/log.h"
 #include "relay/watch/result.h"
+#include "relay/worker/run_meter.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -22,6 +23,7 @@ struct large_file {
     candidate ready; /* its run is as the ledger has it */
     pq_file file;
     bool is_cut;
+    run_meter meter;
     uint64_t counted; /* bytes that the counters have, or had in an earlier life */
     uint64_t syncing_seq, syncing_offset; /* the last segment of the queue's sync in progress */
     uint64_t synced;                      /* the offset when the ledger was last synced */
@@ -57,6 +59,7 @@ void large_file_free(large_file *large)
 {
     if (!large)
         return;
+    run_meter_show(&large->meter, large->tree->self->row, "", 0, 0);
     pq_file_abort(&large->file);
     close(large->file.fd);
     free(large->path);
@@ -124,6 +127,8 @@ pq_status large_file_step(large_file *large, uint64_t *newest, pq_error *error)
         return status;
     status = take_turn(large, error);
     *newest = MAX(*newest, file->seq);
+    run_meter_show(&large->meter, tree->self->row, large->path, MAX(file->done, file->resume),
+                   file->info.size);
     if (status != PQ_OK && status != PQ_DUPLICATE)
         return result_failed(tree, large->path, status, error);
     row.seq = file->seq;

@@ -384,6 +384,7 @@ pq_status watch_run(worker *self, pq_error *error)
                        .ledger_fd = -1,
                        .delivery_pause = DELIVERY_EVERY};
         self->row->busy_since = 0;
+        counters_set_runs(self->row, (row_run[ROW_RUNS]){0}); /* of a worker that was killed */
         status = run(&job, error);
         bool changed = full ? status == PQ_OK : status == PQ_SYSTEM && database_lacks_room(file);
         if (!changed || worker_check(self) == WORKER_STOP)

@@ -4,5 +4,6 @@ librelay_a_SOURCES += \
 	%D%/counters_file.c %D%/counters_file.h \
 	%D%/process.c %D%/process.h \
 	%D%/queue_claim.c %D%/queue_claim.h \
+	%D%/run_meter.c %D%/run_meter.h \
 	%D%/runs.c %D%/runs.h \
 	%D%/worker.h

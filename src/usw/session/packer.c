@@ -194,6 +194,7 @@ static void pack_piece(usw_packer *packer, uint64_t number, size_t capacity, usw
         packer->seq = product->seq;
         packer->offset = is_partly_there(packer, &product->info) ? packer->partial.size : 0;
         packer->partial.size = 0;
+        usw_progress_begin(&packer->session->figures.large, &product->info, packer->offset);
         parcel->message.description = (usw_blob){product->description, product->description_size};
     }
     size_t size = MIN(product->info.size - packer->offset, capacity);
@@ -202,6 +203,7 @@ static void pack_piece(usw_packer *packer, uint64_t number, size_t capacity, usw
     attach_piece(packer, size, parcel);
     packer->offset += size;
     packer->session->figures.bytes += size;
+    usw_progress_add(&packer->session->figures.large, size);
     if (packer->offset == product->info.size) {
         packer->session->figures.products += product_is_counted(&product->info);
         usw_packer_skip(packer);
@@ -243,8 +245,10 @@ static bool pass_record(usw_packer *packer, size_t *used, size_t capacity)
 {
     *used += record_size(packer);
     if (!packer->describe) {
-        packer->session->figures.products += product_is_counted(&packer->source->product.info);
-        packer->session->figures.bytes += packer->source->product.info.size;
+        const pq_info *info = &packer->source->product.info;
+        packer->session->figures.products += product_is_counted(info);
+        packer->session->figures.bytes += info->size;
+        usw_progress_begin(&packer->session->figures.large, info, info->size);
     }
     packer->source->pass(packer->source);
     return look(packer) == USW_FOUND_PRODUCT && !packer->session->ending.cause &&

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "usw/session/exchange.h"
 #include "usw/session/message.h"
+#include "usw/session/progress.h"
 #include "usw/session/send_buffer.h"
 #include "usw/session/source_sink.h"
 
@@ -49,6 +50,7 @@ typedef struct usw_figures {
     uint64_t gaps, lost;
     uint64_t wire_bytes; /* of messages, both ways */
     usw_lag lag;
+    usw_progress large;
     int64_t rtt;
     uint64_t delivered;       /* bytes of parcels that have reached the receiver */
     unsigned streams, wanted; /* that have joined; that the sender would use */

@@ -76,6 +76,7 @@ static usw_unpacked hand_over(usw_unpacker *self, int64_t now)
         count(self, products[i].info.size, product_is_counted(&products[i].info),
               products[i].duplicate);
         self->session->figures.bytes += products[i].duplicate ? 0 : products[i].info.size;
+        usw_progress_begin(&self->session->figures.large, &products[i].info, products[i].info.size);
     }
     self->taken += done;
     return outcome(self, status);
@@ -181,6 +182,8 @@ static usw_unpacked begin_large(usw_unpacker *self, const usw_parcel *parcel,
     pq_status status = sink->begin(sink, product, parcel->offset, &self->error);
     self->large_size = product->info.size;
     self->large_filled = parcel->offset;
+    usw_progress_begin(&self->session->figures.large, &product->info,
+                       status == PQ_DUPLICATE ? product->info.size : parcel->offset);
     self->large_counted = product_is_counted(&product->info);
     if (status == PQ_OK) {
         self->large = UNPACK_WRITING;
@@ -222,6 +225,7 @@ static usw_unpacked write_piece(usw_unpacker *self, const usw_parcel *parcel)
         return USW_UNPACKED;
     self->written = true;
     self->session->figures.bytes += size; /* as it comes, so that the link has a rate meanwhile */
+    usw_progress_add(&self->session->figures.large, size);
     if (self->large_filled == self->large_size)
         return commit_large(self);
     self->standby->fresh += size;

@@ -75,9 +75,9 @@ function drawNeighbours(list, neighbours, whenEmpty) {
   update(list, ...cards);
 }
 
-function gauge(queue) {
-  const bars = [["first", queue.fill], ["second", queue.held]].map(([tone, share]) => {
-    const bar = element("div", tone);
+function gauge(...shares) {
+  const bars = shares.map((share, at) => {
+    const bar = element("div", at ? "second" : "first");
     bar.style.width = `${share * 100}%`;
     return bar;
   });
@@ -90,7 +90,7 @@ function queueFigures({ queue, bytes_per_second }) {
   return [
     element("p", "figure", rate(bytes_per_second)),
     note(`${amount(queue.products_per_second, "new product", inserted)} a second`),
-    gauge(queue),
+    gauge(queue.fill, queue.held),
     element("small", "", element("span", "key first", `${percent(queue.fill)} of ${size(queue.capacity_bytes)} used`),
       element("span", "key second", `${percent(queue.held)} held`)),
     note(join(amount(queue.products, "product"), reach)),
@@ -146,7 +146,19 @@ function drawTable(id, rows, whenEmpty, columns) {
 
 const tonesOfMirror = { comparing: "good", fetching: "good" };
 
+function progressOf({ bytes, total, idle, has_hole }) {
+  const done = total ? `${size(bytes)} of ${size(total)} (${Math.floor(100 * bytes / total)}%)` : size(bytes);
+  return [total && gauge(bytes / total), note(join(done, idle && "idle", has_hole && "with a hole"))];
+}
+
 function drawTables(status, ago) {
+  drawTable("large", status.large_files, "", [
+    ["File", "", (file) => file.id],
+    ["Stage", "", (file) => [file.stage, note(file.by)]],
+    ["Progress", "wide", progressOf],
+    ["Rate", "number", (file) => rate(file.bytes_per_second)],
+    ["Time left", "number", (file) => (file.seconds_left === null ? "–" : duration(file.seconds_left))],
+  ]);
   drawTable("links", status.links, "", [
     ["Link", "", (link) => [linkTitle(link), note(linkRole(link)), lastError(link, ago)]],
     ["State", "", (link) => badge(linkState(link), troubleTone(link))],

@@ -9,6 +9,7 @@ typedef struct inquiry {
     pq *queue; /* NULL if there is none */
     pq_cursor_state *cursors;
     size_t cursor_count;
+    json_t *large_files; /* as in the status; NULL if that is not known */
     where_visitor *visit;
     void *context;
     size_t told;

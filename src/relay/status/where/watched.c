@@ -5,7 +5,6 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "pq/inspect.h"
 #include "relay/common/path.h"
 #include "relay/config/filter.h"
 
@@ -61,13 +60,22 @@ static char *why_not_taken(const watched *line, const char *id, const char *path
         return must_copy("it is not a regular file");
     if (access(path, R_OK) != 0)
         return must_format("it cannot be read: %s", strerror(errno));
-    if (asked->queue && (uint64_t)file->st_size > pq_limits_of(asked->queue).max_product)
-        return must_copy("it is too big for the queue; enlarge that with pqrelay resize");
     for (size_t i = 0; i < asked->cursor_count; i++)
         if (asked->cursors[i].blocking)
             return must_format("the queue is full of what is held for %s", asked->cursors[i].name);
     return must_copy("the watcher has not taken it yet: it is new or still being written, or the "
                      "relay is not running");
+}
+
+static char *why_part_taken(const watched *line, const ledger_row *row)
+{
+    pq_info info = {.id = row->path, .feed = line->feed.name, .feed_mask = line->feed.mask};
+    char *held = where_held(line->asked, &info, UINT64_MAX);
+    char *reason =
+        must_format("%s of its %s have gone into the queue%s%s", show_size(row->run.offset).text,
+                    show_size((uint64_t)row->seen.size).text, held ? "; " : "", held ? held : "");
+    free(held);
+    return reason;
 }
 
 static void tell_sent(watched *line, const ledger_row *row)
@@ -100,7 +108,10 @@ static void tell_file(watched *line, const char *id)
     bool exists = lstat(path, &file) == 0,
          known = line->records && ledger_peek(line->records, id, &row);
     file_state now = exists ? file_state_of(&file) : (file_state){0};
-    if (exists && !(known && ledger_row_covers(&row, &now)))
+    if (known && row.state == LEDGER_INTENDED && row.run.offset &&
+        file_states_equal(&row.seen, &now))
+        where_tell(line->asked, id, "waiting", why_part_taken(line, &row), NULL);
+    else if (exists && !(known && ledger_row_covers(&row, &now)))
         where_tell(line->asked, id, "waiting", why_not_taken(line, id, path, &file), NULL);
     else if (known && (exists || ledger_row_was_sent(&row)))
         tell_sent(line, &row);

@@ -7,9 +7,23 @@
 #include "product/selector.h"
 #include "relay/common/path.h"
 #include "relay/records/catalogue.h"
+#include "relay/status/fields.h"
 #include "relay/status/json.h"
+#include "relay/status/large_files.h"
 
 #include <stdlib.h>
+
+/* A new array, or NULL if there is none. The counters have only the start of a long id. */
+static json_t *progress_of(const inquiry *asked, const char *id)
+{
+    json_t *steps = NULL;
+    for (size_t i = 0; i < json_array_size(asked->large_files); i++) {
+        json_t *step = json_array_get(asked->large_files, i);
+        if (!strncmp(field_text(step, "id"), id, ROW_NAME_SIZE - 1))
+            json_array_append(steps = steps ? steps : json_array(), step);
+    }
+    return steps;
+}
 
 void where_tell(inquiry *asked, const char *id, const char *state, char *reason,
                 const confirmations *kept)
@@ -23,6 +37,9 @@ void where_tell(inquiry *asked, const char *id, const char *state, char *reason,
     json_t *line =
         json_pack("{s:o, s:s, s:o, s:o}", "id", json_of_text(id), "state", state, "reason",
                   reason ? json_of_text(reason) : json_null(), "archives", archives);
+    json_t *progress = progress_of(asked, id);
+    if (progress)
+        json_object_set_new(line, "progress", progress);
     free(reason);
     asked->told++;
     if (asked->stopped)
@@ -158,32 +175,65 @@ static void tell_filed(inquiry *asked, const config_line *line, const char *give
     free(archive);
 }
 
-/* The queue has no index of ids, so this comes last. */
+static void tell_product(inquiry *asked, const char *id, const char *held)
+{
+    size_t before = asked->told;
+    tell_heard(asked, id);
+    if (asked->told == before)
+        where_tell(
+            asked, id, "queued",
+            must_copy(held ? held : "no hold here waits for it, and no archive has confirmed it"),
+            NULL);
+}
+
+/* The queue has no index of ids, so this comes last. A run's latest segment speaks for it. */
 static void tell_queued(inquiry *asked, const char *id)
 {
     pq_reader *reader = NULL;
     pq_product product;
     pq_gap gap;
     size_t length = strlen(id);
-    pq_status status =
-        pq_reader_new(asked->queue, NULL, PQ_READ_UNVERIFIED, &reader, &asked->failure);
+    json_t *runs = json_object(), *hold;
+    pq_status status = pq_reader_new(asked->queue, NULL, PQ_READ_UNVERIFIED | PQ_READ_SEGMENTS,
+                                     &reader, &asked->failure);
     while ((status == PQ_OK || status == PQ_GAP) && !asked->stopped) {
         if ((status = pq_read(reader, &product, &gap, NULL)) != PQ_OK ||
             strncmp(product.info.id, id, length) != 0 ||
             (product.info.id[length] && product.info.id[length] != '/'))
             continue;
-        size_t before = asked->told;
-        tell_heard(asked, product.info.id);
         char *held = where_held(asked, &product.info, product.seq);
-        if (asked->told == before)
-            where_tell(
-                asked, product.info.id, "queued",
-                must_copy(held ? held
-                               : "no hold here waits for it, and no archive has confirmed it"),
-                NULL);
+        if (pq_segment_of(&product.info, NULL))
+            json_object_set_new_nocheck(runs, product.info.id,
+                                        held ? json_of_text(held) : json_null());
+        else
+            tell_product(asked, product.info.id, held);
         free(held);
     }
     pq_reader_close(reader);
+    json_object_foreach(runs, id, hold) tell_product(asked, id, json_string_value(hold));
+    json_decref(runs);
+}
+
+/* Its segments may all have left the queue. */
+static void tell_begun(inquiry *asked, const char *id)
+{
+    json_t *progress = progress_of(asked, id);
+    if (progress)
+        where_tell(asked, id, "queued", must_copy("it is a large file, and on its way"), NULL);
+    json_decref(progress);
+}
+
+static json_t *read_large_files(const config *settings)
+{
+    counters *table;
+    size_t count;
+    if (counters_open(settings->queue, &table, NULL) != PQ_OK)
+        return NULL;
+    counter_entry *entries = counters_read(table, &count);
+    json_t *files = large_files_of(entries, count);
+    free(entries);
+    counters_close(table);
+    return files;
 }
 
 static inquiry start(const config *settings, where_visitor *visit, void *context)
@@ -198,6 +248,7 @@ static inquiry start(const config *settings, where_visitor *visit, void *context
 static pq_status finish(inquiry *asked, pq_error *error)
 {
     receipts_close(asked->store);
+    json_decref(asked->large_files);
     free(asked->cursors);
     pq_close(asked->queue);
     if (asked->failure.status != PQ_OK && error)
@@ -209,6 +260,7 @@ pq_status where_find(const config *settings, const char *given, where_visitor *v
                      pq_error *error)
 {
     inquiry asked = start(settings, visit, context);
+    asked.large_files = read_large_files(settings);
     const config_line *end = settings->lines + settings->line_count;
     char *id = must_copy(given);
     for (size_t length = strlen(id); length && id[length - 1] == '/';)
@@ -220,6 +272,8 @@ pq_status where_find(const config *settings, const char *given, where_visitor *v
     for (const config_line *line = settings->lines; line < end && !watched; line++)
         if (line->kind == CONFIG_STORE)
             tell_filed(&asked, line, given, id);
+    if (!asked.told)
+        tell_begun(&asked, id);
     if (!asked.told)
         tell_heard(&asked, id);
     if (!asked.told && asked.queue && *id)

@@ -7,7 +7,8 @@
 
 #include <jansson.h>
 
-/* Takes a line of `where`: {id, state, reason, archives: [{name, filed}]}. False: stop. */
+/* Takes a line of `where`: {id, state, reason, archives: [{name, filed}]}, and `progress`
+ * if the relay has it in hand as a large file. False: stop. */
 typedef bool where_visitor(void *context, json_t *line);
 
 /* `given` is a file or folder, by its path or its id. What nothing knows of has one line too. */
