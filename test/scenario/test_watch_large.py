@@ -4,6 +4,7 @@ import hashlib
 import os
 import random
 import re
+import shutil
 
 import pytest
 from browser import CHROMIUM, Browser
@@ -202,6 +203,23 @@ def test_a_file_whose_head_was_lost_is_not_removed(site, loss, confirm):
     site.run("resend", source.config, path)
     until(lambda: not path.exists())
     pair.wait_for(scan=LARGE[: MIB + 1])
+
+
+def test_a_file_whose_head_went_with_the_next_hop_is_not_removed(site):
+    pair = Pair(site, "remove=0", "rate=4MB")
+    source, centre, path = pair.source, pair.centre, pair.stall()
+    centre.start()
+    until(lambda: min(offsets(source), default=0) > 0)
+    centre.kill()
+    centre.queue.unlink()
+    shutil.rmtree(pair.archive)
+    pair.archive.mkdir()
+    centre.start()
+    until(lambda: pair.where(source, path)["state"] == "sent")
+    assert path.exists() and not filed(pair.archive)
+    site.run("resend", source.config, path)
+    until(lambda: not path.exists())
+    pair.wait_for(scan=LARGE)
 
 
 def stages(relay):
