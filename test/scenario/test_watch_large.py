@@ -149,7 +149,7 @@ def test_a_file_that_changes_in_mid_read_never_appears(site, change):
     pair.centre.start()
     pair.wait_for(after=b"after", **({} if change == "deleted" else {"scan": other}))
     assert digests(scan=LARGE)["scan"] not in tree(pair.archive).values()
-    assert worker_of(pair.source, "watch")["products"] == 1 + (change != "deleted")
+    until(lambda: worker_of(pair.source, "watch")["products"] == 1 + (change != "deleted"))
 
 
 def test_resend_in_mid_file_starts_a_new_run(site):

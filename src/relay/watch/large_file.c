@@ -77,7 +77,7 @@ static bool read_intent(const large_file *large, ledger_row *row)
     return ledger_peek(large->tree->records, large->path, row) && row->state == LEDGER_INTENDED;
 }
 
-/* A wait for room may be long, and must not keep a deleted file's space. */
+/* A run or a wait for room may be long, and must not keep a deleted file's space. */
 static pq_status check_still_here(const large_file *large, pq_error *error)
 {
     struct stat now;
@@ -108,11 +108,10 @@ static pq_status take_turn(large_file *large, pq_error *error)
         run->first_seq = file->first_seq;
     if (large->is_cut || status == PQ_OK)
         count_bytes(large);
-    if (status != PQ_BUSY)
-        return status;
-    if ((status = check_still_here(large, error)) != PQ_OK)
-        return status;
-    return file->committed > before ? PQ_AGAIN : PQ_BUSY;
+    bool lasting = status == PQ_BUSY || (status == PQ_AGAIN && large->is_cut);
+    if (lasting && check_still_here(large, error) != PQ_OK)
+        return error->status;
+    return status == PQ_BUSY && file->committed > before ? PQ_AGAIN : status;
 }
 
 pq_status large_file_step(large_file *large, uint64_t *newest, pq_error *error)
