@@ -79,11 +79,9 @@ static usw_found vet(usw_packer *packer)
     }
     if (product->info.hops >= PQ_HOPS_MAX) {
         reason = PQ_GAP_HOPS;
-    } else if (unwanted) {
-        reason = PQ_GAP_TOO_BIG;
-    } else if (packer->describe) {
+    } else if (packer->describe && !unwanted) {
         return USW_FOUND_PRODUCT;
-    } else if (product->info.size > packer->max_product) {
+    } else if (unwanted || product->info.size > packer->max_product) {
         reason = PQ_GAP_TOO_BIG;
     } else if (packer->careful && product->content) {
         pq_status status = check_content(packer, product);
