@@ -392,3 +392,20 @@ def test_an_echo_never_overwrites_a_file_that_is_being_appended_to(site):
         lambda: not any(hold["bytes"] for one in (first, second) for hold in one.status()["holds"])
     )
     assert (first.out / "log").read_bytes() == rows
+
+
+def test_an_adopted_file_that_rots_loses_its_receipt(site):
+    source = source_for(site, "centre", "remove=1d")
+    centre = site.relay("centre", f'REQUEST a.* ".*" {source.address}\nSTORE ANY ".*" archive')
+    (centre.folder / "archive").mkdir()
+    centre.start()
+    put(source, "scan", b"sound")
+    where(source, "scan", "--wait", "60s", status=0)
+    centre.stop()
+    for path in centre.folder.glob("queue.*.catalogue*"):
+        path.unlink()
+    site.run("audit", centre.config, "--adopt")
+    centre.start()
+    (centre.folder / "archive/scan").write_bytes(b"rotten")
+    site.run("audit", centre.config, status=1)
+    until(lambda: where(source, "scan")[0]["state"] == "sent")

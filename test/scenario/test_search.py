@@ -8,6 +8,8 @@ import urllib.parse
 import pytest
 from browser import CHROMIUM, Browser
 from harness import until
+from test_confirm import centre_of, hub_of, source_for
+from watching import put
 from web import Web, pair
 
 MARKUP = "night1/<img src=x onerror=alert(1)>100%_.*.fits"
@@ -57,6 +59,21 @@ def test_part_of_a_name_is_plain_text_in_any_case(chain):
     for query in ("", "?q", "?q=", "?q=a%00b", "?q=" + "x" * 5000):
         response = b.web.get("/find.json" + query)
         assert response.status == 400 and "part of a name" in response.text
+
+
+def test_a_hub_finds_what_it_holds_and_what_has_passed(site):
+    source, web = source_for(site, "hub"), Web(site)
+    hub = hub_of(site, source, f"hold-for=centre\n{web.line}", queue="size=1M")
+    hub.web = web
+    put(source, "night/Early.fits")
+    until(lambda: found(hub, "early", "watched") == [("night/Early.fits", "queued")])
+    centre_of(site, hub)
+    for number in range(5):
+        put(source, f"later-{number}", bytes(300_000))
+    until(lambda: [state for _, state in found(hub, "later", "watched")] == ["safe"] * 5)
+    assert "Early" not in site.run("list", "-q", hub.queue).out
+    for text in ("early", "night/", "night/Early.fits"):
+        assert found(hub, text, "watched") == [("night/Early.fits", "safe")]
 
 
 @pytest.fixture

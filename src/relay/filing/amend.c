@@ -33,10 +33,32 @@ static bool has_receipt(catalogue_state state)
     return state == CATALOGUE_OK || state == CATALOGUE_CONFLICT;
 }
 
-/* With no file, a withdrawal. */
+typedef struct earlier_word {
+    receipt *entry;
+    char feed[PQ_FEED_MAX + 1];
+    bool found;
+} earlier_word;
+
+static bool follow_earlier(void *context, const receipt *said)
+{
+    earlier_word *word = context;
+    receipt *entry = word->entry;
+    if (memcmp(said->archive, entry->archive, sizeof said->archive) != 0 ||
+        memcmp(said->digest, entry->digest, sizeof said->digest) != 0)
+        return true;
+    text_copy(word->feed, sizeof word->feed, said->feed);
+    entry->feed = word->feed;
+    entry->feed_mask = said->feed_mask;
+    memcpy(entry->signature, said->signature, sizeof entry->signature);
+    word->found = true;
+    return false;
+}
+
+/* With no file, a withdrawal. A row that was adopted, or came from no watcher, may have been given
+ * a receipt in answer to a question, whose feed leads back to the source. */
 static void issue(amender *records, const catalogue_row *row, const struct stat *file)
 {
-    if (!records->receipts || !attribute_text(&row->info, "file", &(size_t){0}))
+    if (!records->receipts)
         return;
     receipt entry =
         receipt_about(file ? RECEIPT_FILED : RECEIPT_WITHDRAWN, &row->info, records->relay);
@@ -46,7 +68,12 @@ static void issue(amender *records, const catalogue_row *row, const struct stat 
         entry.inode = file->st_ino;
         entry.ctime = nanoseconds(file->st_ctim);
     }
-    receipts_issue(records->receipts, &entry);
+    bool watched = attribute_text(&row->info, "file", &(size_t){0});
+    earlier_word word = {.entry = &entry};
+    if (!watched)
+        receipts_find(records->receipts, entry.id, follow_earlier, &word);
+    if (watched || word.found || (!file && !*row->info.origin))
+        receipts_issue(records->receipts, &entry);
 }
 
 bool amend_state(amender *records, const catalogue_row *row, catalogue_state state,

@@ -40,6 +40,7 @@ static const char *const steps[] = {
       "SELECT entry, mark FROM entries INDEXED BY questions WHERE mark > ? AND " IS_QUESTION       \
       " ORDER BY mark")                                                                            \
     X(ABOUT, "SELECT entry, mark FROM entries WHERE id = ?")                                       \
+    X(NEXT_ID, "SELECT id FROM entries WHERE id > ? ORDER BY id LIMIT 1")                          \
     X(SIZE, "SELECT (page_count - freelist_count) * page_size"                                     \
             " FROM pragma_page_count, pragma_freelist_count, pragma_page_size")                    \
     X(EXPIRE, "DELETE FROM entries WHERE mark IN"                                                  \
@@ -331,6 +332,19 @@ void receipts_find(receipts *store, const char *id, receipt_visitor *visit, void
     if (use(store, false))
         visit_rows(store, with_text(database_read(store->file, ABOUT), id), &(int64_t){0}, visit,
                    context);
+}
+
+bool receipts_next_id(receipts *store, char id[PQ_ID_MAX + 1])
+{
+    if (!use(store, false))
+        return false;
+    sqlite3_stmt *row = database_read(store->file, NEXT_ID);
+    sqlite3_bind_blob(row, 1, id, (int)strlen(id), SQLITE_TRANSIENT);
+    const char *next =
+        database_step(store->file, row) ? (const char *)sqlite3_column_text(row, 0) : NULL;
+    if (next)
+        text_copy(id, PQ_ID_MAX + 1, next);
+    return next;
 }
 
 enum { RECEIPTS_WEIGHED = 64 };

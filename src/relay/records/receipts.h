@@ -43,6 +43,9 @@ bool receipts_read_questions(receipts *store, int64_t *mark, receipt_visitor *vi
 /* Visits the entries about any file with this id. */
 void receipts_find(receipts *store, const char *id, receipt_visitor *visit, void *context);
 
+/* Replaces `id` with the next one that has entries; false if there is none. */
+bool receipts_next_id(receipts *store, char id[PQ_ID_MAX + 1]);
+
 typedef struct receipt_verdict {
     receipt_reason reason;
     char relay[PQ_ORIGIN_MAX + 1], text[RECEIPT_TEXT_MAX + 1];

@@ -100,7 +100,6 @@ function queueFigures({ queue, bytes_per_second }) {
 function drawCustody({ workers }) {
   const ofKind = (kind) => workers.filter((worker) => worker.name.startsWith(`${kind} `));
   const watchers = ofKind("watch"), sum = (key) => watchers.reduce((total, worker) => total + worker[key], 0);
-  byId("search").hidden = !watchers.length && !ofKind("store").length;
   const known = watchers.length && watchers.every((worker) => worker.state !== "down");
   if (!known && !sum("unsafe")) return update(byId("unsafe"));
   if (!sum("unsafe")) return update(byId("unsafe"), badge("Every file taken is safe", "good"));

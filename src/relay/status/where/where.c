@@ -175,6 +175,24 @@ static void tell_filed(inquiry *asked, const config_line *line, const char *give
     free(archive);
 }
 
+typedef bool id_test(const char *id, const char *text);
+
+static bool is_at_or_below(const char *id, const char *folder)
+{
+    return path_below(folder, id);
+}
+
+static bool has_text(const char *id, const char *text)
+{
+    return strcasestr(id, text);
+}
+
+/* True only the first time. An id may be any bytes. */
+static bool is_new(json_t *seen, const char *id)
+{
+    return !json_object_get(seen, id) && json_object_set_new_nocheck(seen, id, json_null()) == 0;
+}
+
 static void tell_product(inquiry *asked, const char *id, const char *held)
 {
     size_t before = asked->told;
@@ -186,20 +204,19 @@ static void tell_product(inquiry *asked, const char *id, const char *held)
             NULL);
 }
 
-/* The queue has no index of ids, so this comes last. A run's latest segment speaks for it. */
-static void tell_queued(inquiry *asked, const char *id)
+/* The queue has no index of ids, so this comes last. A run's latest segment speaks for it.
+ * With `seen`, each id is told once. */
+static void tell_queued(inquiry *asked, id_test *wanted, const char *text, json_t *seen)
 {
     pq_reader *reader = NULL;
     pq_product product;
     pq_gap gap;
-    size_t length = strlen(id);
     json_t *runs = json_object(), *hold;
     pq_status status = pq_reader_new(asked->queue, NULL, PQ_READ_UNVERIFIED | PQ_READ_SEGMENTS,
                                      &reader, &asked->failure);
     while ((status == PQ_OK || status == PQ_GAP) && !asked->stopped) {
         if ((status = pq_read(reader, &product, &gap, NULL)) != PQ_OK ||
-            strncmp(product.info.id, id, length) != 0 ||
-            (product.info.id[length] && product.info.id[length] != '/'))
+            !wanted(product.info.id, text) || (seen && !is_new(seen, product.info.id)))
             continue;
         char *held = where_held(asked, &product.info, product.seq);
         if (pq_segment_of(&product.info, NULL))
@@ -210,6 +227,7 @@ static void tell_queued(inquiry *asked, const char *id)
         free(held);
     }
     pq_reader_close(reader);
+    const char *id;
     json_object_foreach(runs, id, hold) tell_product(asked, id, json_string_value(hold));
     json_decref(runs);
 }
@@ -277,19 +295,46 @@ pq_status where_find(const config *settings, const char *given, where_visitor *v
     if (!asked.told)
         tell_heard(&asked, id);
     if (!asked.told && asked.queue && *id)
-        tell_queued(&asked, id);
+        tell_queued(&asked, is_at_or_below, id, NULL);
     if (!asked.told)
         where_tell(&asked, given, "unknown", must_copy("this relay knows no such file"), NULL);
     free(id);
     return finish(&asked, error);
 }
 
+/* What it has only heard of: by the index, and then by reading every id. */
+static void search_passing(inquiry *asked, const char *text)
+{
+    json_t *seen = json_object();
+    char id[PQ_ID_MAX + 1];
+    text_copy(id, sizeof id, text);
+    for (bool more = true; more && !asked->stopped && !strncmp(id, text, strlen(text));
+         more = receipts_next_id(asked->store, id)) {
+        size_t before = asked->told;
+        tell_heard(asked, id);
+        if (asked->told > before)
+            is_new(seen, id);
+    }
+    if (asked->queue)
+        tell_queued(asked, has_text, text, seen);
+    for (*id = '\0'; !asked->stopped && receipts_next_id(asked->store, id);)
+        if (has_text(id, text) && is_new(seen, id))
+            tell_heard(asked, id);
+    json_decref(seen);
+}
+
 pq_status where_search(const config *settings, const char *text, size_t most, where_visitor *visit,
                        void *context, pq_error *error)
 {
     inquiry asked = start(settings, visit, context);
-    for (size_t i = 0; i < settings->line_count; i++)
-        if (settings->lines[i].kind == CONFIG_WATCH)
+    bool has_files = false;
+    for (size_t i = 0; i < settings->line_count; i++) {
+        config_kind kind = settings->lines[i].kind;
+        has_files |= kind == CONFIG_WATCH || kind == CONFIG_STORE;
+        if (kind == CONFIG_WATCH)
             where_search_watched(&asked, &settings->lines[i], text, most);
+    }
+    if (!has_files)
+        search_passing(&asked, text);
     return finish(&asked, error);
 }

@@ -16,7 +16,7 @@ pq_status where_find(const config *settings, const char *given, where_visitor *v
                      pq_error *error);
 
 /* The watched files whose id starts with this text; then, among the first `most` of each ledger,
- * those that have it further on. */
+ * those that have it further on. With no WATCH or STORE line, those that have passed through. */
 pq_status where_search(const config *settings, const char *text, size_t most, where_visitor *visit,
                        void *context, pq_error *error);
 
