@@ -10,4 +10,5 @@ libqueue_la_SOURCES += \
 	%D%/poll_set.c %D%/poll_set.h \
 	%D%/text.c %D%/text.h \
 	%D%/thread.c %D%/thread.h \
+	%D%/timetable.c %D%/timetable.h \
 	%D%/units.c %D%/units.h

@@ -142,6 +142,10 @@ typedef struct pq_cursor_state {
     char selection[PQ_CURSOR_SELECTION_MAX + 1]; /* for selector_parse() */
 } pq_cursor_state;
 
+/* Its selection, with any first clause and its alternatives that were too long to store as one that
+ * selects anything. NULL if there is none. The caller frees it. */
+selector *pq_cursor_request(const pq_cursor_state *state);
+
 /* The caller frees *states. */
 pq_status pq_cursor_list(pq *queue, pq_cursor_state **states, size_t *count, pq_error *error);
 

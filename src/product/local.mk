@@ -8,6 +8,7 @@ libqueue_la_SOURCES += \
 	%D%/file_state.h \
 	%D%/gap.c %D%/gap.h \
 	%D%/hasher.c %D%/hasher.h \
+	%D%/part.c %D%/part.h \
 	%D%/pattern.c %D%/pattern.h \
 	%D%/pattern/cost.c %D%/pattern/cost.h \
 	%D%/pattern/pcre.c %D%/pattern/pcre.h \

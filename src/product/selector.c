@@ -16,8 +16,9 @@ struct selector {
     bool untrusted;       /* it or an earlier clause has a peer's pattern */
     bool widens, widened; /* it is an alternative to the clause before; the next is one to it */
     /* Of this clause and the earlier ones: three fields each, as "LENGTH:BYTES" or "-", after a
-     * "|" if it widens. */
+     * "|" if it widens. Then "%K/N", if it is divided. */
     char *text;
+    feed_part share;
     feed_set feeds;
 };
 
@@ -79,6 +80,24 @@ pq_status selector_widen(selector **selection, const char *feeds, const char *wa
     return add(selection, true, feeds, wanted, unwanted, 0, error);
 }
 
+pq_status selector_divide(selector *selection, feed_part share, pq_error *error)
+{
+    char *text;
+    if (!share.of)
+        return PQ_OK;
+    if (asprintf(&text, "%s%%%u/%u", selection->text, share.number, share.of) < 0)
+        return error_system(error, "cannot make a selection");
+    free(selection->text);
+    selection->text = text;
+    selection->share = share;
+    return PQ_OK;
+}
+
+feed_part selector_part(const selector *selection)
+{
+    return selection ? selection->share : (feed_part){0};
+}
+
 /* Whether each clause, or an alternative to it, passes the test. */
 static inline bool all_pass(const selector *selection,
                             bool test(const selector *clause, const void *subject),
@@ -121,13 +140,20 @@ static bool overlaps(const selector *clause, const void *feeds)
     return feed_sets_overlap(&clause->feeds, feeds);
 }
 
-pq_status selector_judge(const selector *selection, const pq_info *info)
+pq_status selector_judge_undivided(const selector *selection, const pq_info *info)
 {
     bool undecided = false;
     if (!all_pass(selection, has_feed, info) ||
         !all_pass(selection, has_id, &(trial){info, &undecided}))
         return PQ_AGAIN;
     return undecided ? PQ_INVALID : PQ_OK;
+}
+
+pq_status selector_judge(const selector *selection, const pq_info *info)
+{
+    if (selection && selection->share.of && !part_has(selection->share, info->id))
+        return PQ_AGAIN;
+    return selector_judge_undivided(selection, info);
 }
 
 bool selector_matches(const selector *selection, const pq_info *info)
@@ -161,6 +187,11 @@ const char *selector_text_after_first(const selector *selection)
     return selector_text(selection) + length;
 }
 
+const char *selector_text_of_part(const selector *selection)
+{
+    return selector_part(selection).of ? strrchr(selection->text, '%') : "";
+}
+
 static bool read_field(const char **text, char **field)
 {
     if (**text == '-') {
@@ -182,6 +213,11 @@ pq_status selector_parse(const char *text, selector **selection, pq_error *error
     *selection = NULL;
     pq_status status = PQ_OK;
     while (*text && status == PQ_OK) {
+        feed_part share;
+        if (*selection && *text == '%' && part_parse(text + 1, &share, NULL) == PQ_OK) {
+            status = selector_divide(*selection, share, error);
+            break;
+        }
         char *feeds = NULL, *wanted = NULL, *unwanted = NULL;
         bool widens = *text == '|';
         text += widens;

@@ -1,6 +1,8 @@
 /* Which products a reader wants: those that meet every clause, or an alternative to it. */
 #pragma once
 
+#include "product/part.h"
+
 #include <pqrelay/product.h>
 
 #include <stdbool.h>
@@ -18,9 +20,14 @@ pq_status selector_add(selector **selection, const char *feeds, const char *want
 pq_status selector_widen(selector **selection, const char *feeds, const char *wanted,
                          const char *unwanted, pq_error *error);
 
+/* Narrows a selection, which is not NULL, to one part. No clause may be added afterwards. */
+pq_status selector_divide(selector *selection, feed_part share, pq_error *error);
+feed_part selector_part(const selector *selection);
+
 /* PQ_OK: it is selected. PQ_AGAIN: it is not. PQ_INVALID: a peer's pattern passed the match limit,
  * which selector_matches() takes as selected. */
 pq_status selector_judge(const selector *selection, const pq_info *info);
+pq_status selector_judge_undivided(const selector *selection, const pq_info *info);
 bool selector_matches(const selector *selection, const pq_info *info);
 bool selector_is_untrusted(const selector *selection);
 
@@ -33,5 +40,8 @@ pq_status selector_parse(const char *text, selector **selection, pq_error *error
 
 /* The end of that string: the clauses after the first and its alternatives. */
 const char *selector_text_after_first(const selector *selection);
+
+/* Its very end: the part, or nothing. */
+const char *selector_text_of_part(const selector *selection);
 
 void selector_free(selector *selection);

@@ -95,8 +95,7 @@ static int audit_all(const cli_args *args, const config *settings)
 
 static int run(const cli_args *args)
 {
-    const char *given = cli_flag(args, "config") ? cli_value(args, "config") : cli_operand(args, 0);
-    config *settings = config_load(config_path(given), &(findings){0});
+    config *settings = config_load(config_path(cli_operand(args, 0)), &(findings){0});
     if (!settings)
         return EXIT_USAGE;
     int status = config_has(settings, CONFIG_STORE)
@@ -112,7 +111,6 @@ static const cli_option options[] = {
     {"lost", 0, NULL, "record the missing files, even if they are over a tenth"},
     {"forget", 0, NULL, "give up the missing files"},
     {"json", 0, NULL, "print the counts as JSON, and the files on stderr"},
-    {"config", 0, "CONFIG", "the same as the operand"},
     {0},
 };
 

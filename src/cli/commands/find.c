@@ -48,8 +48,7 @@ static int run(const cli_args *args)
     if (cli_parse_selection(args, &selection) != EXIT_DONE)
         return EXIT_USAGE;
     selector_free(selection.selector);
-    const char *given = cli_flag(args, "config") ? cli_value(args, "config") : cli_operand(args, 0);
-    config *settings = config_load(config_path(given), &(findings){0});
+    config *settings = config_load(config_path(cli_operand(args, 0)), &(findings){0});
     if (!settings)
         return EXIT_USAGE;
     bool wants_titles = isatty(STDOUT_FILENO);
@@ -70,7 +69,6 @@ static int run(const cli_args *args)
 }
 
 static const cli_option options[] = {
-    {"config", 0, "CONFIG", "the same as the operand"},
     {"versions", 0, NULL, "list replaced versions too"},
     {"json", 0, NULL, "one JSON object a line"},
     {0},

@@ -34,15 +34,13 @@ static int mirror(const cli_args *args, const config *settings, mirroring *self)
 static int run(const cli_args *args)
 {
     int last = cli_operand_count(args) - 1;
-    if (last && cli_flag(args, "config"))
-        return cli_misuse(args, "give CONFIG once");
     mirroring self = {.job.dry_run = cli_flag(args, "dry-run")};
     int status = cli_parse_transfer_at(args, last, &self.job.peer);
     if (status == EXIT_DONE)
         status = cli_parse_fetch(args, &self.job.wanted);
     if (status != EXIT_DONE)
         return status;
-    const char *given = last ? cli_operand(args, 0) : cli_value(args, "config");
+    const char *given = last ? cli_operand(args, 0) : NULL;
     config *settings = config_load(config_path(given), &(findings){0});
     if (!settings)
         return EXIT_USAGE;
@@ -54,7 +52,6 @@ static int run(const cli_args *args)
 static const cli_option options[] = {
     {"dry-run", 0, NULL, "list what would be fetched, and change nothing"},
     {"json", 0, NULL, "print the counts as JSON, and the files on stderr"},
-    {"config", 0, "CONFIG", "the same as the operand"},
     {0},
 };
 

@@ -1,21 +1,20 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/common/cursors.h"
-#include "relay/supervisor/prepare_queue.h"
 
 #include <stdio.h>
 
 /* A position that has lost its line takes room in the queue, even without a hold. */
 static bool can_release(const config *settings, const pq_cursor_state *cursor)
 {
-    return cursor->hold.held || !cursor_has_line(settings, cursor);
+    return cursor->hold.held || !config_line_of_cursor(settings, cursor);
 }
 
 static pq_status release_one(const cli_cursors *cursors, const pq_cursor_state *cursor,
                              pq_error *error)
 {
     pq *queue = cursors->queue;
-    bool has_line = cursor_has_line(cursors->settings, cursor);
+    bool has_line = config_line_of_cursor(cursors->settings, cursor);
     pq_gap gap = {0};
     pq_status status = PQ_OK;
     if (cursor->hold.held)

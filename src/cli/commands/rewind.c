@@ -2,13 +2,12 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/common/cursors.h"
-#include "relay/supervisor/prepare_queue.h"
 
 #include <stdio.h>
 
 static bool can_rewind(const config *settings, const pq_cursor_state *cursor)
 {
-    return cursor->kind != PQ_CURSOR_SUBSCRIBER && cursor_has_line(settings, cursor);
+    return cursor->kind != PQ_CURSOR_SUBSCRIBER && config_line_of_cursor(settings, cursor);
 }
 
 static pq_status rewind_one(pq *queue, const pq_cursor_state *cursor, int64_t since,

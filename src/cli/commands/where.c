@@ -16,7 +16,6 @@
 
 static const cli_option options[] = {
     {"wait", 0, "DURATION", "first wait up to this long for all to be safe"},
-    {"config", 0, "CONFIG", "the same as the first operand"},
     {"json", 0, NULL, "one JSON object a line"},
     {0},
 };
@@ -72,7 +71,7 @@ static pq_status look(const cli_args *args, const config *settings, listing *lis
 {
     pq_status status = PQ_OK;
     list->all_safe = true;
-    for (int i = !cli_flag(args, "config");
+    for (int i = 1;
          i < cli_operand_count(args) && status == PQ_OK && (list->printing || list->all_safe); i++)
         status = where_find(settings, cli_operand(args, i), note_line, list, error);
     return status;
@@ -84,10 +83,7 @@ static int run(const cli_args *args)
     int64_t wait = 0, began = clock_steady();
     if (cli_flag(args, "wait") && parse_retry(cli_value(args, "wait"), &wait, &error) != PQ_OK)
         return cli_misuse(args, "--wait: %s", error.message);
-    bool flagged = cli_flag(args, "config");
-    if (!flagged && cli_operand_count(args) < 2)
-        return cli_misuse(args, "give a CONFIG and at least one PATH");
-    const char *file = flagged ? cli_value(args, "config") : cli_operand(args, 0);
+    const char *file = cli_operand(args, 0);
     config *settings = config_load(file, &(findings){.quiet = true});
     if (!settings) {
         config_free(config_load(file, &(findings){0}));
@@ -113,7 +109,7 @@ const cli_command where_command = {
         "or unknown. The exit status is 0 only if all are safe.",
     .example = "pqrelay where telescope.conf /data/out/2024-03-01 --wait 10m",
     .options = {options},
-    .least = 1,
+    .least = 2,
     .most = CLI_MANY,
     .run = run,
 };

@@ -12,6 +12,7 @@
 enum { OPTIONS_MAX = 32, LONG_ONLY = 256 };
 
 static const cli_option help_option = {"help", 'h', NULL, "show this text"};
+static const cli_option config_option = {"config", 0, "CONFIG", "the same as the operand"};
 
 struct cli_args {
     const cli_command *command;
@@ -22,14 +23,21 @@ struct cli_args {
     int operand_count;
 };
 
+static bool takes_config(const cli_command *command)
+{
+    return command->operands && strstr(command->operands, "CONFIG");
+}
+
 static void gather_options(cli_args *args)
 {
     for (int list = 0; list < CLI_OPTION_LISTS; list++) {
         for (const cli_option *each = args->command->options[list]; each && each->name; each++) {
-            assert(args->count < OPTIONS_MAX - 1);
+            assert(args->count < OPTIONS_MAX - 2);
             args->options[args->count++] = each;
         }
     }
+    if (takes_config(args->command))
+        args->options[args->count++] = &config_option;
     args->options[args->count++] = &help_option;
 }
 
@@ -77,6 +85,8 @@ static int parse_options(cli_args *args, int argc, char **argv)
             if (code_of(args, i) == code)
                 args->values[i] = optarg ? optarg : "";
     }
+    if (takes_config(args->command) && cli_flag(args, "config"))
+        argv[--optind] = (char *)cli_value(args, "config");
     args->operands = argv + optind;
     args->operand_count = argc - optind;
     return EXIT_DONE;

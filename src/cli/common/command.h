@@ -20,7 +20,7 @@ enum { CLI_OPTION_LISTS = 4, CLI_MANY = 1 << 30 };
 
 typedef struct cli_command {
     const char *name;
-    const char *operands; /* for --help: "[CONFIG]", "PATH..." */
+    const char *operands; /* for --help. With CONFIG, which comes first, it takes --config too */
     const char *summary;  /* one line */
     const char *details;  /* may be NULL */
     const char *example;

@@ -63,7 +63,7 @@ int cli_parse_transfer_at(const cli_args *args, int operand, client_target *peer
     const char *rate = cli_value(args, "rate"), *streams = cli_value(args, "streams");
     peer->compress = cli_flag(args, "compress");
     pq_error error;
-    if ((rate && parse_rate(rate, &peer->rate, &error) != PQ_OK) ||
+    if ((rate && timetable_parse(rate, &peer->rate, &error) != PQ_OK) ||
         (streams && parse_streams(streams, &peer->streams, &error) != PQ_OK))
         return cli_misuse(args, "%s", error.message);
     return EXIT_DONE;

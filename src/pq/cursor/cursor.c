@@ -248,6 +248,17 @@ char *pq_cursor_selection(const pq_cursor *cursor, const selector *current)
     return length < 0 ? NULL : text;
 }
 
+selector *pq_cursor_request(const pq_cursor_state *state)
+{
+    char text[sizeof state->selection];
+    bool abridged = *state->selection == '#' && strlen(state->selection) >= ABRIDGED_END;
+    snprintf(text, sizeof text, "%s%s", abridged ? ANYTHING : "",
+             state->selection + (abridged ? ABRIDGED_END : 0));
+    selector *selection;
+    selector_parse(text, &selection, NULL);
+    return selection;
+}
+
 void pq_cursor_lost(pq_cursor *cursor, uint64_t seq)
 {
     cursor->stored->lost_through = MAX(cursor->stored->lost_through, seq);

@@ -43,7 +43,7 @@ void audit_reader_close(audit_reader *reader)
 /* Without a rate, a background audit rests for as long as it has worked. */
 static int64_t end_of_rest(audit_reader *reader, uint64_t cost, int64_t now)
 {
-    uint64_t rate = reader->job->line->store.audit_rate;
+    uint64_t rate = timetable_rate(&reader->job->line->store.audit_rate);
     if (rate)
         return reader->rested =
                    MAX(reader->rested, now - REST_MOST) + (int64_t)(cost * SECOND / rate);

@@ -86,8 +86,19 @@ static void save_whole(sweep *run, finding *one)
     catalogue_put(run->records->files, row);
 }
 
+/* Rot keeps a file's time. After part= has changed, another relay may have filed a new version. */
+static bool is_taken_over(const sweep *run, const finding *one)
+{
+    return one->file.st_nlink && one->row->mtime != nanoseconds(one->file.st_mtim) &&
+           config_leaves_to_others(run->reader->job->settings, &one->row->info);
+}
+
 static void save_damaged(sweep *run, finding *one)
 {
+    if (is_taken_over(run, one)) {
+        amend_remove(run->records, one->row);
+        return;
+    }
     if (!amend_state(run->records, one->row, CATALOGUE_DAMAGED, NULL))
         return;
     one->news = "damaged";

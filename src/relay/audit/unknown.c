@@ -87,6 +87,8 @@ static void take_file(search *run, const char *path)
     if (has_row(run, path) || is_relays_own(run->reader->job, path))
         return;
     catalogue_row row = {.path = path, .info = {path, "", "", ""}};
+    if (config_leaves_to_others(run->reader->job->settings, &row.info))
+        return;
     struct stat file;
     int cause = strlen(path) > PQ_ID_MAX  ? ENAMETOOLONG
                 : run->reader->job->adopt ? audit_read(run->reader, path, &file, &row.info)

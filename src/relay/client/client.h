@@ -15,7 +15,7 @@ typedef struct client_target {
     const char *name; /* shown in the relay's log and status; NULL: the host name */
     unsigned streams; /* 0: as many as help */
     bool compress;
-    uint64_t rate;   /* bytes a second; 0: no limit */
+    timetable rate;
     int64_t timeout; /* of silence; 0: 30 s */
     /* May be NULL. Asked after a signal handler has run, and ten times a second. */
     bool (*stopped)(void *context);

@@ -30,7 +30,7 @@ usw_message dial_hello(link_dial *dial, usw_purpose purpose)
                          .options = (peer->compress ? USW_COMPRESS : 0) |
                                     (dial->cause == USW_BAD_CHECKSUM ? USW_CAREFUL : 0),
                          .streams = peer->streams,
-                         .rate = peer->rate,
+                         .rate = timetable_rate(&peer->rate),
                          .timeout = peer->timeout};
 }
 
@@ -63,8 +63,19 @@ static pq_status wait_until(link_dial *dial, int64_t time, pq_error *error)
     return status;
 }
 
+/* A peer that cannot change its rate gets the new one in the next HELLO. */
+static void follow_timetable(link_dial *dial)
+{
+    uint64_t rate = timetable_rate(&dial->peer->rate);
+    if (rate != dial->session->rate && !(dial->welcome->capabilities & USW_CAN_CHANGE_RATE))
+        usw_end(&dial->session->ending, USW_CLOSED, "the timetable has a new rate");
+    dial->session->rate = rate;
+}
+
 pq_status dial_step(link_dial *dial, pq_error *error)
 {
+    if (dial->session)
+        follow_timetable(dial);
     usw_caller_step(dial->caller, clock_steady());
     const usw_ending *ending = usw_caller_ending(dial->caller);
     if (!ending->cause)

@@ -70,6 +70,30 @@ bool config_line_has_cursor(const config_line *line, pq_cursor_kind kind, const 
     return strcmp(own, stored) == 0;
 }
 
+const config_line *config_line_of_cursor(const config *settings, const pq_cursor_state *cursor)
+{
+    for (size_t i = 0; i < settings->line_count; i++)
+        if (config_line_has_cursor(&settings->lines[i], cursor->kind, cursor->name))
+            return &settings->lines[i];
+    return NULL;
+}
+
+bool config_leaves_to_others(const config *settings, const pq_info *file)
+{
+    bool divided = false;
+    for (size_t i = 0; i < settings->line_count; i++) {
+        const config_line *line = &settings->lines[i];
+        bool brings = line->kind == CONFIG_REQUEST || line->kind == CONFIG_WATCH ||
+                      line->kind == CONFIG_ACCEPT;
+        if (!brings || (*file->feed && !feed_set_has(&line->feed_set, file)))
+            continue;
+        if (line->kind != CONFIG_REQUEST || part_has(line->link.share, file->id))
+            return false;
+        divided = true;
+    }
+    return divided;
+}
+
 /* A relative name starts at the line's file, as its path did, or at the working directory. */
 static bool names_path(const config_line *line, const char *name, const char *path)
 {

@@ -2,8 +2,10 @@
  * expressions and patterns are known to compile. Loading touches no network and no queue. */
 #pragma once
 
+#include "base/timetable.h"
 #include "pq/cursor.h"
 #include "product/feed.h"
+#include "product/part.h"
 #include "relay/common/findings.h"
 
 enum { CONFIG_DEFAULT_PORT = 3880, CONFIG_KEY_SIZE = 32 };
@@ -74,8 +76,8 @@ typedef struct config_access {
     curve_key key;
     char **hold_for; /* each is a PQ_CURSOR_SUBSCRIBER cursor of that name */
     size_t hold_for_count;
-    uint64_t rate; /* bytes a second; 0: no limit */
-    bool archive;  /* the peer may also fetch our files */
+    timetable rate;
+    bool archive; /* the peer may also fetch our files */
 } config_access;
 
 /* REQUEST, SEND and MIRROR. */
@@ -86,7 +88,8 @@ typedef struct config_link {
     curve_key key;
     unsigned streams; /* 0: auto */
     bool compress;
-    uint64_t rate;
+    timetable rate;
+    feed_part share; /* REQUEST */
     int64_t timeout;
     int64_t every; /* MIRROR */
 } config_link;
@@ -127,11 +130,11 @@ typedef struct config_command {
 
 typedef struct config_store {
     char *directory, *layout;
-    uint64_t versions;   /* replaced ones to keep; UINT64_MAX: all */
-    char *manifest;      /* NULL: none */
-    unsigned mode;       /* 0: the source's */
-    int64_t audit;       /* 0: never */
-    uint64_t audit_rate; /* bytes a second; 0: not given */
+    uint64_t versions; /* replaced ones to keep; UINT64_MAX: all */
+    char *manifest;    /* NULL: none */
+    unsigned mode;     /* 0: the source's */
+    int64_t audit;     /* 0: never */
+    timetable audit_rate;
     config_command on_file, on_set;
     char *command_directory;
 } config_store;
@@ -213,7 +216,7 @@ typedef struct config {
     pq_limits limits; /* as written: zero where not given */
     bool queue_given;
     link_protocol protocol; /* the PROTOCOL line's */
-    char *key_file; /* NULL: no KEY line */
+    char *key_file;         /* NULL: no KEY line */
     char *key_named_in;
     unsigned key_named_at;
     curve_key secret;   /* not set if key_file cannot be read, which only matters to a relay */
@@ -254,6 +257,13 @@ pq_cursor_kind config_cursor_kind(const config_line *line);
 /* Whether this line declares that cursor, as its own or in hold-for=. `stored` is a name as
  * pq_cursor_list() gives it. */
 bool config_line_has_cursor(const config_line *line, pq_cursor_kind kind, const char *stored);
+
+/* The line that declares a cursor, or NULL. */
+const config_line *config_line_of_cursor(const config *settings, const pq_cursor_state *cursor);
+
+/* Whether other relays answer for this file: its feed comes here only with part=, and none of those
+ * parts has its id. An empty feed stands for all. */
+bool config_leaves_to_others(const config *settings, const pq_info *file);
 
 /* Whether an operator may mean this line by `name`: its cursor, label, name=, directory, rule
  * file or host. */

@@ -37,6 +37,16 @@ static const config_line *earlier_with_cursor(const config *settings, const conf
     return NULL;
 }
 
+/* A position in one part says nothing of another. Takes `name`. */
+static char *with_part(char *name, feed_part share)
+{
+    if (!share.of)
+        return name;
+    char *text = must_format("%s part %u/%u", name, share.number, share.of);
+    free(name);
+    return text;
+}
+
 static void name_link_cursor(const config *settings, config_line *line)
 {
     endpoint_text peer = endpoint_show(&line->link.peer);
@@ -44,15 +54,16 @@ static void name_link_cursor(const config *settings, config_line *line)
     if (line->kind == CONFIG_MIRROR)
         return;
     if (!line->given_name) {
-        line->cursor = with_selection(peer.text, line);
+        line->cursor = with_part(with_selection(peer.text, line), line->link.share);
         return;
     }
     /* One name may be given to several peers. An upstream notices a position that is not its own,
      * but SEND lines that swapped cursors would skip products, so theirs always name the peer. */
-    line->cursor = must_copy(line->given_name);
+    line->cursor = with_part(must_copy(line->given_name), line->link.share);
     if (line->kind == CONFIG_SEND || earlier_with_cursor(settings, line)) {
         free(line->cursor);
-        line->cursor = must_format("%s@%s", line->given_name, peer.text);
+        line->cursor =
+            with_part(must_format("%s@%s", line->given_name, peer.text), line->link.share);
     }
 }
 
@@ -153,8 +164,9 @@ static void check_holds(const config_line *line, const config_line *other, findi
 static void check_requests(const config_line *line, const config_line *other, findings *found)
 {
     const config_link *a = &line->link, *b = &other->link;
-    if (a->need_hold && b->need_hold && same_text(a->name, b->name) &&
-        a->peer.port == b->peer.port && strcasecmp(a->peer.host, b->peer.host) == 0)
+    bool held = (a->need_hold && b->need_hold) || a->share.of || b->share.of;
+    if (held && same_text(a->name, b->name) && a->peer.port == b->peer.port &&
+        strcasecmp(a->peer.host, b->peer.host) == 0)
         ERROR(line,
               "this line and %s:%u would share the upstream's hold for %s: join them, or give each "
               "its own name=, and list both in the upstream's hold-for=",
@@ -301,6 +313,18 @@ static void check_mirror(const config *settings, const config_line *line, findin
         ERROR(line, "MIRROR fills archives, and no STORE line takes %s: add one", line->feeds);
 }
 
+static void check_part(const config *settings, const config_line *line, findings *found)
+{
+    for (const config_line *other = settings->lines; other < settings->lines + settings->line_count;
+         other++)
+        if (other->kind == CONFIG_STORE && other->store.on_set.text &&
+            feed_sets_overlap(&other->feed_set, &line->feed_set))
+            ERROR(line,
+                  "part= divides a set's files among relays, so on-set= at %s:%u would never run: "
+                  "request that feed whole",
+                  other->file, other->number);
+}
+
 static void check_line(const config *settings, const config_line *line, findings *found)
 {
     if (line->kind == CONFIG_WATCH) {
@@ -318,6 +342,8 @@ static void check_line(const config *settings, const config_line *line, findings
     }
     if (line->kind == CONFIG_MIRROR)
         check_mirror(settings, line, found);
+    if (line->kind == CONFIG_REQUEST && line->link.share.of > 1)
+        check_part(settings, line, found);
     if (line->kind == CONFIG_ALLOW)
         check_allow_decides(settings, line, found);
     if ((line->kind == CONFIG_ALLOW || line->kind == CONFIG_ACCEPT) && line->access.key.set &&

@@ -1,4 +1,5 @@
 librelay_a_SOURCES += \
+	%D%/cluster.c %D%/cluster.h \
 	%D%/config.c %D%/config.h \
 	%D%/cross_check.c %D%/cross_check.h \
 	%D%/directives.c %D%/directives.h \

@@ -22,7 +22,8 @@ typedef enum field_type {
     FIELD_SIZE,      /* uint64_t */
     FIELD_COUNT,     /* uint64_t */
     FIELD_VERSIONS,  /* uint64_t, UINT64_MAX for "all" */
-    FIELD_RATE,      /* uint64_t */
+    FIELD_RATE,      /* timetable */
+    FIELD_PART,      /* feed_part */
     FIELD_DURATION,  /* int64_t */
     FIELD_PERIOD,    /* int64_t, above zero */
     FIELD_RETRY,     /* int64_t, INT64_MAX for "forever" */

@@ -72,11 +72,12 @@ static void check_ldm_request(const config_line *line, findings *found)
 static void settle_ldm_link(config_line *line, findings *found)
 {
     config_link *link = &line->link;
-    const char *unmet = link->key.set       ? "key=: LDM's protocol has no encryption"
-                        : link->streams > 1 ? "streams=: LDM's protocol has one connection"
-                        : link->compress    ? "compress=: LDM's protocol has no compression"
-                        : link->rate        ? "rate=: a link in LDM's protocol is not paced"
-                                            : NULL;
+    const char *unmet = link->key.set              ? "key=: LDM's protocol has no encryption"
+                        : link->streams > 1        ? "streams=: LDM's protocol has one connection"
+                        : link->compress           ? "compress=: LDM's protocol has no compression"
+                        : has_option(line, "rate") ? "rate=: a link in LDM's protocol is not paced"
+                        : link->share.of           ? "part=: an LDM cannot divide a feed"
+                                                   : NULL;
     if (unmet)
         REFUSE("%s; leave it out, or use protocol=usw", unmet);
     if (!has_option(line, "timeout"))

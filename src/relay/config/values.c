@@ -238,7 +238,9 @@ pq_status field_set(const field *which, const char *text, const char *folder, vo
             return PQ_OK;
         return error_set(error, PQ_INVALID, "\"%s\" is neither a number nor all", text);
     case FIELD_RATE:
-        return above_zero(parse_rate(text, to, error), to, error);
+        return timetable_parse(text, to, error);
+    case FIELD_PART:
+        return part_parse(text, to, error);
     case FIELD_DURATION:
         return parse_duration(text, to, error);
     case FIELD_PERIOD:

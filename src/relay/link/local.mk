@@ -9,6 +9,7 @@ librelay_a_SOURCES += \
 	%D%/ldm/receiver.h \
 	%D%/link_counters.c %D%/link_counters.h \
 	%D%/narrowing.c %D%/narrowing.h \
+	%D%/part_holds.c %D%/part_holds.h \
 	%D%/questions.c %D%/questions.h \
 	%D%/queue_events.c %D%/queue_events.h \
 	%D%/queue_sink.c %D%/queue_sink.h \

@@ -30,7 +30,8 @@ bool batch_next(const receipt_batch *batch, size_t *at, receipt *entry)
     return size;
 }
 
-/* PQ_INVALID: a peer's pattern passed the match limit. */
+/* PQ_INVALID: a peer's pattern passed the match limit. A subscriber still answers for what it filed
+ * when it had another part. */
 static pq_status judge(const link_scope *scope, const receipt *entry, bool questions)
 {
     if (entry->kind < RECEIPT_FILED || entry->kind > RECEIPT_REASON ||
@@ -39,7 +40,8 @@ static pq_status judge(const link_scope *scope, const receipt *entry, bool quest
     pq_info info = receipt_info(entry);
     pq_status status = PQ_OK;
     for (size_t i = 0; i < COUNT_OF(scope->selections) && status == PQ_OK; i++)
-        status = selector_judge(scope->selections[i], &info);
+        status = questions ? selector_judge(scope->selections[i], &info)
+                           : selector_judge_undivided(scope->selections[i], &info);
     if (status == PQ_OK && scope->accepted && !grant_admits(scope->accepted, &info))
         return PQ_AGAIN;
     return status;

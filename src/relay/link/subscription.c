@@ -3,6 +3,9 @@
 #include "base/alloc.h"
 #include "product/pattern.h"
 
+/* So that a hold has room to remember the part. */
+enum { DIVIDED_REQUEST_MOST = PQ_CURSOR_SELECTION_MAX - 64 };
+
 const config_line *subscriber_first_line(const subscriber *peer)
 {
     return access_find(peer->settings, CONFIG_ALLOW, peer->who, peer->feeds, NULL);
@@ -68,6 +71,30 @@ pq_status subscription_open(const subscriber *peer, const char *feeds, const cha
     status = access_select_held(peer->settings, peer->name, NULL, &made->held, error);
     if (status == PQ_OK)
         status = selector_add(&made->held, feeds, wanted, NULL, PATTERN_UNTRUSTED, error);
+    return status;
+}
+
+pq_status subscription_divide(subscription *self, const subscriber *peer, uint64_t number,
+                              uint64_t of, pq_error *error)
+{
+    feed_part share;
+    pq_status status = part_make(number, of, &share, error);
+    if (status != PQ_OK)
+        return status;
+    if (strlen(selector_text_after_first(self->selection)) > DIVIDED_REQUEST_MOST)
+        return error_set(error, PQ_INVALID, "with part=, the feeds and pattern are too long");
+    for (size_t i = 0; i < peer->settings->line_count && share.of > 1; i++) {
+        const config_line *line = &peer->settings->lines[i];
+        if (line->kind == CONFIG_WATCH && line->watch.marker &&
+            feed_sets_overlap(&line->feed_set, peer->feeds))
+            return error_set(error, PQ_INVALID,
+                             "%s has sets, which part= would divide among relays; request that "
+                             "feed whole",
+                             line->feeds);
+    }
+    status = selector_divide(self->selection, share, error);
+    if (status == PQ_OK && self->held && self->held != self->selection)
+        status = selector_divide(self->held, share, error);
     return status;
 }
 

@@ -32,4 +32,9 @@ typedef struct subscription {
 /* `feeds` and `wanted` are its request. Close *made whatever the result. */
 pq_status subscription_open(const subscriber *peer, const char *feeds, const char *wanted,
                             subscription *made, pq_error *error);
+
+/* Narrows it to the part that the peer asks for. PQ_INVALID: that cannot work. */
+pq_status subscription_divide(subscription *self, const subscriber *peer, uint64_t number,
+                              uint64_t of, pq_error *error);
+
 void subscription_close(subscription *self);

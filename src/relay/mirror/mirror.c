@@ -181,8 +181,9 @@ pq_status mirror_run(const config *settings, const mirror_job *job, mirror_count
         const config_line *line = &settings->lines[i];
         if (line->kind != CONFIG_STORE || !feed_sets_overlap(&line->feed_set, &wanted))
             continue;
-        pq_status status =
-            mirror_store(settings, line, &(mirror_pass){.job = job, .counts = counts}, &failure);
+        pq_status status = mirror_store(
+            settings, line, &(mirror_pass){.settings = settings, .job = job, .counts = counts},
+            &failure);
         if (status == PQ_INVALID && strstr(failure.message, "no ALLOW line")) {
             refusal = refusal.status == PQ_OK ? refusal : failure;
             continue;

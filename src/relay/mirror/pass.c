@@ -49,7 +49,9 @@ bool pass_lacks(mirror_pass *pass, const pq_info *theirs, catalogue_row **mends)
 {
     verdict found = {.theirs = theirs};
     catalogue_with_id(pass->rows, theirs->id, judge, &found);
-    bool lacks = !found.is_had && (found.mends || !catalogue_has_forgotten(pass->rows, theirs));
+    bool is_ours = !pass->settings || !config_leaves_to_others(pass->settings, theirs);
+    bool lacks =
+        !found.is_had && (found.mends || (is_ours && !catalogue_has_forgotten(pass->rows, theirs)));
     if (mends)
         *mends = found.mends;
     else

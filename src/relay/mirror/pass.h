@@ -9,6 +9,7 @@
 #include <stdio.h>
 
 typedef struct mirror_pass {
+    const config *settings; /* NULL for `get` */
     const mirror_job *job;
     mirror_counts *counts;
     channel *link;

@@ -52,7 +52,7 @@ static pq_status measure(const probe_plan *plan, json_t *result, pq_error *error
     for (size_t i = 0; i < count; i++) {
         bool paced = i == count - 1;
         peer.streams = paced ? 1 : streams[i];
-        peer.rate = paced ? verdict_pace(trials, i) : 0;
+        peer.rate.otherwise = paced ? verdict_pace(trials, i) : 0;
         if (plan->starting)
             plan->starting(&peer);
         pq_status status = try_path(&peer, plan->time / (int64_t)count, &trials[i], error);

@@ -13,6 +13,7 @@
 #include "relay/status/json.h"
 #include "relay/status/losses.h"
 #include "relay/status/mirror/mirrors.h"
+#include "relay/status/part_problems.h"
 #include "relay/status/store_problems.h"
 #include "relay/status/watch_problems.h"
 #include "relay/worker/counters_file.h"
@@ -239,6 +240,7 @@ json_t *diagnose(const snapshot *look)
     for (size_t i = 0; i < look->entry_count; i++)
         if (look->entries[i].kind == ROW_WORKER)
             check_worker(&found, &look->entries[i]);
+    check_parts(&found);
     for (size_t i = 0; i < look->hold_count; i++)
         check_hold(&found, &look->holds[i]);
     for (size_t i = 0; i < look->filer_count; i++)

@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "base/bytes.h"
 #include "product/gap.h"
+#include "relay/link/part_holds.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -109,6 +110,8 @@ static void check_undelivered(problems *found, const hold_view *hold)
 void check_hold(problems *found, const hold_view *hold)
 {
     const snapshot *look = found->look;
+    if (!strcmp(hold->cursor.name, UNTAKEN_PARTS)) /* check_parts() has the cause */
+        return;
     check_undelivered(found, hold);
     bool blocking = hold->cursor.blocking;
     bool filling = hold->until_full >= 0 && hold->until_full < FULL_SOON;

@@ -10,6 +10,7 @@ librelay_a_SOURCES += \
 	%D%/losses.c %D%/losses.h \
 	%D%/metrics.c %D%/metrics.h \
 	%D%/mirror/mirrors.c %D%/mirror/mirrors.h \
+	%D%/part_problems.c %D%/part_problems.h \
 	%D%/problems.c %D%/problems.h \
 	%D%/report.c %D%/report.h \
 	%D%/snapshot.c %D%/snapshot.h \

@@ -84,7 +84,7 @@ void losses_find_overruns(snapshot *look, const pq_cursor_state *cursors, size_t
             check_reader(look, link->name, link->next_seq - 1);
     }
     for (const pq_cursor_state *cursor = cursors; cursor < cursors + count; cursor++) {
-        const config_line *line = snapshot_line_of(look, cursor);
+        const config_line *line = config_line_of_cursor(look->config, cursor);
         if (line && line->kind != CONFIG_ALLOW && cursor->kind != PQ_CURSOR_INBOUND &&
             !cursor->hold.held)
             check_reader(look, line->label, cursor->position.seq);

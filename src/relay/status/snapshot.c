@@ -131,17 +131,9 @@ bool snapshot_forgets(const snapshot *look, const counter_entry *link)
            look->now - link->state_since >= FORGOTTEN;
 }
 
-const config_line *snapshot_line_of(const snapshot *look, const pq_cursor_state *cursor)
-{
-    for (size_t i = 0; i < look->config->line_count; i++)
-        if (config_line_has_cursor(&look->config->lines[i], cursor->kind, cursor->name))
-            return &look->config->lines[i];
-    return NULL;
-}
-
 static void find_reader(const snapshot *look, hold_view *hold)
 {
-    const config_line *line = snapshot_line_of(look, &hold->cursor);
+    const config_line *line = config_line_of_cursor(look->config, &hold->cursor);
     hold->orphan = !line && !hold->cursor.open;
     hold->worker = line && line->kind != CONFIG_ALLOW ? line->label : NULL;
     if (!hold->worker)

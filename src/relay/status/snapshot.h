@@ -59,9 +59,6 @@ void snapshot_free(snapshot *look);
 const counter_entry *snapshot_worker(const snapshot *look, const char *label);
 const counter_entry *snapshot_link_of(const snapshot *look, const counter_entry *worker);
 
-/* The line that asks for a cursor, or NULL. */
-const config_line *snapshot_line_of(const snapshot *look, const pq_cursor_state *cursor);
-
 /* Whether the link is a peer that came by itself, and has been gone too long to be shown. */
 bool snapshot_forgets(const snapshot *look, const counter_entry *link);
 

@@ -7,6 +7,7 @@
 #include "pq/inspect.h"
 #include "relay/common/log.h"
 #include "relay/common/safe_path.h"
+#include "relay/link/part_holds.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -90,14 +91,6 @@ static pq_status declare(pq *queue, const config_line *line, pq_error *error)
     return status;
 }
 
-bool cursor_has_line(const config *settings, const pq_cursor_state *cursor)
-{
-    for (size_t i = 0; i < settings->line_count; i++)
-        if (config_line_has_cursor(&settings->lines[i], cursor->kind, cursor->name))
-            return true;
-    return false;
-}
-
 static pq_status warn_of_orphans(const config *settings, pq *queue, pq_error *error)
 {
     pq_cursor_state *cursors;
@@ -106,7 +99,8 @@ static pq_status warn_of_orphans(const config *settings, pq *queue, pq_error *er
     if (status != PQ_OK)
         return status;
     for (const pq_cursor_state *cursor = cursors; cursor < cursors + count; cursor++)
-        if (cursor->hold.held && !cursor_has_line(settings, cursor))
+        if (cursor->hold.held && !config_line_of_cursor(settings, cursor) &&
+            strcmp(cursor->name, UNTAKEN_PARTS) != 0)
             log_warn("the hold for %s has no line any more, but is still in force, and holds %s; "
                      "to end it: pqrelay release %s '%s'",
                      cursor->name, show_size(cursor->lag.bytes).text, settings->path, cursor->name);

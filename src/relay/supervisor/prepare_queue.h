@@ -7,6 +7,3 @@
  * for limits that differ and for holds that have lost their line. It leaves no handle open, since
  * one would not survive fork(). */
 pq_status prepare_queue(const config *settings, const pq_options *options, pq_error *error);
-
-/* Whether some line declares this cursor. */
-bool cursor_has_line(const config *settings, const pq_cursor_state *cursor);

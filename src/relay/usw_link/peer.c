@@ -9,6 +9,7 @@
 #include "relay/client/client.h"
 #include "relay/common/log.h"
 #include "relay/link/access.h"
+#include "relay/link/part_holds.h"
 #include "usw/session/receiver.h"
 #include "usw/session/sender.h"
 
@@ -166,7 +167,7 @@ static pq_status open_subscription(greeting *self, usw_session **session)
     pq *queue = self->server_state->self->queue;
     subscriber peer = subscriber_of(self->server_state, one);
     const config_line *allow = subscriber_first_line(&peer);
-    bool held = subscriber_holding_line(&peer, NULL);
+    const config_line *held = subscriber_holding_line(&peer, NULL);
     if (!held && (hello->options & USW_NEED_HOLD))
         return error_set(&self->error, PQ_INVALID,
                          "hold=yes, but there is no hold: add hold-for=%s to the upstream's ALLOW "
@@ -175,10 +176,17 @@ static pq_status open_subscription(greeting *self, usw_session **session)
     one->cursor_name = held ? must_copy(one->name) : NULL;
     pq_status status =
         subscription_open(&peer, one->feeds, hello->pattern, &one->products, &self->error);
+    if (status == PQ_OK && (hello->part || hello->parts))
+        status =
+            subscription_divide(&one->products, &peer, hello->part, hello->parts, &self->error);
     if (status == PQ_OK)
         status = displace(self);
     if (status == PQ_OK && held)
         status = pq_cursor_open(queue, PQ_CURSOR_SUBSCRIBER, one->name, &one->cursor, &self->error);
+    bool moved = false;
+    if (status == PQ_OK && held)
+        status = part_holds_claim(queue, one->cursor, &held->hold, one->products.held, &moved,
+                                  &self->error);
     if (status != PQ_OK)
         return status;
 
@@ -195,15 +203,17 @@ static pq_status open_subscription(greeting *self, usw_session **session)
                                 .finite = one->one_off && (hello->options & USW_FINITE),
                                 .rewind = hello->options & USW_REWIND};
     int64_t since = hello->ago ? MAX(clock_wall() - hello->ago, 0) : hello->since;
-    status = queue_source_open(&setup, &hello->position, since, &one->from_queue, &self->error);
+    status = queue_source_open(&setup, moved ? &(pq_position){0} : &hello->position,
+                               moved ? INT64_MAX : since, &one->from_queue, &self->error);
     if (status != PQ_OK)
         return status;
     self->welcome.options = held ? USW_HELD : 0;
+    self->welcome.parts = hello->parts;
     if (held)
         note_holder(self->server_state, one);
     if (!subscriber_holding_line(&peer, allow))
         self->welcome.feeds = allow->feeds;
-    self->welcome.rate = allow->access.rate;
+    self->welcome.rate = timetable_rate(&allow->access.rate);
     *session = new_sender(self, queue_source_interface(one->from_queue));
     if (held)
         exchange_receipts(self,
@@ -301,7 +311,7 @@ static pq_status open_probe(greeting *self, usw_session **session)
     }
     int64_t duration = MIN(self->hello->until, LINK_PROBE_SECONDS_MAX * SECOND);
     usw_probe_source_open(&self->one->probe_data, self->now + duration);
-    self->welcome.rate = allow_line(self->server_state, self->one)->access.rate;
+    self->welcome.rate = timetable_rate(&allow_line(self->server_state, self->one)->access.rate);
     *session = new_sender(self, &self->one->probe_data.source);
     return PQ_OK;
 }
@@ -372,6 +382,10 @@ static void announce(serve_state *server_state, served_peer *one, bool held)
     }
     link_counters_start(&one->report, row, one->prefix, held);
     row_clear_error(row);
+    feed_part share = selector_part(one->products.selection);
+    row->part = share.number;
+    row->parts = share.of;
+    row->part_request = part_request_of(one->products.selection);
     log_info("%sconnected, %s %s%s", one->prefix, peer_is_sent_to(one) ? "asking for" : "sending",
              one->feeds, held ? ", held" : "");
 }

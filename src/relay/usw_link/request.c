@@ -113,11 +113,17 @@ static pq_status subscribe(reconnecting_link *link, pq_error *error)
     follow_rewind(self, &into.position);
     usw_message hello = reconnect_hello(link, USW_SUBSCRIBE);
     hello.options |= line->link.need_hold ? USW_NEED_HOLD : 0;
+    hello.part = line->link.share.number;
+    hello.parts = line->link.share.of;
     queue_sink_open(&into, &hello);
     say_where_to_start(self, &hello);
     pq_status status = reconnect_call(link, &hello, error);
     if (status != PQ_OK)
         return status;
+    if (link->dial.welcome->parts != hello.parts) {
+        dial_hang_up(&link->dial);
+        return error_set(error, PQ_INVALID, "it runs a release too old for part=; upgrade it");
+    }
 
     into.held = link->dial.welcome->options & USW_HELD;
     into.advice = into.held ? NULL : advice;

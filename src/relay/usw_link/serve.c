@@ -7,6 +7,7 @@
 #include "relay/common/log.h"
 #include "relay/link/access.h"
 #include "relay/link/away_holds.h"
+#include "relay/link/part_holds.h"
 #include "relay/link/queue_events.h"
 #include "relay/usw_link/peer.h"
 #include "usw/session/receiver.h"
@@ -19,6 +20,7 @@
 /* Senders share this much credit. The limit on memory is a last resort, far above all budgets. */
 #define CREDIT_FOR_ALL (512 * MIB)
 #define MEMORY_MAX (4 * GIB)
+#define PARTS_EVERY (250 * MILLISECOND)
 #define PROBE_MAX ((LINK_PROBE_SECONDS_MAX + 30) * SECOND)
 
 typedef struct serving {
@@ -27,6 +29,7 @@ typedef struct serving {
     access_names names;
     away_holds away;
     bool company_changed;
+    int64_t rates_due, parts_due;
     tcp_figures paths[USW_STREAMS_MAX];
 } serving;
 
@@ -47,6 +50,8 @@ static void greet(void *context, usw_call *call, const usw_message *hello, usw_e
 {
     serving *self = context;
     peer_admit(&self->server_state, call, hello, refusal, now);
+    if (call->owner && ((served_peer *)call->owner)->cursor)
+        self->parts_due = MIN(self->parts_due, now + PARTS_EVERY);
     self->company_changed = true;
 }
 
@@ -107,9 +112,7 @@ static pq_status follow_config(serving *self, pq_error *error)
     const config *settings = server_state->self->config;
     usw_pacer *old = server_state->rates;
     server_state->rates = must_alloc(settings->line_count + 1, sizeof *server_state->rates);
-    for (size_t i = 0; i < settings->line_count; i++)
-        if (settings->lines[i].kind == CONFIG_ALLOW)
-            server_state->rates[i].rate = settings->lines[i].access.rate;
+    self->rates_due = self->parts_due = 0;
     for (served_peer *one = server_state->peers; one; one = one->next)
         peer_review(server_state, one);
     free(old);
@@ -190,6 +193,27 @@ static void tell_crowding(const serve_state *server_state)
     free(message);
 }
 
+static void follow_timetables(serving *self, int64_t now)
+{
+    const config *settings = self->server_state.self->config;
+    if (now < self->rates_due)
+        return;
+    self->rates_due = now + SECOND;
+    for (size_t i = 0; i < settings->line_count; i++)
+        if (settings->lines[i].kind == CONFIG_ALLOW)
+            self->server_state.rates[i].rate = timetable_rate(&settings->lines[i].access.rate);
+}
+
+static pq_status review_parts(serving *self, int64_t now, pq_error *error)
+{
+    const worker *serve = self->server_state.self;
+    if (now < self->parts_due)
+        return PQ_OK;
+    pq_status status = part_holds_review(serve->queue, serve->config, error);
+    self->parts_due = status == PQ_AGAIN ? now + PARTS_EVERY : USW_NEVER;
+    return status == PQ_AGAIN ? PQ_OK : status;
+}
+
 static pq_status step(serving *self, poll_set *polled, pq_error *error)
 {
     serve_state *server_state = &self->server_state;
@@ -199,6 +223,7 @@ static pq_status step(serving *self, poll_set *polled, pq_error *error)
         pass_on_news(&self->events, receipts, one, now);
     bool products = self->events.products;
     self->events.products = self->events.room = self->events.synced = false;
+    follow_timetables(self, now);
     usw_server_step(server_state->server, now);
     tell_crowding(server_state);
     if (self->company_changed)
@@ -215,7 +240,9 @@ static pq_status step(serving *self, poll_set *polled, pq_error *error)
     }
     pq_status status =
         away_holds_step(&self->away, server_state->self->queue, products, now, error);
-    poll_set_start(polled, USW_NEVER);
+    if (status == PQ_OK)
+        status = review_parts(self, now, error);
+    poll_set_start(polled, self->parts_due);
     sending |= away_holds_watch(&self->away, polled);
     poll_set_add(polled, server_state->self->signal_fd, NULL);
     queue_events_poll_on(&self->events, sending, lacking_room, polled);

@@ -58,6 +58,9 @@
     X(busy_since, GAUGE, "When a watcher last got on, by clock_steady(); 0 while it is idle")      \
     X(next_seq, GAUGE, "What an unheld subscriber is to be sent next; else 0")                     \
     X(unsafe_since, GAUGE, "When the oldest file that is not yet safe was queued")                 \
+    X(part, GAUGE, "The K of a subscriber's part=K/N; else 0")                                     \
+    X(parts, GAUGE, "Its N")                                                                       \
+    X(part_request, GAUGE, "Equal for subscribers that ask for the same feeds and pattern")        \
     X(rtt_us, GAUGE, "Round-trip time")
 
 typedef enum row_kind { ROW_WORKER = 1, ROW_LINK_IN, ROW_LINK_OUT } row_kind;

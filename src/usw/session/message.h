@@ -42,8 +42,9 @@ enum {
     USW_CAN_ZSTD = 1,
     USW_CAN_STREAMS = 2,
     USW_CAN_RECEIPTS = 4,
-    USW_CAPABILITIES = USW_CAN_ZSTD | USW_CAN_STREAMS | USW_CAN_RECEIPTS,
     USW_CAN_SEGMENTS = 8, /* a receiver's, if its sink takes reserved products */
+    USW_CAN_CHANGE_RATE = 16,
+    USW_CAPABILITIES = USW_CAN_ZSTD | USW_CAN_STREAMS | USW_CAN_RECEIPTS | USW_CAN_CHANGE_RATE,
 };
 
 /* Bits of `options`. */
@@ -140,7 +141,9 @@ typedef const char *usw_text;
     X(37, text, usw_text, TEXT, 1024)                                                              \
     X(38, paths, usw_blob, BLOB, USW_STREAMS_MAX * sizeof(tcp_figures))                            \
     X(39, millicores, usw_number, FIXED, 8)                                                        \
-    X(40, entries, usw_blob, BLOB, USW_ENTRIES_MAX)
+    X(40, entries, usw_blob, BLOB, USW_ENTRIES_MAX)                                                \
+    X(41, part, usw_number, FIXED, 8)                                                              \
+    X(42, parts, usw_number, FIXED, 8)
 
 typedef struct usw_message {
     uint8_t type; /* a usw_type, or one of a later version, which is ignored */

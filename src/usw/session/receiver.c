@@ -34,6 +34,7 @@ typedef struct receiver {
     uint64_t turn;
     pq_position turn_position;
 
+    uint64_t told_rate;
     double rate; /* of arrival, bytes a microsecond */
     int64_t sampled_at;
     uint64_t sampled_bytes;
@@ -249,6 +250,9 @@ static void fill_ack(receiver *self, usw_message *ack)
     ack->turn = self->turn;
     ack->position = self->turn_position;
     ack->options = self->unpacker.describe ? USW_DESCRIBE : 0;
+    if (self->told_rate != self->session.rate)
+        ack->rate = self->session.rate ? self->session.rate : UINT64_MAX;
+    self->told_rate = self->session.rate;
 }
 
 static bool next(usw_session *session, int64_t now, usw_output *output)
@@ -290,6 +294,7 @@ usw_session *usw_receiver_new(const usw_receiver_setup *setup, int64_t now)
     self->policy.credit_max = USW_CREDIT_MAX;
     self->standby = usw_standby_start(hello->session);
     self->credit = own->credit;
+    self->told_rate = hello->rate;
     self->sampled_at = self->acknowledged_at = now;
     usw_unpacker *unpacker = &self->unpacker;
     unpacker->sink = setup->sink;

@@ -26,7 +26,7 @@ typedef struct sender {
     usw_stream_count stream_count;
     usw_pacer own_rate;
     usw_allowance allowances[2]; /* of its own rate, and of the shared one */
-    bool held, waiting, path_bound;
+    bool held, waiting, path_bound, is_caller;
 
     uint64_t turn, asked_turn;
     pq_position asked_position;
@@ -84,6 +84,8 @@ static void take(usw_session *session, const usw_message *ack, usw_frame *body, 
     self->events |= self->window.consumed != consumed;
     note_consumed(self);
 
+    if (ack->rate && !self->is_caller)
+        session->rate = ack->rate == UINT64_MAX ? 0 : ack->rate;
     if (ack->skip && ack->skip == self->packer.first_piece)
         usw_packer_skip(&self->packer);
     if (ack->turn > self->asked_turn) {
@@ -303,6 +305,7 @@ static bool next(usw_session *session, int64_t now, usw_output *output)
 {
     sender *self = (sender *)session;
     bool on_loan = !drained(session);
+    self->own_rate.rate = session->rate;
     if (next_beat(self, now, output))
         return true;
     self->waiting = self->path_bound = false;
@@ -352,7 +355,7 @@ usw_session *usw_sender_new(const usw_sender_setup *setup, int64_t now)
     usw_send_buffers_open(&self->buffers, setup->budget);
     usw_window_open(&self->window, receiver->credit, self->session.timeout);
     self->stream_count = usw_stream_count_start((unsigned)streams);
-    self->own_rate.rate = hello->rate;
+    self->is_caller = usw_caller_sends(hello);
     self->allowances[0].pacer = &self->own_rate;
     self->allowances[1].pacer = setup->shared_rate;
     self->held = options & USW_HELD;

@@ -59,6 +59,7 @@ usw_session usw_session_start(const usw_role *role, const usw_message *hello, in
                          .timeout = usw_timeout_of(hello),
                          .heard = now,
                          .due = now,
+                         .rate = hello->rate,
                          .figures = {.streams = 1, .wanted = 1}};
 }
 

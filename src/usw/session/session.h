@@ -67,7 +67,8 @@ struct usw_session {
     const struct usw_role *role;
     uint64_t id;
     int64_t timeout, heard;
-    int64_t due; /* when to call usw_session_next() again, if no message or news comes first */
+    int64_t due;   /* when to call usw_session_next() again, if no message or news comes first */
+    uint64_t rate; /* the caller's limit, which its owner may change; 0: none */
     usw_figures figures;
     usw_ending ending;
     usw_exchange exchange; /* the owner may give it a mailbox, before any message is taken */
