@@ -10,6 +10,10 @@ dist_sysusers_DATA = %D%/sysusers/pqrelay.conf
 dist_completion_DATA = %D%/completion/pqrelay
 dist_examples_DATA = %D%/examples/telescope.conf %D%/examples/hub.conf %D%/examples/centre.conf \
 	%D%/prometheus/alerts.yml
+clusterdir = $(examplesdir)/cluster
+dist_cluster_DATA = %D%/examples/cluster/archive.conf %D%/examples/cluster/hub.conf \
+	%D%/examples/cluster/node-1.conf %D%/examples/cluster/node-2.conf \
+	%D%/examples/cluster/node-3.conf
 nodist_man_MANS = %D%/man/pqrelay.1 %D%/man/pqrelay.conf.5
 doc_DATA = README.md $(wildcard $(srcdir)/doc/*.md $(srcdir)/doc/*.png $(srcdir)/doc/*.svg)
 
