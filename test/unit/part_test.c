@@ -55,7 +55,8 @@ static void only_a_part_is_read_as_one(void **state)
     feed_part share;
     assert_int_equal(part_parse("2/256", &share, NULL), PQ_OK);
     assert_true(share.number == 2 && share.of == 256);
-    const char *wrong[] = {"", "2", "0/4", "5/4", "1/0", "1/257", "-1/4", "1/4x", "1/", "/4", "1 /4"};
+    const char *wrong[] = {"",     "2",    "0/4", "5/4", "1/0", "1/257",
+                           "-1/4", "1/4x", "1/",  "/4",  "1 /4"};
     for (size_t i = 0; i < sizeof wrong / sizeof *wrong; i++)
         assert_int_equal(part_parse(wrong[i], &share, NULL), PQ_INVALID);
 }

@@ -13,7 +13,7 @@
 static void announce(const client_target *trial)
 {
     fprintf(stderr, "measuring with %u stream%s%s...\n", trial->streams,
-            trial->streams == 1 ? "" : "s", trial->rate ? ", paced" : "");
+            trial->streams == 1 ? "" : "s", trial->rate.otherwise ? ", paced" : "");
 }
 
 static void print_trials(const json_t *trials)
