@@ -37,7 +37,7 @@ class Cluster:
     def hub_lines(self, count):
         names = ",".join(f"n{k}" for k in range(1, count + 1))
         allow = f"ALLOW ANY 127.0.0.1 hold-for={names} archive=yes"
-        return f"LISTEN {self.at}\nWATCH EXP {self.out}\n{allow}"
+        return f"LISTEN {self.at}\nWATCH EXP {self.out} settle=100ms\n{allow}"
 
     def take(self, k, count):
         """Starts node k with that part, or reloads it."""
@@ -60,6 +60,7 @@ class Cluster:
 
     def settle(self):
         until(lambda: self.current() == tree(self.out), "the archive to be the source")
+        self.site.run("where", self.hub.config, self.out, "--wait", "60s")
 
 
 def test_each_file_goes_to_one_part_with_its_versions_and_segments(site):
@@ -68,7 +69,6 @@ def test_each_file_goes_to_one_part_with_its_versions_and_segments(site):
     cluster.write("small", 60)
     cluster.write("large", 3, size=5_000_000)
     cluster.settle()
-    site.run("where", cluster.hub.config, cluster.out, "--wait", "60s")
     shares = [filed_by(node) for node in nodes]
     assert all(shares) and sum(map(len, shares)) == len(set.union(*shares)) == 63
 
@@ -130,7 +130,6 @@ def test_changing_the_number_of_parts_loses_nothing(site, before, after):
     cluster.settle()
     until(lambda: holds(cluster.hub) == {f"n{k}" for k in range(1, after + 1)})
     assert not cluster.hub.gaps()
-    site.run("where", cluster.hub.config, cluster.out, "--wait", "60s")
 
 
 def test_a_file_that_another_node_has_replaced_is_not_damaged(site):
@@ -144,7 +143,6 @@ def test_a_file_that_another_node_has_replaced_is_not_damaged(site):
     until(lambda: holds(cluster.hub) == {"n1", "n2"} and not problems(cluster.hub))
     cluster.write("f", 12, seed=1)
     cluster.settle()
-    site.run("where", cluster.hub.config, cluster.out, "--wait", "60s")
     site.run("audit", first.config)
     assert filed_by(second) and not filed_by(first) & filed_by(second)
 
@@ -153,7 +151,7 @@ def test_a_node_mirrors_only_its_part(site):
     cluster = Cluster(site, 2)
     nodes = [cluster.take(k, 2) for k in (1, 2)]
     cluster.write("f", 20)
-    site.run("where", cluster.hub.config, *(cluster.out / n for n in tree(cluster.out)), "--wait=60s")
+    cluster.settle()
     share = filed_by(nodes[0])
     (cluster.archive / min(share)).unlink()
     site.run("audit", nodes[0].config, status=1)
@@ -192,7 +190,7 @@ def test_the_example_cluster_is_checked_as_one_and_runs(site):
         text = re.sub(r"/var/lib/pqrelay/|/data/|/(?=archive )", "", example.read_text())
         text = re.sub(r"\*:3880|hub.example.org", f"127.0.0.1:{port}", text)
         text = re.sub(r"size=\w+", "size=4M", text).replace("198.51.100.0/24", "127.0.0.1")
-        (site.folder / example.name).write_text(text.replace("remove=1h", "remove=0"))
+        (site.folder / example.name).write_text(text.replace("remove=1h", "remove=0 settle=0"))
     out, archive = site.folder / "out", site.folder / "archive"
     out.mkdir()
     archive.mkdir()
