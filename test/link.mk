@@ -16,4 +16,5 @@ SCENARIOS += test/scenario/test_receipt_links.py test/scenario/test_restoring.py
 SCENARIOS += test/scenario/test_cutting_links.py test/scenario/test_large_chain.py
 SCENARIOS += test/scenario/test_runs_on_links.py
 SCENARIOS += test/scenario/test_parts.py test/scenario/test_timetable.py
+SCENARIOS += test/scenario/test_mirror.py test/scenario/test_mirror_wire.py
 EXTRA_DIST += test/scenario/receipts.py

@@ -15,6 +15,9 @@ test_fuzz_text_fuzz_LDADD = $(FUZZ_LDADD)
 FUZZERS += test/fuzz/rules_fuzz
 test_fuzz_rules_fuzz_LDADD = $(FUZZ_LDADD)
 
+FUZZERS += test/fuzz/mirror_fuzz
+test_fuzz_mirror_fuzz_LDADD = $(FUZZ_LDADD)
+
 FUZZERS += test/fuzz/config_fuzz
 test_fuzz_config_fuzz_LDADD = $(FUZZ_LDADD)
 FUZZERS += test/fuzz/wire_fuzz

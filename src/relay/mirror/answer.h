@@ -6,7 +6,7 @@
 #include "relay/mirror/outbox.h"
 
 /* COMPARE and LIST. */
-pq_status answer_run(offer *files, const mirror_request *request, outbox *box, pq_error *error);
+pq_status answer_range(offer *files, const mirror_request *request, outbox *box, pq_error *error);
 
 /* FETCH. It opens only a path that a row gives, follows no link, and sends no file that differs
  * from its row in size, or in both time and checksum. */

@@ -17,7 +17,7 @@ static bool add_up(void *context, const catalogue_row *row)
     return run->count <= run->request->number;
 }
 
-/* A file that is in two places makes its run differ, which costs only a list. */
+/* A file that is in two places makes its range differ, which costs only a list. */
 static pq_status compare(offer *files, const mirror_request *request, bool *equal, pq_error *error)
 {
     tally run = {.request = request};
@@ -40,7 +40,7 @@ static bool add_to_page(void *context, const catalogue_row *row)
 {
     page *list = context;
     size_t count = list->found.count;
-    if (count - list->first >= MIRROR_RUN &&
+    if (count - list->first >= MIRROR_RANGE &&
         strcmp(row->info.id, list->found.rows[count - 1]->info.id) != 0) {
         list->cut = list->found.rows[count - 1]->info.id;
         return false;
@@ -73,7 +73,7 @@ static void send_page(const page *list, outbox *box)
     outbox_text(box, MIRROR_DONE, list->cut ? list->cut : "");
 }
 
-pq_status answer_run(offer *files, const mirror_request *request, outbox *box, pq_error *error)
+pq_status answer_range(offer *files, const mirror_request *request, outbox *box, pq_error *error)
 {
     bool equal = false;
     pq_status status =

@@ -1,4 +1,5 @@
-/* The catalogue is cut into runs, by id. The peer lists its files only where a run's sum differs.
+/* The catalogue is cut into ranges, by id. The peer lists its files only where a range's sum
+ * differs.
  */
 #include "relay/mirror/pass.h"
 
@@ -10,7 +11,7 @@
 typedef struct comparison {
     mirror_pass *pass;
     bool is_at_end;
-    mirror_request run;
+    mirror_request range;
     size_t seen;
     char after[PQ_ID_MAX + 1], through[PQ_ID_MAX + 1];
     /* As they were after the last whole answer, to go back to if the next breaks off. */
@@ -19,7 +20,7 @@ typedef struct comparison {
 } comparison;
 
 /* The files of one id stay together. Those that do not count still bound the time that it takes. */
-static bool add_to_run(void *context, const catalogue_row *row)
+static bool add_to_range(void *context, const catalogue_row *row)
 {
     comparison *job = context;
     if (!strcmp(row->info.id, job->after))
@@ -27,10 +28,10 @@ static bool add_to_run(void *context, const catalogue_row *row)
     if (*job->through && strcmp(row->info.id, job->through) != 0)
         return job->is_at_end = false;
     if (mirror_row_counts(row) && mirror_scope_has(&job->pass->scope, &row->info)) {
-        job->run.number++;
-        job->run.hash += mirror_fingerprint(&row->info);
+        job->range.number++;
+        job->range.hash += mirror_fingerprint(&row->info);
     }
-    if (++job->seen == MIRROR_RUN)
+    if (++job->seen == MIRROR_RANGE)
         text_copy(job->through, sizeof job->through, row->info.id);
     return true;
 }
@@ -42,13 +43,14 @@ static pq_status ask(void *context, pq_error *error)
         return PQ_END;
     text_copy(job->after, sizeof job->after, job->through);
     *job->through = '\0';
-    job->run = (mirror_request){.verb = MIRROR_COMPARE, .id = job->after, .through = job->through};
+    job->range =
+        (mirror_request){.verb = MIRROR_COMPARE, .id = job->after, .through = job->through};
     job->seen = 0;
     job->is_at_end = true;
-    catalogue_from_id(job->pass->rows, job->after, add_to_run, job);
+    catalogue_from_id(job->pass->rows, job->after, add_to_range, job);
     if (job->is_at_end)
         *job->through = '\0';
-    channel_ask(job->pass->link, &job->run);
+    channel_ask(job->pass->link, &job->range);
     return catalogue_commit(job->pass->rows, error);
 }
 

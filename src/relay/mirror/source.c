@@ -37,8 +37,8 @@ static void answer_batch(const answering *job, usw_blob rest)
     mirror_request request;
     while (!outbox_is_left(job->box) && mirror_request_decode(&rest, &request)) {
         pq_error error;
-        if ((request.verb == MIRROR_FETCH ? answer_fetch : answer_run)(job->files, &request,
-                                                                       job->box, &error) == PQ_OK)
+        if ((request.verb == MIRROR_FETCH ? answer_fetch : answer_range)(job->files, &request,
+                                                                         job->box, &error) == PQ_OK)
             continue;
         log_warn("cannot answer a mirror: %s", error.message);
         outbox_text(job->box, MIRROR_UNABLE, "the peer cannot read its records; see its log");

@@ -1,12 +1,12 @@
 /* The mirror's requests and replies. Each request is answered in turn, by replies that end with
- * DONE, GONE or FAILED. doc/protocol.md has the layout. */
+ * DONE, GONE or UNABLE. doc/protocol.md has the layout. */
 #pragma once
 
 #include "usw/session/message.h"
 
 enum {
     MIRROR_BLOCK = 512 * 1024, /* replies travel in products of at most this size */
-    MIRROR_RUN = 4096,         /* files that are compared, or listed, at a time */
+    MIRROR_RANGE = 4096,       /* files that are compared, or listed, at a time */
     MIRROR_REPLY_HEAD = 5,
 };
 
@@ -14,10 +14,10 @@ typedef enum mirror_verb { MIRROR_COMPARE = 1, MIRROR_LIST, MIRROR_FETCH } mirro
 
 typedef struct mirror_request {
     mirror_verb verb;
-    uint64_t hash;       /* COMPARE: the sum of the run's fingerprints. FETCH: the file's */
-    uint64_t number;     /* COMPARE: how many files the run has. FETCH: the first byte wanted */
+    uint64_t hash;       /* COMPARE: the sum of the range's fingerprints. FETCH: the file's */
+    uint64_t number;     /* COMPARE: how many files the range has. FETCH: the first byte wanted */
     uint8_t copy;        /* FETCH: how many of the peer's copies to pass over */
-    const char *id;      /* FETCH: the file's. Otherwise the run is the ids after this one... */
+    const char *id;      /* FETCH: the file's. Otherwise the range is the ids after this one... */
     const char *through; /* ...up to this one; empty: all the rest */
 } mirror_request;
 
