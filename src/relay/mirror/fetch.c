@@ -223,7 +223,7 @@ static pq_status take_reply(void *context, mirror_request *request, const mirror
     else
         return error_set(error, PQ_INVALID, "the peer's reply does not fit what was asked");
     pass_show_progress(job->pass);
-    return status;
+    return status == PQ_OK ? catalogue_commit(job->pass->rows, error) : status;
 }
 
 pq_status pass_fetch(mirror_pass *pass, pq_error *error)
@@ -234,6 +234,8 @@ pq_status pass_fetch(mirror_pass *pass, pq_error *error)
         status = channel_run(pass->link, &(channel_hooks){ask, take_reply, NULL, &job}, error);
     close_file(&job, true);
     hasher_free(job.hashing);
+    if (status == PQ_OK)
+        status = catalogue_commit(pass->rows, error);
     pq_status flushed = filer_flush(pass->files, status == PQ_OK ? error : NULL);
     pass->counts->failed += filer_rejected(pass->files);
     return status == PQ_OK ? flushed : status;

@@ -48,6 +48,7 @@ static bool judge(void *context, const catalogue_row *row)
 bool pass_lacks(mirror_pass *pass, const pq_info *theirs, catalogue_row **mends)
 {
     verdict found = {.theirs = theirs};
+    database_begin_reading(catalogue_database(pass->rows));
     catalogue_with_id(pass->rows, theirs->id, judge, &found);
     bool is_ours = !pass->settings || !config_leaves_to_others(pass->settings, theirs);
     bool lacks =

@@ -29,7 +29,7 @@ pq_status pass_fetch(mirror_pass *pass, pq_error *error);
 bool pass_next_lacking(mirror_pass *pass, uint8_t description[DESCRIPTION_MAX], pq_info *info);
 
 /* Whether the archive should fetch this file of the peer's. If `mends` is not NULL, it gets the row
- * of a missing or damaged file that has these bytes, for free(); or NULL. */
+ * of a missing or damaged file that has these bytes, for free(); or NULL. Commit `rows` soon. */
 bool pass_lacks(mirror_pass *pass, const pq_info *theirs, catalogue_row **mends);
 
 /* Counts and names a file, once. */
