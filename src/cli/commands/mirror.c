@@ -5,17 +5,20 @@
 /* What the options leave open is as for the relay's own link to that peer. */
 static void follow_config(const config *settings, client_target *peer)
 {
+    for (size_t i = 0; i < settings->line_count; i++) {
+        const config_line *line = &settings->lines[i];
+        if (!config_is_link(line) || line->link.peer.port != peer->where.port ||
+            strcmp(line->link.peer.host, peer->where.host) != 0)
+            continue;
+        if (!peer->key.set)
+            peer->key = line->link.key;
+        if (!peer->name && line->kind == CONFIG_MIRROR)
+            peer->name = line->link.name;
+    }
     if (!peer->name)
         peer->name = settings->name;
     if (!peer->secret.set)
         peer->secret = settings->secret;
-    for (size_t i = 0; i < settings->line_count && !peer->key.set; i++) {
-        const config_line *line = &settings->lines[i];
-        if ((line->kind == CONFIG_REQUEST || line->kind == CONFIG_SEND) &&
-            line->link.peer.port == peer->where.port &&
-            !strcmp(line->link.peer.host, peer->where.host))
-            peer->key = line->link.key;
-    }
 }
 
 static int mirror(const cli_args *args, const config *settings, mirroring *self)

@@ -300,14 +300,7 @@ static void check_mirror(const config *settings, const config_line *line, findin
         if (other->kind == CONFIG_LISTEN && own->port == peer->port &&
             strcasecmp(own->host, peer->host) == 0)
             WARNING(line, "this is the relay's own address: name another relay");
-        if (!config_mirror_fills(line, other))
-            continue;
-        fills = true;
-        if (!other->store.audit)
-            WARNING(line,
-                    "a file that is deleted or rots is mended only once an audit has found "
-                    "it: add audit=30d to %s:%u",
-                    other->file, other->number);
+        fills |= config_mirror_fills(line, other);
     }
     if (!fills)
         ERROR(line, "MIRROR fills archives, and no STORE line takes %s: add one", line->feeds);

@@ -52,6 +52,18 @@ static void check_command(const config_line *line, findings *found)
                       has_folder ? "" : " in PATH");
 }
 
+static void check_audits(const config *settings, const config_line *mirror, findings *found)
+{
+    for (size_t i = 0; i < settings->line_count; i++) {
+        const config_line *store = &settings->lines[i];
+        if (config_mirror_fills(mirror, store) && !store->store.audit)
+            found_warning(found, mirror->file, mirror->number,
+                          "a file that is deleted or rots is mended only once an audit has found "
+                          "it: add audit=30d to %s:%u",
+                          store->file, store->number);
+    }
+}
+
 static void check_key(const config *settings, findings *found)
 {
     curve_key key;
@@ -89,6 +101,8 @@ config *check_config(const char *path, findings *found)
             check_folder(line, line->watch.directory, found);
         else if (line->kind == CONFIG_STORE)
             check_folder(line, line->store.directory, found);
+        else if (line->kind == CONFIG_MIRROR)
+            check_audits(settings, line, found);
         else if (line->kind == CONFIG_RULES)
             check_rules(line, found);
         else if (line->kind == CONFIG_EXEC)
