@@ -8,8 +8,8 @@ import sqlite3
 import subprocess
 
 import pytest
-from archives import catalogue_of, insert_file, rows, storing, wait_until_filed, write
-from harness import tree, until, worker_of
+from archives import catalogue_of, insert_file, levels, rows, storing, wait_until_filed, write
+from harness import listing, tree, until, worker_of
 
 LARGE = 24 * 2**20
 
@@ -81,6 +81,7 @@ def test_an_empty_archive_is_filled_with_the_original_descriptions(site, centre)
     assert fetched(centre, sister) == 0
 
 
+@pytest.mark.parametrize("site", ["/dev/shm"], indirect=True)
 def test_only_the_differences_among_many_runs_are_fetched(site, centre):
     files = {f"{n % 7}/{n}": b"%d" % n for n in range(9000)}
     sister = adopted(serving(site), files).start()
@@ -122,6 +123,14 @@ def test_damage_never_spreads_and_a_file_with_no_good_copy_is_named(site, centre
 
     site.run("audit", sister.config, status=1)
     done = mirror(centre, sister, status=1)
+    assert "both: the peer's copy is damaged" in done.stderr
+    assert "theirs: the peer's copy is damaged" in done.stderr
+
+    for name in ("both", "theirs"):
+        (sister.archive / name).unlink()
+    site.run("audit", sister.config, "--lost", "--forget")
+    done = mirror(centre, sister, status=1)
+    assert done.counts["failed"] == 1
     assert "both: it is damaged here, and the peer offers no good copy" in done.stderr
 
 
@@ -209,6 +218,41 @@ def test_nothing_outside_the_lines_selection_or_the_catalogue_is_served(site, ce
     assert list(tree(centre.archive)) == ["pub/a"]
 
 
+def test_patterns_hide_adopted_files_whose_paths_are_not_their_ids(site, centre):
+    allow = 'ANY 127.0.0.1 ".*" "^secret" archive=yes'
+    sister = serving(site, allow, 'STORE ANY ".*" archive layout=%origin/%id')
+    with_files(adopted(sister, {"dish/secret": b"x"}), {"open": b"y"})
+    mirror(centre, sister)
+    assert list(tree(centre.archive)) == ["open"]
+
+
+def test_a_sent_file_that_the_watch_now_ignores_is_not_served(site, centre):
+    source = serving(site, lines="WATCH dish.raw archive settle=0 unheld=yes")
+    for name in ("open", "secret"):
+        write(source.archive / name, b"x", 1000)
+    source.start()
+    until(lambda: len(source.ids()) == 2)
+    source.stop()
+    source.config.write_text(source.config.read_text().replace("unheld", "ignore=secret unheld"))
+    mirror(centre, source.start())
+    assert list(tree(centre.archive)) == ["open"]
+
+
+def test_a_file_that_a_gap_cut_short_leaves_nothing_behind_once_it_is_mirrored(site, centre):
+    content = random.Random(4).randbytes(800_000)
+    address = f"127.0.0.1:{site.port()}"
+    hub = site.relay("hub", f"LISTEN {address}\nALLOW ANY 127.0.0.1", queue="size=1M").start()
+    sister = serving(site, lines=f'STORE ANY scan archive\nREQUEST ANY ".*" {address}').start()
+    hub.insert("scan", content, "--split", "64K")
+    until((sister.archive / "scan").exists)
+    hub.insert("evicts its head", bytes(400_000))
+    centre.configure(f'STORE ANY scan archive\nREQUEST ANY ".*" {address}')
+    until(lambda relay=centre.start(): "run_incomplete" in levels(relay))
+    assert fetched(centre, sister) == 1
+    until(lambda: centre.status()["healthy"] and listing(centre.archive) == ["scan"])
+    assert (centre.archive / "scan").read_bytes() == content
+
+
 def test_a_line_without_archive_refuses(site, centre):
     sister = serving(site, "ANY 127.0.0.1").start()
     assert "no ALLOW line with archive=yes" in mirror(centre, sister, status=1).stderr
@@ -236,7 +280,9 @@ def under_way(site, centre, sister):
     """A slow mirror, and its unfinished file."""
     words = ("mirror", centre.config, sister.address, "--json", "--rate", "16MB")
     process = site.spawn(*words, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
-    found = until(lambda: [p for p in centre.archive.glob(".pqrelay-*") if p.stat().st_size > 2**21])
+    found = until(
+        lambda: [p for p in centre.archive.glob(".pqrelay-*") if p.stat().st_size > 2**21]
+    )
     return process, found[0]
 
 

@@ -101,12 +101,16 @@ def test_a_file_with_no_good_copy_is_named_until_there_is_one(site):
 
 def test_one_good_sister_is_enough_whatever_the_others_do(site):
     silent, good = sister(site, "silent", names=[]), sister(site, "good")
-    spoilt = storing(site, f"\n{good.mirror}\nLISTEN 127.0.0.1:{(port := site.port())}\n{OFFER}", "spoilt")
+    spoilt = storing(
+        site, f"\n{good.mirror}\nLISTEN 127.0.0.1:{(port := site.port())}\n{OFFER}", "spoilt"
+    )
     in_step(spoilt.start(), good)
     rot(spoilt.archive / NAMES[0], random.Random(1))
     silent.signal(signal.SIGSTOP)
     good.stop()
-    lines = f'MIRROR ANY ".*" 127.0.0.1:{port}\n{good.mirror} timeout=1s\n{silent.mirror} timeout=1d'
+    lines = (
+        f'MIRROR ANY ".*" 127.0.0.1:{port}\n{good.mirror} timeout=1s\n{silent.mirror} timeout=1d'
+    )
     centre = storing(site, f"\n{lines}").start()
     until(lambda: levels(centre) == {"no_good_copy": "fault", "mirror_away": "warning"})
     good.start()

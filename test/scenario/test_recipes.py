@@ -16,7 +16,9 @@ PATHS = r"(?<=[ \"])/(?=data|archive|alerts|opt)"
 class Network:
     def __init__(self, site):
         self.site, self.relays = site, {}
-        self.at = {name: f"127.0.0.1:{site.port()}" for name in ("telescope", "centre-a", "centre-b")}
+        self.at = {
+            name: f"127.0.0.1:{site.port()}" for name in ("telescope", "centre-a", "centre-b")
+        }
         for name in self.at:
             for folder in ("data/out", "data/alerts", "archive", "alerts", "opt/pipeline"):
                 self.path(name, folder).mkdir(parents=True)
@@ -46,6 +48,7 @@ class Network:
 
     def run(self, title):
         ((name, script),) = self.blocks(title, "sh")
+        script = script.replace("/etc/pqrelay/pqrelay.conf", str(self.relays[name].config))
         settings = {"PQRELAY_CONFIG": self.relays[name].config, "PATH": f"{BUILD}:/usr/bin:/bin"}
         return self.site.run("-ec", script, program="sh", env={**os.environ, **settings}).out
 
@@ -125,7 +128,9 @@ def test_free_the_telescope_s_disk_safely(net):
 def test_urgent_alerts_beside_bulk_data(net):
     """The bulk link is slowed, so that its files take half a minute."""
     net.configure("Urgent alerts beside bulk data")
-    until(lambda: [link["state"] for link in net.relays["centre-a"].status()["links"]] == ["up"] * 2)
+    until(
+        lambda: [link["state"] for link in net.relays["centre-a"].status()["links"]] == ["up"] * 2
+    )
     net.observe("night", files=6, size=500_000)
     until(lambda: len(net.relays["telescope"].ids()) == 6)
     net.path("telescope", "data/alerts/burst.xml").write_text("now")

@@ -1,6 +1,7 @@
 """Sets: a marker is filed after the rest of its folder, and on-set= runs then."""
 
 import os
+import shutil
 import sqlite3
 
 import pytest
@@ -125,7 +126,9 @@ def test_an_incomplete_set_is_named_holds_nothing_back_and_outlasts_a_kill(site)
     put(source, "n/b.log", b"a later version")
     centre.start()
     site.run("where", source.config, source.out / "n", "--wait", "30s")
-    until(lambda: tree(centre.archive) == tree(source.out) and "n DONE a.fits b.log" in noted(centre))
+    until(
+        lambda: tree(centre.archive) == tree(source.out) and "n DONE a.fits b.log" in noted(centre)
+    )
     until(lambda: not problems(centre, "set_incomplete"))
 
 
@@ -207,6 +210,57 @@ def test_a_mirrored_marker_waits_too_and_commands_are_owed_until_the_relay_runs(
     assert tree(centre.archive) == tree(sister.out) and not noted(centre)
     centre.start()
     assert until(lambda: noted(centre)) == ["n DONE a b"]
+
+
+def mirroring_a_night(site, pattern):
+    port = site.port()
+    allow = f"LISTEN 127.0.0.1:{port}\nALLOW ANY 127.0.0.1 archive=yes\n{ARCHIVE}"
+    sister = watching(site, "marker=DONE", allow)
+    for name in ("n/a", "n/b", "n/DONE"):
+        put(sister, name)
+    wait_for_copy(sister.start())
+    wait_until_filed(sister)
+    until(lambda: len(sister.json_lines("find", sister.config)) == 3)
+    centre = centre_of(site, "", pattern)
+    return sister, centre, ("mirror", centre.config, f"127.0.0.1:{port}")
+
+
+def test_a_mirrored_marker_waits_for_a_member_that_the_peer_has_lost(site):
+    sister, centre, mirror = mirroring_a_night(site, "^n/")
+    for folder in (sister.out, sister.archive):
+        (folder / "n/b").unlink()
+    site.run("audit", sister.config, status=1)
+    assert "n/b: the peer's copy is missing" in site.run(*mirror, status=1).stderr
+    assert not (centre.archive / "n/DONE").exists()
+
+
+def test_a_night_that_is_mended_starts_no_pipeline_again(site):
+    sister, centre, mirror = mirroring_a_night(site, ".*")
+    site.run(*mirror)
+    centre.start()
+    until(lambda: noted(centre) and not worker_of(centre, "store")["commands_owed"])
+    shutil.rmtree(centre.archive / "n")
+    site.run("audit", centre.config, "--lost", status=1)
+    site.run(*mirror)
+    put(sister, "m/DONE")
+    site.run("where", sister.config, sister.out / "m", "--wait", "30s")
+    site.run(*mirror)
+    until(lambda: "m DONE" in noted(centre))
+    assert noted(centre) == ["n DONE a b", "m DONE"] and tree(centre.archive) == tree(sister.out)
+
+
+def test_where_waits_for_a_night_whose_folder_is_removed_meanwhile(site):
+    port = site.port()
+    source = watching(site, "marker=DONE remove=0 prune=yes", serving(port, "centre")).start()
+    for name in ("n/a", "n/deep/b", "n/DONE"):
+        put(source, name)
+    where = ("where", source.config, f"{source.out}/n/", "--wait")
+    site.run(*where, "200ms", status=1)
+    waiting = site.spawn(*where, "60s")
+    centre = centre_of(site, request(port)).start()
+    assert waiting.wait() == 0 and sorted(tree(centre.archive)) == ["n/DONE", "n/a", "n/deep/b"]
+    until(lambda: not os.listdir(source.out))
+    assert site.run(*where, "60s").out.count("safe") == 3
 
 
 def test_a_set_of_100000_files_passes_a_queue_that_is_smaller_than_its_list(site):

@@ -509,13 +509,22 @@ void assembler_rewind(assembler *runs, uint64_t seq)
     runs->rewound_from = MAX(runs->rewound_from, seq);
 }
 
+static bool is_needless(const assembler *runs, const run *one, int64_t now)
+{
+    return (has_hole(one) || now - one->file.state.touched > IDLE_LEAST) &&
+           runs->options.is_filed && runs->options.is_filed(runs->options.context, &one->file.info);
+}
+
 void assembler_expire(assembler *runs)
 {
     int64_t now = clock_wall();
     for (size_t i = runs->count; i-- > 0;) {
         run *one = runs->all[i];
-        if (!is_whole(one) &&
-            now - one->file.state.touched > (has_hole(one) ? KEEP_WITH_HOLE : KEEP))
+        if (is_whole(one))
+            continue;
+        if (is_needless(runs, one, now))
+            remove_run(runs, one);
+        else if (now - one->file.state.touched > (has_hole(one) ? KEEP_WITH_HOLE : KEEP))
             drop_as_gap(runs, one, PQ_GAP_EVICTED,
                         has_hole(one) ? "a part of it has been missing for two days"
                                       : "no more of it has come for thirty days");

@@ -22,6 +22,8 @@ typedef struct assembler_options {
     const char *layout;    /* by which whole files are filed in the directory; NULL: they are not */
     void (*report_gap)(void *context, const pq_gap *gap);
     bool (*must_stop)(void *context); /* asked during a long check; may be NULL */
+    /* Whether the file has come by another way. May be NULL. */
+    bool (*is_filed)(void *context, const pq_info *file);
     void *context;
 } assembler_options;
 
@@ -58,7 +60,8 @@ void assembler_release(assembler *runs, uint64_t seq);
  * unfinished is no loss, and is released. */
 void assembler_rewind(assembler *runs, uint64_t seq);
 
-/* Drops the runs that have been idle too long. Call it with no backlog, which might hold more. */
+/* Drops the runs that have been idle too long, and stuck ones whose files have come by another way.
+ * Call it with no backlog, which might hold more. */
 void assembler_expire(assembler *runs);
 
 typedef struct run_progress {

@@ -258,6 +258,20 @@ static bool hold(const chooser *with, group_file *file)
     return true;
 }
 
+/* Whether it only makes good what an audit has found, whose commands ran when it first came. */
+static bool is_mending(const chooser *with, const group_file *file)
+{
+    const config_line *line = with->options->line;
+    if (!line || !(line->store.on_file.words || line->store.on_set.words))
+        return false;
+    catalogue_row *row = catalogue_at(with->rows, file->path);
+    bool mends = row && (row->state == CATALOGUE_MISSING || row->state == CATALOGUE_DAMAGED) &&
+                 same_digest(&row->info, &file->info) &&
+                 (!*row->info.origin || row->info.version == file->info.version);
+    free(row);
+    return mends;
+}
+
 /* In the transaction that has the file's row, so that a crash neither skips nor doubles one. */
 static void owe_commands(const chooser *with, const group_file *file)
 {
@@ -277,11 +291,13 @@ bool choose_place(const chooser *with, group_file *file)
         if (!hold(with, file))
             return false;
     } else if (file->outcome != FILE_STALE) {
+        bool mends = is_mending(with, file);
         if (!file->fault && !take_path(with, file) && !group_note_fault(file, errno))
             return false;
         if (file->fault && !reject(with, file))
             return false;
-        owe_commands(with, file);
+        if (!mends)
+            owe_commands(with, file);
     }
     group_drop_temporary(file);
     return true;

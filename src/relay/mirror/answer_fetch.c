@@ -5,6 +5,7 @@
 #include "product/file_read.h"
 #include "relay/common/log.h"
 #include "relay/common/safe_path.h"
+#include "relay/mirror/scope.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -120,9 +121,20 @@ static void send_copy(const copy *file, uint64_t from, outbox *box)
     outbox_text(box, MIRROR_DONE, "");
 }
 
+static const char *fault_of(int cause)
+{
+    return cause == ENOENT         ? "the peer's copy is missing"
+           : cause == FILE_CHANGED ? "the peer's copy is damaged"
+                                   : "the peer cannot read its copy";
+}
+
 /* True if it has been sent. A source may change or remove its files, but an archive should not. */
 static bool try_copy(search *run, copy *file)
 {
+    if (mirror_row_is_lost(file->row)) {
+        run->fault = fault_of(file->row->state == CATALOGUE_MISSING ? ENOENT : FILE_CHANGED);
+        return false;
+    }
     int cause = open_copy(file, run->box);
     bool sends = !cause && !run->to_pass;
     if (sends)
@@ -137,9 +149,7 @@ static bool try_copy(search *run, copy *file)
         return false;
     log_warn("cannot serve %s/%s: %s", file->top, file->row->path,
              cause == FILE_CHANGED ? "it is not as it was filed" : strerror(cause));
-    run->fault = cause == ENOENT         ? "the peer's copy is missing"
-                 : cause == FILE_CHANGED ? "the peer's copy is damaged"
-                                         : "the peer cannot read its copy";
+    run->fault = fault_of(cause);
     return false;
 }
 

@@ -1,8 +1,6 @@
 #include "relay/mirror/mirror.h"
 
 #include "base/alloc.h"
-#include "relay/common/path.h"
-#include "relay/common/path_template.h"
 #include "relay/mirror/partial.h"
 #include "relay/mirror/pass.h"
 #include "relay/sets/settle.h"
@@ -55,8 +53,7 @@ static void list_lacking(mirror_pass *pass)
 static bool name_if_selected(void *context, const catalogue_row *row)
 {
     mirror_pass *pass = context;
-    if (mirror_scope_has(&pass->scope, &row->info) && !path_below(VERSIONS_FOLDER, row->path) &&
-        !path_below(REJECTED_FOLDER, row->path))
+    if (mirror_row_is_lost(row) && mirror_scope_has(&pass->scope, &row->info))
         pass_fail(pass, row->info.id,
                   row->state == CATALOGUE_MISSING
                       ? "it is missing here, and the peer offers no good copy"

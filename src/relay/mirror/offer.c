@@ -2,8 +2,8 @@
 
 #include "base/alloc.h"
 #include "product/pattern.h"
-#include "relay/common/safe_path.h"
 #include "relay/common/set_list.h"
+#include "relay/config/filter.h"
 #include "relay/link/access.h"
 #include "relay/mirror/scope.h"
 #include "relay/records/ledger.h"
@@ -21,6 +21,7 @@ typedef struct place {
     feed_name feed;
     uint8_t digest_kind;
     char *marker;
+    filter paths;
 } place;
 
 struct offer {
@@ -78,7 +79,19 @@ static bool are_apart(const feed_set *a, const feed_set *b)
     return !feed_sets_overlap(a, b);
 }
 
-/* An adopted file may be of any feed that is filed there, so a line must grant all of those. */
+static bool paths_are_ids(const config *settings, const char *directory)
+{
+    for (size_t i = 0; i < settings->line_count; i++) {
+        const config_line *line = &settings->lines[i];
+        if (line->kind == CONFIG_STORE && !strcmp(line->store.directory, directory) &&
+            line->store.layout && strcmp(line->store.layout, "%id") != 0)
+            return false;
+    }
+    return true;
+}
+
+/* An adopted file may be of any feed that is filed there, so a line must grant all of those. Under
+ * a layout its id is not known either. */
 static pq_status grant(const config *settings, const peer_identity *who, const config_line *own,
                        mirror_scope *scope, pq_error *error)
 {
@@ -89,7 +102,8 @@ static pq_status grant(const config *settings, const peer_identity *who, const c
         const char *unwanted = line->access.not_pattern;
         status = selector_widen(&scope->described, line->feeds, line->pattern, unwanted, error);
         if (status != PQ_OK || own->kind != CONFIG_STORE ||
-            !all_stores(settings, own, &line->feed_set, feed_set_covers))
+            !all_stores(settings, own, &line->feed_set, feed_set_covers) ||
+            ((line->pattern || unwanted) && !paths_are_ids(settings, own->store.directory)))
             continue;
         status = selector_widen(&scope->adopted, "ANY", line->pattern, unwanted, error);
         scope->no_adopted = false;
@@ -142,6 +156,8 @@ static place *add_place(offer *files, const config *settings, const config_line 
     if (is_watched) {
         feed_parse(line->feeds, &added->feed, NULL);
         added->marker = line->watch.marker ? must_copy(line->watch.marker) : NULL;
+        filter_compile(&line->watch, &added->paths, NULL);
+        added->paths.marker = added->marker;
         added->digest_kind = line->watch.digest_kind;
     }
     return added;
@@ -175,6 +191,7 @@ void offer_close(offer *files)
             ledger_close(one->sent);
         mirror_scope_close(&one->scope);
         free(one->records_path);
+        filter_free(&one->paths);
         free(one->marker);
         free(one->top);
     }
@@ -211,12 +228,13 @@ static bool is_past(const walk *run, const char *id)
     return *run->through && strcmp(id, run->through) > 0;
 }
 
+/* One that is lost here is listed too, so that a mirror which lacks it can say so. */
 static bool visit_if_offered(void *context, const catalogue_row *row)
 {
     const walk *run = context;
     if (is_past(run, row->info.id))
         return false;
-    return !mirror_row_counts(row) || row->filed < run->files->since ||
+    return !(mirror_row_counts(row) || mirror_row_is_lost(row)) || row->filed < run->files->since ||
            row->filed > run->files->until || !mirror_scope_has(&run->in->scope, &row->info) ||
            run->visit(run->context, row);
 }
@@ -236,12 +254,13 @@ static void describe_set(ledger *records, const ledger_row *marker, char line[SE
 
 static bool visit_watched(walk *run, const ledger_row *sent)
 {
-    if (!ledger_row_was_sent(sent) || sent->gone || !sent->hashed)
+    if (!ledger_row_was_sent(sent) || sent->gone || !sent->hashed ||
+        !filter_takes(&run->in->paths, sent->path))
         return !is_past(run, sent->path);
     char identity[32 + SET_LINE_MAX] = "";
     if (sent->identity)
         snprintf(identity, sizeof identity, "file=%016" PRIx64 "\n", sent->identity);
-    if (run->in->marker && !strcmp(path_name(sent->path), run->in->marker))
+    if (filter_is_marker(&run->in->paths, sent->path))
         describe_set(run->in->sent, sent, strchr(identity, '\0'));
     catalogue_row row = {.path = sent->path, .mtime = sent->seen.mtime, .filed = sent->since};
     row.info = (pq_info){.id = sent->path,

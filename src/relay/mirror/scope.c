@@ -1,5 +1,8 @@
 #include "relay/mirror/scope.h"
 
+#include "relay/common/path.h"
+#include "relay/common/path_template.h"
+
 pq_status mirror_scope_add(mirror_scope *scope, const char *feeds, const char *wanted,
                            unsigned flags, pq_error *error)
 {
@@ -20,6 +23,12 @@ void mirror_scope_close(mirror_scope *scope)
 {
     selector_free(scope->described);
     selector_free(scope->adopted);
+}
+
+bool mirror_row_is_lost(const catalogue_row *row)
+{
+    return (row->state == CATALOGUE_MISSING || row->state == CATALOGUE_DAMAGED) &&
+           !path_below(VERSIONS_FOLDER, row->path) && !path_below(REJECTED_FOLDER, row->path);
 }
 
 bool mirror_row_counts(const catalogue_row *row)

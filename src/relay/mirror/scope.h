@@ -19,3 +19,6 @@ void mirror_scope_close(mirror_scope *scope);
 /* Whether a row is one that archives share: not a replaced version, not known to be bad, and not a
  * stranger's file or a damaged one that was put aside. */
 bool mirror_row_counts(const catalogue_row *row);
+
+/* Whether it should be in its place, and is known to be missing or damaged. */
+bool mirror_row_is_lost(const catalogue_row *row);

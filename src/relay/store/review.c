@@ -187,3 +187,27 @@ int review_step(review *job)
         review_some(job);
     return job->is_needed ? (int)(MAX(job->due - clock_steady(), 0) / MILLISECOND) + 1 : -1;
 }
+
+bool review_is_filed(void *self, const pq_info *file)
+{
+    const char *top = ((worker *)self)->line->store.directory;
+    char *path = catalogue_path(((worker *)self)->config->queue, top);
+    catalogue *rows = NULL;
+    catalogue_list versions = {0};
+    if (catalogue_open(path, DATABASE_EXISTING, &rows, NULL) == PQ_OK)
+        catalogue_versions(rows, file, false, catalogue_list_add, &versions);
+    bool found = false;
+    for (size_t i = 0; i < versions.count; i++) {
+        const catalogue_row *row = versions.rows[i];
+        char *filed = must_format("%s/%s", top, row->path);
+        struct stat status;
+        found |= row->state == CATALOGUE_OK && row->info.version >= file->version &&
+                 row->info.created >= file->created && lstat(filed, &status) == 0 &&
+                 aside_is_as_filed(&status, row);
+        free(filed);
+    }
+    catalogue_list_clear(&versions);
+    catalogue_close(rows);
+    free(path);
+    return found;
+}

@@ -137,6 +137,7 @@ static assembler *open_assembler(worker *self)
                                                          .layout = layout ? layout : "%id",
                                                          .report_gap = report_gap,
                                                          .must_stop = must_stop,
+                                                         .is_filed = review_is_filed,
                                                          .context = self});
     free(owner);
     return runs;
