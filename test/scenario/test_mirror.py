@@ -187,7 +187,7 @@ def test_an_adopted_file_keeps_its_path_under_any_layout(site):
 
 
 def test_a_watched_folder_is_served_and_the_source_gets_its_receipt(site, centre):
-    source = serving(site, "ANY 127.0.0.1 archive=yes hold-for=centre", "WATCH dish.raw archive")
+    source = serving(site, "ANY 127.0.0.1 archive=yes hold-for=centre", "WATCH dish.raw archive settle=0")
     write(source.archive / "night/a", b"alpha", 1000)
     (source.archive / "night/a").chmod(0o640)
     until(source.start().products, "the file to be queued")

@@ -34,6 +34,7 @@ class Network:
             text = re.sub(PATHS, f"{self.site.folder / name}/", text)
             text = re.sub(r"([\w-]+)\.example\.org", lambda host: self.at[host[1]], text)
             text = text.replace("*:3880", self.at[name]).replace("192.0.2.0/24", "127.0.0.1")
+            text = re.sub(r"(?m)^WATCH.*", r"\g<0> settle=100ms", text)
             yield name, text.replace("rate=800Mbit", "rate=800kbit")
 
     def configure(self, title):
