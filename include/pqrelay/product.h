@@ -68,15 +68,17 @@ typedef struct pq_info {
 
 /* The numbers are stored and sent. */
 typedef enum pq_gap_reason {
-    PQ_GAP_EVICTED = 1,  /* left a queue before they were read */
-    PQ_GAP_DAMAGED = 2,  /* failed a checksum */
-    PQ_GAP_DELETED = 3,  /* removed by an operator */
-    PQ_GAP_TOO_BIG = 4,  /* larger than a queue on the way takes */
-    PQ_GAP_RELEASED = 5, /* an operator released a hold */
-    PQ_GAP_REPLACED = 6, /* an upstream's queue was replaced or restored; loss is possible */
-    PQ_GAP_HOPS = 7,     /* passed through too many relays */
-    PQ_GAP_REFUSED = 8,  /* a receiver would not take them */
-    PQ_GAP_FAILED = 9,   /* a filing action failed; only in the gap log, never told to a reader */
+    PQ_GAP_EVICTED = 1,    /* left a queue before they were read */
+    PQ_GAP_DAMAGED = 2,    /* failed a checksum */
+    PQ_GAP_DELETED = 3,    /* removed by an operator */
+    PQ_GAP_TOO_BIG = 4,    /* larger than a queue on the way takes */
+    PQ_GAP_RELEASED = 5,   /* an operator released a hold */
+    PQ_GAP_REPLACED = 6,   /* an upstream's queue was replaced or restored; loss is possible */
+    PQ_GAP_HOPS = 7,       /* passed through too many relays */
+    PQ_GAP_REFUSED = 8,    /* a receiver would not take them */
+    PQ_GAP_FAILED = 9,     /* a filing action failed; only in the gap log, never told to a reader */
+    PQ_GAP_UNRESUMED = 10, /* an LDM did not go on where a link had stopped; loss is possible */
+    PQ_GAP_UNFIT = 11,     /* a link's protocol could not carry them */
 } pq_gap_reason;
 
 /* A loss. It names no product, so it may be told to any reader of its feeds. */

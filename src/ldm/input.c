@@ -6,6 +6,8 @@
 #include <endian.h>
 #include <stdlib.h>
 
+#define ZMTP_START UINT32_C(0xff000000)
+
 void ldm_input_open(ldm_input *input, size_t capacity)
 {
     *input = (ldm_input){0};
@@ -61,6 +63,8 @@ static bool join(ldm_input *input)
             return input->last_fragment && !input->fragment_left;
         uint32_t mark = be32toh(load32(input->bytes + input->raw));
         input->raw += 4;
+        input->zmtp |= !input->begun && mark == ZMTP_START;
+        input->begun = true;
         input->last_fragment = mark & LDM_LAST_FRAGMENT;
         input->fragment_left = mark & ~LDM_LAST_FRAGMENT;
     }
@@ -84,6 +88,10 @@ pq_status ldm_input_next(ldm_input *input, ldm_message *message, pq_error *error
     for (;;) {
         bool ended = join(input), found = true;
         size_t size = input->joined - input->start;
+        if (input->zmtp)
+            return error_set(error, PQ_INVALID,
+                             "it speaks pqrelay's own protocol, not LDM's; give both ends the "
+                             "same protocol=");
         if (!ended && size <= (input->decoded ? 0 : input->capacity / 2))
             return PQ_AGAIN;
         if (input->decoded)
@@ -100,6 +108,11 @@ pq_status ldm_input_next(ldm_input *input, ldm_message *message, pq_error *error
         if (found)
             return PQ_OK;
     }
+}
+
+bool ldm_input_is_zmtp(const ldm_input *input)
+{
+    return input->zmtp;
 }
 
 bool ldm_input_is_partial(const ldm_input *input)

@@ -13,7 +13,7 @@ typedef struct ldm_input {
     uint8_t *bytes;
     size_t capacity, start, joined, raw, end;
     size_t fragment_left, content_left;
-    bool last_fragment, decoded;
+    bool last_fragment, decoded, begun, zmtp;
 } ldm_input;
 
 /* A record of up to half the capacity always comes whole. */
@@ -29,6 +29,9 @@ void ldm_input_add(ldm_input *input, size_t size);
 /* PQ_AGAIN: it needs more bytes. PQ_INVALID: the stream is not LDM's protocol, and is of no more
  * use. Pass the same *message each time. */
 pq_status ldm_input_next(ldm_input *input, ldm_message *message, pq_error *error);
+
+/* Whether the stream began as ZeroMQ's do, and so as a pqrelay's own protocol does. */
+bool ldm_input_is_zmtp(const ldm_input *input);
 
 /* Whether part of a record has come, and not its end. */
 bool ldm_input_is_partial(const ldm_input *input);

@@ -12,6 +12,10 @@ enum { LDM_HEAD_MAX = 9 * 1024, LDM_SHORT_HEAD_MAX = 512 };
 /* The largest product that is sent: it must fit in one fragment. */
 #define LDM_SIZE_MAX (INT32_MAX - LDM_SHORT_HEAD_MAX)
 
+/* An idle LDM calls this often. By default a link gives up after two such silences, and more. */
+#define LDM_KEEP_ALIVE (30 * SECOND)
+#define LDM_TIMEOUT (75 * SECOND)
+
 /* In a fragment's first word, beside its length. */
 #define LDM_LAST_FRAGMENT UINT32_C(0x80000000)
 

@@ -64,6 +64,26 @@ pq_status tcp_listen(const char *host, uint16_t port, int *fd, pq_error *error)
     return status;
 }
 
+int tcp_connect(const net_address *address, uint16_t port)
+{
+    char service[8];
+    snprintf(service, sizeof service, "%u", port);
+    struct addrinfo *at, hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICHOST};
+    errno = EINVAL;
+    if (getaddrinfo(address->text, service, &hints, &at))
+        return -1;
+    int fd = socket(at->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd >= 0)
+        tcp_prefer_bbr(fd);
+    bool started = fd >= 0 && (!connect(fd, at->ai_addr, at->ai_addrlen) || errno == EINPROGRESS);
+    int cause = errno;
+    freeaddrinfo(at);
+    if (fd >= 0 && !started)
+        close(fd);
+    errno = cause;
+    return started ? fd : -1;
+}
+
 void tcp_prefer_bbr(int fd)
 {
     setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, "bbr", strlen("bbr"));

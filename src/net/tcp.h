@@ -17,6 +17,9 @@ net_address net_address_of(const char *numeric);
 /* `host` may be "*", for every address of both families. */
 pq_status tcp_listen(const char *host, uint16_t port, int *fd, pq_error *error);
 
+/* Starts to connect, and gives a socket that does not block; or -1, with errno set. */
+int tcp_connect(const net_address *address, uint16_t port);
+
 /* Where the kernel does not allow BBR, its default stays. */
 void tcp_prefer_bbr(int fd);
 

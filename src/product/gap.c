@@ -35,6 +35,8 @@ static const struct {
     [PQ_GAP_HOPS] = {"hops", "%s dropped at %s, after too many hops"},
     [PQ_GAP_REFUSED] = {"refused", "%s refused at %s"},
     [PQ_GAP_FAILED] = {"failed", "%s not filed: the action of %s failed for "},
+    [PQ_GAP_UNRESUMED] = {"unresumed", "%s perhaps lost: %s did not resume where the link stopped"},
+    [PQ_GAP_UNFIT] = {"unfit", "%s not fit for a link's protocol at %s"},
 };
 
 static uint64_t seal_of(const encoded_gap *coded)

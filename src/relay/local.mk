@@ -5,6 +5,7 @@ include %D%/config/local.mk
 include %D%/exec/local.mk
 include %D%/filing/local.mk
 include %D%/http/local.mk
+include %D%/ldm_link/local.mk
 include %D%/link/local.mk
 include %D%/mirror/local.mk
 include %D%/probe/local.mk

@@ -240,7 +240,8 @@ const cli_command get_command = {
                "its id cannot be a path. Of two different files with one name, the older is kept\n"
                "under DIR/.versions.",
     .example = "pqrelay get hub.example.org -f 'muser.*' --since 2h /data/in",
-    .options = {cli_select_options, options, cli_remote_options, cli_transfer_options},
+    .options = {cli_select_options, options, cli_protocol_options, cli_remote_options,
+                cli_transfer_options},
     .least = 2,
     .most = 2,
     .run = run,

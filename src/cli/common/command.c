@@ -124,6 +124,14 @@ bool cli_flag(const cli_args *args, const char *name)
     return cli_value(args, name) != NULL;
 }
 
+bool cli_declares(const cli_args *args, const char *name)
+{
+    for (int i = 0; i < args->count; i++)
+        if (strcmp(args->options[i]->name, name) == 0)
+            return true;
+    return false;
+}
+
 int cli_operand_count(const cli_args *args)
 {
     return args->operand_count;

@@ -16,7 +16,7 @@ typedef struct cli_option {
 
 typedef struct cli_args cli_args;
 
-enum { CLI_OPTION_LISTS = 4, CLI_MANY = 1 << 30 };
+enum { CLI_OPTION_LISTS = 5, CLI_MANY = 1 << 30 };
 
 typedef struct cli_command {
     const char *name;
@@ -38,6 +38,7 @@ int cli_run(const cli_command *command, int argc, char **argv);
 
 const char *cli_value(const cli_args *args, const char *name); /* NULL if not given */
 bool cli_flag(const cli_args *args, const char *name);
+bool cli_declares(const cli_args *args, const char *name);
 int cli_operand_count(const cli_args *args);
 const char *cli_operand(const cli_args *args, int index); /* NULL past the last */
 

@@ -1,5 +1,6 @@
 #include "cli/common/remote.h"
 
+#include "base/bytes.h"
 #include "base/units.h"
 #include "cli/common/queue_options.h"
 
@@ -8,6 +9,11 @@ const cli_option cli_remote_options[] = {
     {"secret", 0, "FILE", "our secret key, for a line there that has key="},
     {"name", 0, "NAME", "what the relay's log calls us (default: the host name)"},
     {"timeout", 0, "DURATION", "give up after this much silence (default: 30s)"},
+    {0},
+};
+
+const cli_option cli_protocol_options[] = {
+    {"protocol", 0, "usw|ldm", "ldm: speak LDM's protocol (default: only at port 388)"},
     {0},
 };
 
@@ -28,6 +34,21 @@ static pq_status parse_streams(const char *text, unsigned *streams, pq_error *er
     return PQ_OK;
 }
 
+static int parse_protocol(const cli_args *args, client_target *peer)
+{
+    static const char *const unmet[] = {"key", "streams", "compress", "rate", "archive"};
+    const char *text = cli_value(args, "protocol");
+    pq_error error;
+    if (text &&
+        (protocol_parse(text, &peer->protocol, &error) != PQ_OK || peer->protocol == PROTOCOL_NGAS))
+        return cli_misuse(args, "--protocol takes usw or ldm");
+    peer->protocol = protocol_settle(peer->protocol, PROTOCOL_USW, &peer->where);
+    for (size_t i = 0; peer->protocol == PROTOCOL_LDM && i < COUNT_OF(unmet); i++)
+        if (cli_declares(args, unmet[i]) && cli_flag(args, unmet[i]))
+            return cli_misuse(args, "--%s cannot be used with LDM's protocol", unmet[i]);
+    return EXIT_DONE;
+}
+
 static int parse_peer(const cli_args *args, int operand, client_target *peer)
 {
     const char *key = cli_value(args, "key"), *secret = cli_value(args, "secret");
@@ -42,7 +63,7 @@ static int parse_peer(const cli_args *args, int operand, client_target *peer)
         (secret && key_read(secret, &peer->secret, &error) != PQ_OK) ||
         (timeout && parse_duration(timeout, &peer->timeout, &error) != PQ_OK))
         return cli_misuse(args, "%s", error.message);
-    return EXIT_DONE;
+    return cli_declares(args, "protocol") ? parse_protocol(args, peer) : EXIT_DONE;
 }
 
 int cli_parse_peer(const cli_args *args, client_target *peer)

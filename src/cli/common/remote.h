@@ -7,6 +7,9 @@
 /* --key PUBLIC, --secret FILE, --name NAME, --timeout DURATION */
 extern const cli_option cli_remote_options[];
 
+/* --protocol usw|ldm */
+extern const cli_option cli_protocol_options[];
+
 /* --streams N, --compress, --rate RATE */
 extern const cli_option cli_transfer_options[];
 

@@ -1,6 +1,6 @@
 #include "cli/ldm/remote.h"
 
-enum { LDM_PORT = 388 };
+#include "relay/client/ldm/call.h"
 
 bool ldm_peer(const ldm_args *args, const char *host, client_target *peer)
 {
@@ -11,12 +11,13 @@ bool ldm_peer(const ldm_args *args, const char *host, client_target *peer)
         ldm_log(LDM_ERROR, "-P: a port is from 1 to %d", UINT16_MAX);
         return false;
     }
-    if (port == LDM_PORT) /* a script from LDM means the usual port */
-        port = CONFIG_DEFAULT_PORT;
     *peer = (client_target){.stopped = cli_stopped};
     pq_error error;
     if (endpoint_parse(host ? host : "localhost", (uint16_t)port, &peer->where, &error) != PQ_OK)
         return ldm_fail(&error, false);
+    /* To a script from LDM, -P 388 means the usual port. */
+    peer->where.port_given |= args->flags['P'] && port != LDM_PORT;
     cli_catch_stops(false);
+    ldm_choose_protocol(peer);
     return true;
 }

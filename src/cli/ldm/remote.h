@@ -4,6 +4,6 @@
 #include "cli/ldm/ldm.h"
 #include "relay/client/client.h"
 
-/* From `host` (NULL: localhost), which may have a port, and -P. SIGTERM and SIGINT end its
- * sessions. False once the cause has been logged. */
+/* From `host` (NULL: localhost), which may have a port, and -P; its protocol is whichever
+ * answers. SIGTERM and SIGINT end its sessions. False once the cause has been logged. */
 bool ldm_peer(const ldm_args *args, const char *host, client_target *peer);

@@ -10,13 +10,14 @@
 /* Zero it, and set `where`. */
 typedef struct client_target {
     endpoint where;
-    curve_key key;    /* the relay's public key; set it to use CURVE */
-    curve_key secret; /* ours; if it is not set, one is made for the occasion */
-    const char *name; /* shown in the relay's log and status; NULL: the host name */
-    unsigned streams; /* 0: as many as help */
+    link_protocol protocol; /* PROTOCOL_LDM, or else USW is spoken */
+    curve_key key;          /* the relay's public key; set it to use CURVE */
+    curve_key secret;       /* ours; if it is not set, one is made for the occasion */
+    const char *name;       /* shown in the relay's log and status; NULL: the host name */
+    unsigned streams;       /* 0: as many as help */
     bool compress;
     timetable rate;
-    int64_t timeout; /* of silence; 0: 30 s */
+    int64_t timeout; /* of silence; 0: 30 s, or 75 s for an LDM */
     /* May be NULL. Asked after a signal handler has run, and ten times a second. */
     bool (*stopped)(void *context);
     void *context;

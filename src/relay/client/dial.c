@@ -2,7 +2,7 @@
 
 #include "base/bytes.h"
 #include "base/text.h"
-#include "net/dns.h"
+#include "relay/client/ldm/call.h"
 #include "relay/link/link_counters.h"
 
 #include <unistd.h>
@@ -13,6 +13,8 @@
 #define PAUSE_MAX (3 * SECOND)
 /* A session that lasted this long was no failure. */
 #define STEADY (2 * SECOND)
+/* A handshake that takes longer may be with an LDM, which just waits. */
+#define SUSPICIOUS SECOND
 
 link_dial dial_start(const client_target *peer, int wake_fd)
 {
@@ -85,7 +87,7 @@ pq_status dial_step(link_dial *dial, pq_error *error)
     return link_ending_error(ending, error);
 }
 
-static pq_status resolve(link_dial *dial, int64_t patience, dns_answer *answer, pq_error *error)
+pq_status dial_resolve(link_dial *dial, int64_t patience, dns_answer *answer, pq_error *error)
 {
     dns_query *question = dns_addresses(dial->peer->where.host);
     int64_t deadline = clock_steady() + patience;
@@ -101,13 +103,41 @@ static pq_status resolve(link_dial *dial, int64_t patience, dns_answer *answer, 
     return status;
 }
 
+static pq_status check_not_ldm(const link_dial *dial, pq_status status, pq_error *error)
+{
+    if (!usw_caller_is_unanswered(dial->caller) ||
+        ldm_sense(dial->peer, SUSPICIOUS, &(bool){0}) != PROTOCOL_LDM)
+        return status;
+    return error_set(
+        error, PQ_INVALID,
+        "it speaks LDM's protocol, not pqrelay's; add protocol=ldm, or --protocol ldm");
+}
+
+static pq_status await_welcome(link_dial *dial, pq_error *error)
+{
+    pq_status status;
+    for (int64_t check_at = clock_steady() + SUSPICIOUS;;) {
+        if ((status = dial_step(dial, error)) != PQ_OK)
+            return status == PQ_NOT_FOUND ? check_not_ldm(dial, status, error) : status;
+        if ((dial->welcome = usw_caller_welcome(dial->caller)))
+            return PQ_OK;
+        if (clock_steady() >= check_at) {
+            check_at = USW_NEVER;
+            status = check_not_ldm(dial, PQ_OK, error);
+        }
+        poll_set polled;
+        poll_set_start(&polled, check_at);
+        if (status != PQ_OK || (status = dial_wait(dial, &polled, error)) != PQ_OK)
+            return status;
+    }
+}
+
 static pq_status call_at(link_dial *dial, const usw_target *target, usw_message *hello,
                          pq_error *error)
 {
     pq_status status = usw_caller_open(target, hello, clock_steady(), &dial->caller, error);
-    while (status == PQ_OK && (status = dial_step(dial, error)) == PQ_OK &&
-           !(dial->welcome = usw_caller_welcome(dial->caller)))
-        status = dial_wait(dial, NULL, error);
+    if (status == PQ_OK)
+        status = await_welcome(dial, error);
     if (status != PQ_OK)
         dial_hang_up(dial);
     return status;
@@ -127,7 +157,7 @@ pq_status dial_call(link_dial *dial, usw_message *hello, pq_error *error)
     dns_answer answer;
     pq_status status = aim(dial->peer, &target, error);
     if (status == PQ_OK)
-        status = resolve(dial, usw_timeout_of(hello), &answer, error);
+        status = dial_resolve(dial, usw_timeout_of(hello), &answer, error);
     if (status != PQ_OK)
         return status;
 
@@ -151,8 +181,9 @@ void dial_attach(link_dial *dial, usw_session *session)
 
 void dial_hang_up(link_dial *dial)
 {
-    if (dial->session && clock_steady() - dial->connected >= STEADY)
+    if (dial->connected && clock_steady() - dial->connected >= STEADY)
         dial->pause = 0;
+    dial->connected = 0;
     usw_caller_close(dial->caller);
     dial->caller = NULL;
     dial->welcome = NULL;
@@ -161,7 +192,8 @@ void dial_hang_up(link_dial *dial)
 
 pq_status dial_back_off(link_dial *dial, pq_error *error)
 {
-    dial->pause = MIN(MAX(dial->pause + dial->pause / 2, PAUSE_MIN), PAUSE_MAX);
+    dial->pause =
+        MIN(MAX(dial->pause + dial->pause / 2, PAUSE_MIN), MAX(dial->pause_max, PAUSE_MAX));
     /* Subscribers that were cut off together should not all return together. */
     int64_t jitter = load32(usw_token_make().bytes) % (dial->pause / 2);
     return wait_until(dial, clock_steady() + dial->pause - jitter, error);

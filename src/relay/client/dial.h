@@ -2,6 +2,7 @@
  * Their errors are those of client.h, less the relay's name. */
 #pragma once
 
+#include "net/dns.h"
 #include "relay/client/client.h"
 #include "usw/zmq/caller.h"
 
@@ -12,16 +13,20 @@ typedef struct link_dial {
     usw_caller *caller;
     const usw_message *welcome;
     usw_session *session;
-    usw_cause cause; /* why the last one ended */
+    usw_cause cause;   /* why the last one ended */
+    int64_t connected; /* when its session began, or 0 */
+    int64_t pause_max; /* between calls; 0: 3 s */
     /* The rest belongs to the functions below. */
     char host_name[PQ_ORIGIN_MAX + 1];
-    int64_t connected, pause;
+    int64_t pause;
 } link_dial;
 
 link_dial dial_start(const client_target *peer, int wake_fd);
 
 /* A HELLO with what the peer's settings, and the last session's fate, say. */
 usw_message dial_hello(link_dial *dial, usw_purpose purpose);
+
+pq_status dial_resolve(link_dial *dial, int64_t patience, dns_answer *answer, pq_error *error);
 
 /* Returns once there is a WELCOME. Then attach a session made from the two. */
 pq_status dial_call(link_dial *dial, usw_message *hello, pq_error *error);

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "product/segment.h"
 #include "relay/client/dial.h"
+#include "relay/client/ldm/fetch.h"
 #include "relay/common/log.h"
 #include "usw/session/receiver.h"
 
@@ -185,6 +186,15 @@ static pq_status fetch_once(fetch *self, const fetch_selection *wanted, pq_error
     return status;
 }
 
+static pq_status fetch_next(fetch *self, const fetch_selection *wanted, pq_error *error)
+{
+    if (self->dial.peer->protocol != PROTOCOL_LDM)
+        return fetch_once(self, wanted, error);
+    abort_product(&self->sink);
+    self->sink.notice = self->hooks->notice ? notice : NULL;
+    return ldm_fetch(&self->dial, wanted, self->hooks, &self->sink, self->position, error);
+}
+
 pq_status link_fetch(const client_target *peer, const fetch_selection *wanted,
                      const fetch_hooks *hooks, pq_error *error)
 {
@@ -203,7 +213,7 @@ pq_status link_fetch(const client_target *peer, const fetch_selection *wanted,
         return error_system(error, "cannot fetch");
     pq_error outage = {0}, failure;
     pq_status status;
-    for (bool careful = false; (status = fetch_once(&self, wanted, &failure)) == PQ_NOT_FOUND;) {
+    for (bool careful = false; (status = fetch_next(&self, wanted, &failure)) == PQ_NOT_FOUND;) {
         bool damaged = self.dial.cause == USW_BAD_CHECKSUM && !careful;
         if (!damaged && !(wanted->follow && position_is_set(&self.position)))
             break;
@@ -226,6 +236,8 @@ pq_status link_fetch(const client_target *peer, const fetch_selection *wanted,
 pq_status link_ping(const client_target *peer, char name[PQ_ORIGIN_MAX + 1], pq_error *error)
 {
     link_dial dial = dial_start(peer, -1);
+    if (peer->protocol == PROTOCOL_LDM)
+        return dial_finish(&dial, ldm_ping(&dial, name, error), error);
     usw_message hello = dial_hello(&dial, USW_PING);
     pq_status status = dial_call(&dial, &hello, error);
     if (status == PQ_OK && name)

@@ -91,7 +91,8 @@ typedef struct config_link {
     timetable rate;
     feed_part share; /* REQUEST */
     int64_t timeout;
-    int64_t every; /* MIRROR */
+    int64_t every;      /* MIRROR */
+    uint32_t ldm_feeds; /* of a REQUEST to an LDM: its feeds, less those of earlier lines like it */
 } config_link;
 
 enum { CONFIG_CONFIRM_MOST = 16 };

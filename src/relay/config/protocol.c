@@ -3,15 +3,12 @@
 #include "base/alloc.h"
 #include "base/bytes.h"
 #include "ldm/message.h"
+#include "relay/config/directives.h"
 
 #include <stdlib.h>
 #include <strings.h>
 
 #define REFUSE(...) found_error(found, line->file, line->number, __VA_ARGS__)
-
-/* An idle LDM calls every 30 s, and its peers give it 60 s to reply. */
-#define LDM_KEEP_ALIVE (30 * SECOND)
-#define LDM_TIMEOUT (75 * SECOND)
 
 static const struct {
     const char *name;
@@ -69,6 +66,23 @@ static void check_ldm_request(const config_line *line, findings *found)
                       "an idle LDM calls only every 30 s, so this timeout= will cut the link");
 }
 
+static bool asks_alike(const config_line *a, const config_line *b)
+{
+    return a->kind == CONFIG_REQUEST && a->protocol == PROTOCOL_LDM &&
+           a->link.peer.port == b->link.peer.port &&
+           !strcasecmp(a->link.peer.host, b->link.peer.host) &&
+           !strcmp(a->pattern ? a->pattern : ".*", b->pattern ? b->pattern : ".*");
+}
+
+/* An LDM would cut off one of two connections that ask for a feed by the same pattern. */
+static uint32_t feeds_left_for(const config *settings, const config_line *line)
+{
+    uint32_t left = line->feed_set.mask;
+    for (const config_line *earlier = settings->lines; earlier < line; earlier++)
+        left &= asks_alike(earlier, line) ? ~earlier->link.ldm_feeds : FEED_ANY;
+    return left;
+}
+
 static void settle_ldm_link(config_line *line, findings *found)
 {
     config_link *link = &line->link;
@@ -112,20 +126,35 @@ static void settle_line(const config *settings, config_line *line, findings *fou
             REFUSE("ldm-feed= is for a line that sends to LDMs: add protocol=ldm");
         return;
     }
+    if (line->kind == CONFIG_REQUEST)
+        line->link.ldm_feeds = feeds_left_for(settings, line);
     if (listens)
         check_ldm_listener(settings, line, found);
     else
         settle_ldm_link(line, found);
     /* So that a reload notices a change of PROTOCOL. */
-    char *text = must_format("%s\nldm", line->text);
+    char *text = must_format("%s\nldm %x", line->text, listens ? 0 : line->link.ldm_feeds);
     free(line->text);
     line->text = text;
 }
 
 void config_settle_protocols(config *settings, findings *found)
 {
-    for (config_line *line = settings->lines; line < settings->lines + settings->line_count; line++)
+    size_t kept = 0;
+    for (size_t i = 0; i < settings->line_count; i++) {
+        config_line *line = &settings->lines[kept];
+        *line = settings->lines[i];
         if (line->kind == CONFIG_LISTEN || line->kind == CONFIG_REQUEST ||
             line->kind == CONFIG_SEND)
             settle_line(settings, line, found);
+        if (line->kind == CONFIG_REQUEST && line->protocol == PROTOCOL_LDM && line->feed_set.mask &&
+            !line->link.ldm_feeds) {
+            found_warning(found, line->file, line->number,
+                          "this line is ignored: earlier ones ask that LDM for all of it");
+            config_line_free(line);
+        } else {
+            kept++;
+        }
+    }
+    settings->line_count = kept;
 }

@@ -1,5 +1,6 @@
 #include "relay/link/link_counters.h"
 
+#include "base/checksum.h"
 #include "base/units.h"
 #include "relay/common/log.h"
 
@@ -67,6 +68,16 @@ void link_counters_down(link_counters *report)
 {
     report->row->streams = 0;
     row_set_state(report->row, ROW_DOWN);
+}
+
+void link_counters_fail(link_counters *report, const pq_error *failure)
+{
+    uint64_t sum = checksum_of(failure->message, strlen(failure->message));
+    report->row->failures++;
+    row_set_error(report->row, "%s", failure->message);
+    if (sum != report->failure)
+        log_warn("down: %s", failure->message);
+    report->failure = sum;
 }
 
 pq_status link_ending_error(const usw_ending *ending, pq_error *error)

@@ -6,7 +6,10 @@ librelay_a_SOURCES += \
 	%D%/grant.c %D%/grant.h \
 	%D%/held_start.c %D%/held_start.h \
 	%D%/ldm/connection.c %D%/ldm/connection.h \
-	%D%/ldm/receiver.h \
+	%D%/ldm/intake.c %D%/ldm/intake.h \
+	%D%/ldm/offers.c %D%/ldm/offers.h \
+	%D%/ldm/place.c %D%/ldm/place.h \
+	%D%/ldm/receiver.c %D%/ldm/receiver.h \
 	%D%/link_counters.c %D%/link_counters.h \
 	%D%/narrowing.c %D%/narrowing.h \
 	%D%/part_holds.c %D%/part_holds.h \

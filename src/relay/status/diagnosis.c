@@ -178,6 +178,10 @@ static const char *gap_remedy(const pq_gap *gap)
         return "check that relay's disk and memory, and run pqrelay verify there";
     case PQ_GAP_TOO_BIG:
         return "upgrade that receiver, if it runs release 1; or raise its max-product=";
+    case PQ_GAP_UNRESUMED:
+        return "nothing holds an LDM's queue: have it enlarged, or add a second upstream";
+    case PQ_GAP_UNFIT:
+        return "see that relay's log for the cause; protocol=usw carries any product";
     case PQ_GAP_FAILED:
         return "mend the cause, which the log has, then pqrelay rewind; retry= on the RULES line "
                "tries commands again";

@@ -85,8 +85,9 @@ json_t *json_of_product(const pq_product *product)
     put(object, "version", json_integer(info->version));
     put(object, "hops", json_integer(info->hops));
     put(object, "signature", json_of_hex(info->signature, sizeof info->signature));
+    bool digested = product_is_counted(info) && load64(file.digest); /* an LDM's notice is not */
     put(object, "digest",
-        product_is_counted(info) ? json_sprintf("%s:%s", digest_name(info), digest) : json_null());
+        digested ? json_sprintf("%s:%s", digest_name(info), digest) : json_null());
     pq_segment segment;
     if (pq_segment_of(info, &segment))
         put(object, "segment", json_of_segment(&segment));

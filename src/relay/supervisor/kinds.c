@@ -4,6 +4,7 @@
 #include "relay/audit/schedule.h"
 #include "relay/exec/worker.h"
 #include "relay/http/worker.h"
+#include "relay/ldm_link/workers.h"
 #include "relay/link/narrowing.h"
 #include "relay/mirror/worker.h"
 #include "relay/probe/worker.h"
@@ -41,6 +42,7 @@ static pq_status run_send(worker *self, pq_error *error)
 static const worker_kind kinds[] = {
     {CONFIG_LISTEN, "serve", .run = serve_run, PROTOCOL_USW, .start = START_REQUIRED},
     {CONFIG_REQUEST, "request", .run = request_run, PROTOCOL_USW},
+    {CONFIG_REQUEST, "request", .run = ldm_request_run, PROTOCOL_LDM},
     {CONFIG_SEND, "send", .run = run_send, PROTOCOL_USW},
     {CONFIG_WATCH, "watch", .run = watch_run, .start = START_AWAITED, .no_wait = true},
     {CONFIG_STORE, "store", .run = run_filing},

@@ -49,12 +49,7 @@ static usw_token instance_of(const worker *self)
 
 static void note_failure(reconnecting_link *link, const pq_error *failure)
 {
-    counter_row *row = link->report.row;
-    row->failures++;
-    row_set_error(row, "%s", failure->message);
-    if (strcmp(failure->message, link->last_failure.message) != 0)
-        log_warn("down: %s", failure->message);
-    link->last_failure = *failure;
+    link_counters_fail(&link->report, failure);
     /* Only a twin with a copy of this queue can have done that. Stop taking turns with it. */
     if (link->dial.cause == USW_SUPERSEDED)
         link->instance = usw_token_make();
@@ -131,7 +126,6 @@ void reconnect_attach(reconnecting_link *link, usw_session *session, bool held, 
     dial_attach(&link->dial, session);
     link_counters_start(&link->report, link->report.row, "", held);
     row_clear_error(link->report.row);
-    link->last_failure.message[0] = '\0';
     log_info("connected to %s, %s", link->peer_name, held ? "held" : "not held");
 }
 

@@ -21,7 +21,6 @@ typedef struct reconnecting_link {
     char name[PQ_ORIGIN_MAX + 1];
     usw_token instance;
     link_counters report;
-    pq_error last_failure;
     receipt_pump *pump;
     receipt_channel *receipts;
 } reconnecting_link;

@@ -292,6 +292,11 @@ void usw_caller_poll_on(usw_caller *caller, poll_set *polled)
         poll_set_until(polled, caller->lost_at + LAST_WORDS);
 }
 
+bool usw_caller_is_unanswered(const usw_caller *caller)
+{
+    return caller->streams[0].fd >= 0 && !caller->streams[0].secured;
+}
+
 const usw_message *usw_caller_welcome(const usw_caller *caller)
 {
     return caller->welcome.head ? &caller->welcome.message : NULL;

@@ -24,6 +24,9 @@ void usw_caller_close(usw_caller *caller);
 void usw_caller_step(usw_caller *caller, int64_t now);
 void usw_caller_poll_on(usw_caller *caller, poll_set *polled);
 
+/* Whether it has connected, and the other end has not shaken hands as ZeroMQ does. */
+bool usw_caller_is_unanswered(const usw_caller *caller);
+
 /* NULL until it has come. Steps then do nothing until the session is attached. */
 const usw_message *usw_caller_welcome(const usw_caller *caller);
 void usw_caller_attach(usw_caller *caller, usw_session *session);

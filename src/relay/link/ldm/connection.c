@@ -1,5 +1,6 @@
 #include "relay/link/ldm/connection.h"
 
+#include "base/bytes.h"
 #include "base/error.h"
 
 #include <errno.h>
@@ -7,6 +8,9 @@
 #include <netinet/tcp.h>
 #include <string.h>
 #include <unistd.h>
+
+/* Little enough to be still in the cache when it is hashed and copied. */
+enum { READ_MAX = 512 * 1024 };
 
 void ldm_connection_open(ldm_connection *connection, int fd)
 {
@@ -23,6 +27,11 @@ void ldm_connection_close(ldm_connection *connection)
     ldm_input_close(&connection->input);
 }
 
+static pq_status closed(pq_error *error)
+{
+    return error_set(error, PQ_END, "the other end closed the connection");
+}
+
 static pq_status broken(pq_error *error)
 {
     return error_set(error, PQ_NOT_FOUND, "the connection broke: %s", strerror(errno));
@@ -34,11 +43,11 @@ pq_status ldm_connection_read(ldm_connection *connection, bool reuse, pq_error *
     uint8_t *to = ldm_input_room(&connection->input, reuse, &room);
     if (!room)
         return PQ_BUSY;
-    ssize_t size = recv(connection->fd, to, room, MSG_DONTWAIT);
-    if (size < 0)
+    ssize_t size = recv(connection->fd, to, MIN(room, READ_MAX), MSG_DONTWAIT);
+    if (size < 0 && errno != ECONNRESET)
         return errno == EAGAIN ? PQ_AGAIN : broken(error);
-    if (size == 0)
-        return error_set(error, PQ_END, "the other end closed the connection");
+    if (size <= 0)
+        return closed(error);
     ldm_input_add(&connection->input, (size_t)size);
     connection->wire_bytes += (size_t)size;
     connection->heard = clock_steady();
@@ -61,6 +70,8 @@ pq_status ldm_connection_send(ldm_connection *connection, const ldm_message *mes
     if (!size)
         return error_set(error, PQ_INVALID, "a pattern or a product is not fit to send to an LDM");
     ssize_t sent = send(connection->fd, bytes, size, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (sent < 0 && (errno == EPIPE || errno == ECONNRESET))
+        return closed(error);
     if (sent < 0 && errno != EAGAIN)
         return broken(error);
     if (sent != (ssize_t)size)

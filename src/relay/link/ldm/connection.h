@@ -22,6 +22,7 @@ pq_status ldm_connection_read(ldm_connection *connection, bool reuse, pq_error *
 /* The next message, reading if need be. PQ_AGAIN and PQ_END as above. */
 pq_status ldm_connection_next(ldm_connection *connection, ldm_message *message, pq_error *error);
 
-/* For a message with no content. It fails if the socket is full: the peer is not reading. */
+/* For a message with no content. It fails if the socket is full: the peer is not reading.
+ * PQ_END as above. */
 pq_status ldm_connection_send(ldm_connection *connection, const ldm_message *message,
                               pq_error *error);

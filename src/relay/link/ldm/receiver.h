@@ -5,6 +5,7 @@
 #include "base/poll_set.h"
 #include "relay/link/grant.h"
 #include "relay/link/ldm/connection.h"
+#include "relay/link/ldm/place.h"
 #include "usw/session/session.h"
 #include "usw/session/standby.h"
 
@@ -17,21 +18,21 @@ typedef struct ldm_receiver_setup {
     const selector *selection; /* anything else is dropped; NULL: no limit */
     const grant *accepted;     /* likewise */
     const char *spool;         /* a path beside which large products are put together */
-    uint64_t size_max;         /* a larger product is a gap */
+    uint64_t size_max;         /* a larger product is a gap; 0: no limit */
     int64_t timeout;           /* of silence */
-    /* Of a subscription: where it was asked to start (see place.h). NULL for a push, which cannot
-     * be resumed: its NULLPROC is answered only when all before it is on disk. */
-    const pq_position *start;
+    /* Of a subscription: where it was asked to start. NULL for a push, which cannot be resumed:
+     * its NULLPROC is answered only when all before it is on disk. */
+    const ldm_place *start;
     bool notices;         /* NOTIFICATION goes to sink->notice() */
     usw_standby *standby; /* may be NULL. It counts; while it is on, rivals are waited for */
 } ldm_receiver_setup;
 
 typedef struct ldm_figures {
     usw_figures link;
-    uint64_t offered; /* products, wanted or not */
-    int64_t created;  /* of the last one */
-    bool caught_up;   /* the last call was NULLPROC */
-    bool needed;      /* while standing by, it has had to bring a product */
+    ldm_place place; /* as far as the sink has been told */
+    bool caught_up;  /* the sender has said that it has no more, and has sent nothing since */
+    bool needed;     /* while standing by, it has had to bring a product */
+    int64_t stalled; /* the longest that the sender has been kept waiting */
 } ldm_figures;
 
 typedef struct ldm_receiver ldm_receiver;
@@ -43,7 +44,7 @@ void ldm_receiver_free(ldm_receiver *self); /* accepts NULL */
  * between products, PQ_NOT_FOUND or PQ_INVALID if it failed, and otherwise the sink's. */
 pq_status ldm_receiver_step(ldm_receiver *self, int64_t now, pq_error *error);
 
-/* Step it also when a sync ends, and when room is made while it is waiting for that. */
+/* It is quicker if also stepped when a sync ends, and when room is made while it waits for that. */
 void ldm_receiver_poll_on(const ldm_receiver *self, poll_set *polled);
 bool ldm_receiver_is_waiting(const ldm_receiver *self);
 

@@ -1,0 +1,3 @@
+librelay_a_SOURCES += \
+	%D%/request.c \
+	%D%/workers.h
