@@ -76,7 +76,7 @@ def test_each_file_goes_to_one_part_with_its_versions_and_segments(site):
     cluster.settle()
     assert [filed_by(node) for node in nodes] == shares
     assert not (cluster.archive / ".versions").exists()
-    for node, share in zip(nodes, shares):
+    for node, share in zip(nodes, shares, strict=True):
         (counts,) = node.json_lines("audit", node.config)
         assert (counts["checked"], counts["unknown"]) == (len(share), 0)
     until(lambda: holds(cluster.hub) == {"n1", "n2", "n3"})
