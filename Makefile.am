@@ -4,7 +4,7 @@ ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -D_GNU_SOURCE -DSYSCONFDIR='"$(sysconfdir)"' -I$(srcdir)/include -I$(srcdir)/src \
 	-I$(builddir)/src $(CRYPTO_CFLAGS) $(XXHASH_CFLAGS) $(ZMQ_CFLAGS) $(ZSTD_CFLAGS) \
 	$(PCRE2_CFLAGS) $(SQLITE_CFLAGS) $(JANSSON_CFLAGS) $(MHD_CFLAGS) $(CURL_CFLAGS) \
-	$(CMOCKA_CFLAGS)
+	$(EXPAT_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = -std=c11 -pthread -fno-semantic-interposition $(WARNINGS)
 
 bin_PROGRAMS = pqrelay
@@ -21,7 +21,7 @@ librelay_a_SOURCES =
 pqrelay_SOURCES =
 pqrelay_LDADD = $(LDADD)
 LDADD = librelay.a libqueue.la $(ZMQ_LIBS) $(ZSTD_LIBS) $(SQLITE_LIBS) $(JANSSON_LIBS) \
-	$(MHD_LIBS) $(CURL_LIBS) -lm
+	$(MHD_LIBS) $(CURL_LIBS) $(EXPAT_LIBS) -lm
 
 include src/pq/local.mk
 include src/base/local.mk

@@ -27,6 +27,7 @@ NEED([ZMQ], [libzmq >= 4.3.3], [libzmq3-dev])
 NEED([ZSTD], [libzstd], [libzstd-dev])
 NEED([SQLITE], [sqlite3], [libsqlite3-dev])
 NEED([JANSSON], [jansson >= 2.11], [libjansson-dev])
+NEED([EXPAT], [expat], [libexpat1-dev])
 NEED([MHD], [libmicrohttpd >= 0.9.71], [libmicrohttpd-dev])
 NEED([CURL], [libcurl >= 7.68], [libcurl4-openssl-dev])
 AC_CHECK_FUNC([twalk_r], [], [missing="$missing

@@ -16,6 +16,7 @@ UNIT_TESTS =
 FUZZERS =
 
 include %D%/queue.mk
+include %D%/ldm_home.mk
 include %D%/link.mk
 include %D%/ldm.mk
 include %D%/daemon.mk

@@ -51,6 +51,8 @@ static pq_status listen_on(const char *host, uint16_t port, bool both_families, 
     int cause = errno;
     freeaddrinfo(found);
     errno = cause;
+    if (*fd < 0 && cause == EACCES)
+        return error_system(error, "cannot bind a port below 1024 without CAP_NET_BIND_SERVICE");
     return *fd < 0 ? error_system(error, "cannot bind") : PQ_OK;
 }
 

@@ -9,6 +9,9 @@ const char *pq_path(const pq *queue);
 const uint8_t *pq_id(const pq *queue); /* QUEUE_ID_SIZE random bytes, fixed at creation */
 pq_limits pq_limits_of(const pq *queue);
 
+/* The first eight bytes of an LDM's own queue. */
+#define PQ_LDM_MAGIC "EUQP\0\0\0"
+
 /* Tells a damaged queue from a file that never was one. */
 bool pq_starts_as_queue(const char *path);
 

@@ -28,7 +28,8 @@ pq_status pq_verify(pq *queue, pq_complaint *complain, void *context, uint64_t *
 pq_status pq_resize(const char *path, const pq_limits *limits, uint64_t *dropped, pq_error *error);
 
 /* pq_create(), in place of whatever is at `path`. PQ_BUSY: that is a queue in use, or, without
- * `force`, one with products. What its holds kept is logged as gaps in the new one. */
+ * `force`, one with products. What its holds kept is logged as gaps in the new one.
+ * PQ_INVALID: it is an LDM's queue, which nothing forces. */
 pq_status pq_replace(const char *path, const pq_limits *limits, bool force, pq_error *error);
 
 /* Handles lock bytes of the queue file below this offset. The rest are free for other locks. */

@@ -98,13 +98,14 @@ def test_an_ldm_config_passes_with_warnings_for_what_cannot_work(site):
         site,
         'exec\t"pqact -f IDS|DDPLUS pqact.conf"\n'
         'EXEC\t"rtstats -h rtstats.example.org"\n'
+        'EXEC\t"pqsurf"\n'
         'request IDS|DDPLUS\n".*"\n\tidd.example.org:388 PRIMARY\n'
         "ALLOW\tANY\t^((localhost|loopback)|(127\\.0\\.0\\.1\\.?))$\n",
         0,
         "ldmd.conf",
     )
     (only,) = done.stderr.splitlines()
-    assert only.startswith("ldmd.conf:2: warning: rtstats")
+    assert only.startswith("ldmd.conf:3: warning: pqsurf")
 
 
 def test_included_files_and_their_rules_are_checked(site):

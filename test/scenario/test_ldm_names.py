@@ -80,6 +80,20 @@ def test_pqinsert(ldm):
     ]
 
 
+def test_pqinsert_signs_and_limits_as_ldm_does(ldm):
+    ldm.write(a="first")
+    ldm("pqinsert", "-r", "a")
+    signed = f"{hashlib.md5(b'first').hexdigest()}          5 "
+    assert f"already in queue: {signed}" in ldm("pqinsert", "-r", input=b"first", status=4).stderr
+    ldm("pqinsert", "-r", "-i", "-p", "x" * 255, "a")
+    for words in (["x" * 256], ["x" * 256, "a"], ["x" * 254, "a", "a"]):
+        assert "255 bytes" in ldm("pqinsert", "-i", "-p", *words, input=b"x", status=1).stderr
+    assert ldm.products()[1]["signature"] == hashlib.md5(b"x" * 255).hexdigest()
+    assert messages(ldm("pqexpire", "-v", "-a0", "-i0").stderr)[0].startswith(f"del {signed}")
+    assert "Usage: pqinsert" in ldm("pqinsert", "-h").stderr
+    assert "Usage: scour" in ldm("scour", "-h").stderr
+
+
 def test_pqcat(ldm):
     bulletin = Product("SAXX31 EGRR 150700", b"text", TEXT, 5)
     insert(ldm.site, ldm.queue, [bulletin, Product("other", b"!")])

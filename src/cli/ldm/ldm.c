@@ -1,11 +1,9 @@
 #include "cli/ldm/ldm.h"
 
-#include "base/alloc.h"
 #include "base/bytes.h"
 #include "base/clock.h"
 #include "base/units.h"
-#include "cli/common/queue_options.h"
-#include "relay/config/config.h"
+#include "product/feed.h"
 
 #include <poll.h>
 #include <stdlib.h>
@@ -27,26 +25,31 @@ const ldm_command *ldm_find(const char *program)
     return NULL;
 }
 
-static int misuse(const ldm_command *command)
+static int show_usage(const ldm_command *command, int status)
 {
     fprintf(stderr, "Usage: %s [-v] [-x] [-l log] %s\n", command->name, command->usage);
-    return LDM_FAILED;
+    return status;
 }
 
 int ldm_run(const ldm_command *command, int argc, char **argv)
 {
+    if (!command->letters)
+        return command->run(&(ldm_args){.operands = argv + 1, .count = argc - 1});
     ldm_args args = {0};
     char letters[64];
-    snprintf(letters, sizeof letters, "vxl:%s", command->letters);
+    bool helps = !strchr(command->letters, 'h');
+    snprintf(letters, sizeof letters, "vxl:%s%s", command->letters, helps ? "h" : "");
     for (int letter; (letter = getopt(argc, argv, letters)) != -1;) {
         if (letter == '?')
-            return misuse(command);
+            return show_usage(command, LDM_FAILED);
+        if (letter == 'h' && helps)
+            return show_usage(command, 0);
         args.flags[letter] = optarg ? optarg : "";
     }
     args.operands = argv + optind;
     args.count = argc - optind;
     if (command->most >= 0 && args.count > command->most)
-        return misuse(command);
+        return show_usage(command, LDM_FAILED);
     ldm_level least = args.flags['x'] ? LDM_DEBUG : args.flags['v'] ? LDM_INFO : LDM_NOTE;
     if (!ldm_log_open(command->name, args.flags['l'], least))
         return LDM_FAILED;
@@ -106,31 +109,6 @@ bool ldm_feed(const ldm_args *args, feed_name *feed, pq_info *info)
     info->feed = feed->name;
     info->feed_mask = feed->mask;
     return true;
-}
-
-char *ldm_path(const char *given, const char *path)
-{
-    const char *home = getenv("LDMHOME");
-    home = home ? home : getenv("HOME");
-    return given ? must_copy(given) : must_format("%s/%s", home ? home : ".", path);
-}
-
-char *ldm_queue_path(const ldm_args *args)
-{
-    const char *given = args->flags['q'] ? args->flags['q'] : getenv("PQRELAY_QUEUE");
-    config *settings = given ? NULL : config_load(config_path(NULL), &(findings){.quiet = true});
-    char *path = ldm_path(settings ? settings->queue : given, "var/queues/ldm.pq");
-    config_free(settings);
-    return path;
-}
-
-bool ldm_open_queue(const ldm_args *args, pq **queue)
-{
-    char *path = ldm_queue_path(args);
-    pq_error error;
-    bool opened = cli_open_path(path, false, queue, &error) == PQ_OK;
-    free(path);
-    return opened || ldm_fail(&error, false);
 }
 
 bool ldm_repeat_after(int64_t interval)

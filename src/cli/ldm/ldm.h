@@ -7,6 +7,8 @@
 
 #include <pqrelay/pq.h>
 
+#include <stdio.h>
+
 enum { LDM_FAILED = 1 };
 
 typedef struct ldm_args {
@@ -17,7 +19,7 @@ typedef struct ldm_args {
 
 typedef struct ldm_command {
     const char *name;
-    const char *letters; /* for getopt(), without the common -v, -x and -l */
+    const char *letters; /* for getopt(), without -v, -x and -l; NULL: every word is an operand */
     const char *usage;
     int most;                         /* operands; -1: any number */
     int (*run)(const ldm_args *args); /* returns the exit status */
@@ -47,12 +49,24 @@ bool ldm_selection(const ldm_args *args, selector **selection);
 struct feed_name;
 bool ldm_feed(const ldm_args *args, struct feed_name *feed, pq_info *info);
 
-/* `given`, or else `path` under $LDMHOME or the home directory. The caller frees it. */
-char *ldm_path(const char *given, const char *path);
+/* NULL if its registry is wrong. */
+struct ldm_home *ldm_open_home(void);
 
-/* -q, $PQRELAY_QUEUE, the default config's queue, or LDM's default. The caller frees it. */
+/* -q, $PQRELAY_QUEUE, or the site's queue; for a path of LDM's, ours beside it. The caller frees
+ * it. NULL on failure. */
 char *ldm_queue_path(const ldm_args *args);
 bool ldm_open_queue(const ldm_args *args, pq **queue);
+
+/* The site's name, as an origin: the registry's, or else this host's. */
+typedef struct ldm_name {
+    char text[PQ_ORIGIN_MAX + 1];
+} ldm_name;
+
+ldm_name ldm_host_name(void);
+
+/* Just after where LDM's own pqact stopped with these rules, by the file that it left: an insertion
+ * time in its queue. INT64_MAX if it left none. */
+int64_t ldm_pqact_stop(const char *rules);
 
 /* Logs the error, and returns `status`. */
 int ldm_fail(const pq_error *error, int status);

@@ -13,7 +13,9 @@ pqrelay_SOURCES += \
 	%D%/pqinsert.c \
 	%D%/pqmon.c \
 	%D%/remote.c %D%/remote.h \
-	%D%/scour.c
+	%D%/regutil.c \
+	%D%/scour.c \
+	%D%/site.c
 
 # The names are links in a folder of their own, so that they shadow LDM's programs only for those
 # who put it in their PATH.

@@ -3,7 +3,6 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "relay/common/log.h"
-#include "relay/rules/actions/framing.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -107,13 +106,20 @@ void ldm_log_at(ldm_level level, const char *file, const char *function, int lin
     emit(level, place, message);
 }
 
+ldm_signed_description ldm_describe_signed(const pq_info *info)
+{
+    ldm_signed_description out;
+    char signature[2 * PQ_SIGNATURE_SIZE + 1];
+    snprintf(out.text, sizeof out.text, "%s %s",
+             hex_encode(signature, info->signature, PQ_SIGNATURE_SIZE), ldm_describe(info).text);
+    return out;
+}
+
 void ldm_log_product(const pq_info *info, bool with_origin)
 {
     if (state.least > LDM_INFO)
         return;
-    char signature[2 * PQ_SIGNATURE_SIZE + 1] = "";
-    if (state.least == LDM_DEBUG)
-        hex_encode(signature, info->signature, PQ_SIGNATURE_SIZE);
-    ldm_log(LDM_INFO, "%s%s%s%s%s", signature, *signature ? " " : "", ldm_describe(info).text,
+    ldm_log(LDM_INFO, "%s%s%s",
+            state.least == LDM_DEBUG ? ldm_describe_signed(info).text : ldm_describe(info).text,
             with_origin ? " " : "", with_origin ? info->origin : "");
 }

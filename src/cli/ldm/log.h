@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "relay/rules/actions/framing.h"
 
 #include <stdbool.h>
 
@@ -15,6 +16,13 @@ void ldm_log_at(ldm_level level, const char *file, const char *function, int lin
                 const char *format, ...) PRINTF_LIKE(5, 6);
 
 #define ldm_log(level, ...) ldm_log_at(level, __FILE__, __func__, __LINE__, __VA_ARGS__)
+
+typedef struct ldm_signed_description {
+    char text[2 * PQ_SIGNATURE_SIZE + 1 + sizeof(ldm_description)];
+} ldm_signed_description;
+
+/* ldm_describe(), after the signature. */
+ldm_signed_description ldm_describe_signed(const pq_info *info);
 
 /* A product's description, with -v; with -x, after its signature. */
 void ldm_log_product(const pq_info *info, bool with_origin);

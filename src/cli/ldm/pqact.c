@@ -2,14 +2,14 @@
 #include "base/lines.h"
 #include "cli/common/run_rules.h"
 #include "cli/ldm/ldm.h"
+#include "relay/config/home.h"
 #include "relay/rules/check.h"
 
 #include <stdlib.h>
 
 enum { NO_DATA_DIRECTORY = 4 };
 
-/* Where LDM's own pqact stopped, by the file that it left; otherwise the end of the queue. */
-static int64_t first_start(const char *rules)
+int64_t ldm_pqact_stop(const char *rules)
 {
     char *path = must_format("%s.state", rules);
     line_reader *lines = NULL;
@@ -31,7 +31,7 @@ static int file_queue(const rules_job *job, rule_table *table)
 {
     standalone alone = {.job = *job,
                         .keep_position = !job->once || job->since == FROM_CURSOR,
-                        .first_start = first_start(job->settings.file),
+                        .first_start = ldm_pqact_stop(job->settings.file),
                         .greeting = "Starting Up"};
     pq_error error;
     pq_status status = standalone_run(&alone, table, &error);
@@ -58,6 +58,19 @@ static int load_and_file(const ldm_args *args, rules_job *job)
     return status;
 }
 
+static int file_in_home(const ldm_args *args, rules_job *job)
+{
+    ldm_home *home = ldm_open_home();
+    if (!home)
+        return LDM_FAILED;
+    job->settings.file = args->count ? args->operands[0] : home->rules;
+    job->settings.directory = must_copy(args->flags['d'] ? args->flags['d'] : home->data);
+    int status = load_and_file(args, job);
+    free(job->settings.directory);
+    home_free(home);
+    return status;
+}
+
 static int run(const ldm_args *args)
 {
     rules_job job = {.settings = {.timeout = RULES_TIMEOUT, .children = RULES_CHILDREN},
@@ -74,11 +87,7 @@ static int run(const ldm_args *args)
     job.selection = selection;
     job.once = interval == 0;
     job.created_since = job.since == FROM_CURSOR ? 0 : job.since;
-    job.settings.file = ldm_path(args->operands[0], "etc/pqact.conf");
-    job.settings.directory = ldm_path(args->flags['d'], "var/data");
-    int status = load_and_file(args, &job);
-    free(job.settings.file);
-    free(job.settings.directory);
+    int status = file_in_home(args, &job);
     selector_free(selection);
     return status;
 }

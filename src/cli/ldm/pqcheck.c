@@ -23,6 +23,8 @@ static pq_status inspect(const char *path, pq_stats *stats, pq_error *error)
 static int run(const ldm_args *args)
 {
     char *path = ldm_queue_path(args);
+    if (!path)
+        return LDM_FAILED;
     pq_stats stats;
     pq_error error;
     pq_status status = inspect(path, &stats, &error);

@@ -36,7 +36,7 @@ static pq_status delete_older(pq *queue, pq_reader *reader, int64_t limit, pq_er
             return found;
         more = found == PQ_GAP || (found == PQ_OK && product.seq <= last);
         if (found == PQ_OK && more && product.info.created < limit) {
-            ldm_log_product(&product.info, false);
+            ldm_log(LDM_INFO, "del %s", ldm_describe_signed(&product.info).text);
             seqs[count++] = product.seq;
         }
         if (count == BATCH || (count && !more)) {

@@ -2,10 +2,9 @@
 #include "base/bytes.h"
 #include "base/io.h"
 #include "cli/ldm/ldm.h"
+#include "ldm/xdr.h"
 #include "product/defaults.h"
 #include "product/file_read.h"
-#include "relay/rules/actions/framing.h"
-#include "usw/session/message.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -19,7 +18,7 @@ enum { NO_QUEUE = 2, BAD_FILE = 3, DUPLICATE = 4 };
 static int conclude(pq_status status, const pq_info *info, const char *name, pq_error *error)
 {
     if (status == PQ_DUPLICATE) {
-        ldm_log(LDM_ERROR, "Product already in queue: %s", ldm_describe(info).text);
+        ldm_log(LDM_ERROR, "Product already in queue: %s", ldm_describe_signed(info).text);
         return DUPLICATE;
     }
     bool unreadable = status == PQ_INVALID && error->system_errno;
@@ -73,33 +72,41 @@ static int insert_file(pq *queue, pq_info info, const char *path)
     return status;
 }
 
+static bool id_fits(const char *id)
+{
+    if (strlen(id) > LDM_ID_MAX)
+        ldm_log(LDM_ERROR, "an id has at most %d bytes: %s", LDM_ID_MAX, id);
+    return strlen(id) <= LDM_ID_MAX;
+}
+
 static int insert_all(const ldm_args *args, pq *queue, pq_info info)
 {
     const char *given = args->flags['p'];
-    memcpy(info.signature, usw_token_make().bytes, PQ_SIGNATURE_SIZE); /* for -r */
     if (!args->count) {
         info.id = given ? given : "STDIN";
-        return insert_stream(queue, info, STDIN_FILENO, "the standard input", NULL);
+        return id_fits(info.id)
+                   ? insert_stream(queue, info, STDIN_FILENO, "the standard input", NULL)
+                   : LDM_FAILED;
     }
     int last_failure = 0;
     for (char **path = args->operands; *path && last_failure != LDM_FAILED; path++, info.number++) {
         char *id = given && args->count > 1 ? must_format("%s.%" PRIu64, given, info.number)
                                             : must_copy(given ? given : *path);
         info.id = id;
-        memcpy(info.signature, usw_token_make().bytes, PQ_SIGNATURE_SIZE);
-        int status = insert_file(queue, info, *path);
+        int status = id_fits(id) ? insert_file(queue, info, *path) : LDM_FAILED;
         last_failure = status ? status : last_failure;
         free(id);
     }
     return last_failure;
 }
 
+/* -r asks for files to be read and not mapped, as they are anyway. */
 static int run(const ldm_args *args)
 {
-    pq_info info = {.digest_kind = PQ_MD5,
-                    .signing = args->flags['r']   ? PQ_SIGN_GIVEN
-                               : args->flags['i'] ? PQ_SIGN_ID
-                                                  : PQ_SIGN_CONTENT};
+    ldm_name host = ldm_host_name();
+    pq_info info = {.origin = host.text,
+                    .digest_kind = PQ_MD5,
+                    .signing = args->flags['i'] ? PQ_SIGN_ID : PQ_SIGN_CONTENT};
     feed_name feed;
     if (!ldm_feed(args, &feed, &info) || !ldm_number(args, 's', &info.number))
         return LDM_FAILED;

@@ -1,7 +1,8 @@
 #include "relay/scour/scour.h"
 #include "cli/ldm/ldm.h"
+#include "relay/config/home.h"
 
-#include <stdlib.h>
+#include <unistd.h>
 
 static void log_deleted(const char *path)
 {
@@ -10,15 +11,17 @@ static void log_deleted(const char *path)
 
 static int run(const ldm_args *args)
 {
-    char *file = ldm_path(args->operands[0], "etc/scour.conf"), *base = ldm_path(NULL, "var/data");
-    scour_job job = {.file = file,
-                     .base = base,
-                     .exclude_file = args->flags['e'],
+    ldm_home *home = ldm_open_home();
+    if (!home)
+        return LDM_FAILED;
+    const char *excludes = access(home->scour_excludes, F_OK) == 0 ? home->scour_excludes : NULL;
+    scour_job job = {.file = args->count ? args->operands[0] : home->scour,
+                     .base = home->data,
+                     .exclude_file = args->flags['e'] ? args->flags['e'] : excludes,
                      .empty_folders = args->flags['d'],
                      .deleted = log_deleted};
     pq_status status = scour_run(&job, &(scour_counts){0});
-    free(file);
-    free(base);
+    home_free(home);
     return status == PQ_OK ? 0 : LDM_FAILED;
 }
 

@@ -52,6 +52,8 @@ static pq_status replace(pq *old, const pq_limits *limits, const struct stat *fi
     if (status == PQ_DAMAGED && !force && identity.format > QUEUE_FORMAT &&
         identity.check == identity_check(&identity))
         return refuse(old, "it is of a later format, and may have products", error);
+    if (status == PQ_INVALID)
+        return status;
     if (status == PQ_OK)
         status = attach_register(old, error);
     if (status != PQ_OK)

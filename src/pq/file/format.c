@@ -87,6 +87,11 @@ pq_status identity_read(int fd, const char *path, file_identity *identity, pq_er
     if (fstat(fd, &file) != 0 ||
         (S_ISREG(file.st_mode) && pread(fd, identity, sizeof *identity, 0) < 0))
         return error_system(error, "cannot read the queue %s", path);
+    if (memcmp(identity->magic, PQ_LDM_MAGIC, sizeof identity->magic) == 0)
+        return error_set(error, PQ_INVALID,
+                         "%s is an LDM's own queue, which pqrelay neither uses nor replaces: give "
+                         "another path",
+                         path);
     if (memcmp(identity->magic, QUEUE_MAGIC, sizeof identity->magic) != 0)
         return error_set(error, PQ_DAMAGED,
                          "%s is not a pqrelay queue%s: check the path, or make a queue in its "

@@ -8,6 +8,7 @@
 #include "base/units.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdarg.h>
@@ -33,6 +34,7 @@ typedef struct site {
 static struct {
     bool daemon, journal;
     char who[256];
+    const char *file;
     log_level most;
     void (*sink)(log_level level, const char *message);
     pthread_mutex_t lock;
@@ -69,6 +71,30 @@ void log_divert(void (*sink)(log_level level, const char *message))
     state.sink = sink;
 }
 
+static bool open_file(const char *path)
+{
+    int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY, 0666);
+    if (fd < 0)
+        return false;
+    dup2(fd, STDERR_FILENO);
+    close(fd);
+    return true;
+}
+
+bool log_to_file(const char *path)
+{
+    state.file = open_file(path) ? path : NULL;
+    return state.file;
+}
+
+static void follow_rotation(void)
+{
+    struct stat named, written;
+    if (stat(state.file, &named) != 0 || fstat(STDERR_FILENO, &written) != 0 ||
+        named.st_ino != written.st_ino || named.st_dev != written.st_dev)
+        open_file(state.file);
+}
+
 /* One write of at most PIPE_BUF, so that the workers' lines never mix. */
 static void emit(log_level level, const char *message)
 {
@@ -89,6 +115,8 @@ static void emit(log_level level, const char *message)
     size_t length = strlen(text_escape(line, sizeof line, head));
     length += strlen(text_escape(line + length, sizeof line - length, message));
     line[length] = '\n';
+    if (state.file)
+        follow_rotation();
     write_all(STDERR_FILENO, line, length + 1);
 }
 

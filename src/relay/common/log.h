@@ -4,6 +4,8 @@
 
 #include "base/error.h"
 
+#include <stdbool.h>
+
 typedef enum log_level {
     LOG_LEVEL_ERROR,
     LOG_LEVEL_WARN,
@@ -21,6 +23,10 @@ void log_write(log_level level, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* Never rate-limited: for a line that the user asked to have for each product. */
 void log_always(log_level level, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Makes this file stderr. It is opened anew whenever it is found to have been moved away, in forked
+ * processes too. `path` is borrowed for good. False, with errno set, if it cannot be opened. */
+bool log_to_file(const char *path);
 
 /* Sends lines, not yet escaped, to `sink` in place of stderr. */
 void log_divert(void (*sink)(log_level level, const char *message));

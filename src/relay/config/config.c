@@ -4,6 +4,7 @@
 #include "base/checksum.h"
 #include "relay/common/path.h"
 #include "relay/config/directives.h"
+#include "relay/config/home.h"
 
 #include <stdlib.h>
 #include <strings.h>
@@ -21,6 +22,7 @@ void config_free(config *settings)
     for (size_t i = 0; i < settings->line_count; i++)
         config_line_free(&settings->lines[i]);
     free(settings->lines);
+    home_free(settings->home);
     free(settings->path);
     free(settings->name);
     free(settings->queue);

@@ -152,6 +152,7 @@ typedef struct config_rules {
 typedef struct config_exec {
     char **words; /* ends with NULL */
     char *directory;
+    bool ours; /* one of LDM's names, which this program runs itself */
 } config_exec;
 
 typedef struct config_http {
@@ -216,6 +217,7 @@ typedef struct config {
     char *queue;
     pq_limits limits; /* as written: zero where not given */
     bool queue_given;
+    struct ldm_home *home;  /* the LDM home that gives the defaults, or NULL */
     link_protocol protocol; /* the PROTOCOL line's */
     char *key_file;         /* NULL: no KEY line */
     char *key_named_in;

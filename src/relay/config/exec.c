@@ -1,7 +1,9 @@
 #include "relay/config/exec.h"
 
 #include "base/alloc.h"
+#include "base/bytes.h"
 #include "relay/common/path.h"
+#include "relay/config/home.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -57,25 +59,46 @@ char **command_parse(statement *said, const char *text)
     return NULL;
 }
 
+/* These are linked with LDM's library. Outside a home, an LDM may be running beside us. */
+static bool needs_ldm_queue(const statement *said)
+{
+    static const char *const programs[] = {
+        "afos", "ddplus",           "dds", "fileIngester", "gribinsert", "hds", "hrs",
+        "ids",  "noaaportIngester", "pps", "pqing",        "pqcopy"};
+    bool needs = false;
+    for (size_t i = 0; said->home && i < COUNT_OF(programs); i++)
+        needs |= exec_runs(said, programs[i]);
+    return needs;
+}
+
 bool exec_apply(statement *said, config_line *line)
 {
     line->exec.words = command_parse(said, line->label);
-    line->exec.directory = must_copy(said->folder);
+    line->exec.directory = must_copy(said->home ? said->home->folder : said->folder);
+    line->exec.ours = exec_runs(said, "rtstats");
     if (!line->exec.words)
         return false;
-    if (!exec_runs(said, "rtstats") && !exec_runs(said, "pqsurf"))
+    if (needs_ldm_queue(said))
+        statement_error(said, NULL,
+                        "%s writes to LDM's own queue, which nothing here reads: run it in an LDM "
+                        "of its own, and REQUEST from that",
+                        line->exec.words[0]);
+    else if (exec_runs(said, "pqsurf"))
+        statement_warning(said, NULL,
+                          "%s reads LDM's queue and cannot work here, so it is not started",
+                          line->exec.words[0]);
+    else
         return true;
-    statement_warning(said, NULL,
-                      "%s reads LDM's queue and cannot work here, so it is not started%s",
-                      line->exec.words[0],
-                      exec_runs(said, "rtstats") ? "; an HTTP line gives latency as metrics" : "");
     return false;
 }
 
-/* LDM starts relative paths at its home, the folder above etc. Such a path is used when ours, which
- * starts beside the config file, does not exist and LDM's is plausible. */
-static char *ldm_path(const char *folder, const char *path)
+/* LDM starts relative paths at its home, the folder above etc. Outside a known home, such a path
+ * is used when ours, which starts beside the config file, does not exist and LDM's is plausible. */
+static char *ldm_path(const statement *said, const char *path)
 {
+    if (said->home)
+        return path_resolve(said->home->folder, path);
+    const char *folder = said->folder;
     char *ours = path_resolve(folder, path);
     const char *etc = strstr(folder, "/etc");
     if (!etc || (etc[4] && etc[4] != '/') || access(ours, F_OK) == 0)
@@ -88,6 +111,14 @@ static char *ldm_path(const char *folder, const char *path)
     return use_theirs ? theirs : ours;
 }
 
+static bool is_ldm_queue(const ldm_home *home, const char *path)
+{
+    char *resolved = path_resolve(home->folder, path);
+    bool same = strcmp(resolved, home->ldm_queue) == 0;
+    free(resolved);
+    return same;
+}
+
 static void apply_flag(statement *said, const field *options, config_line *line, char flag,
                        const char *value)
 {
@@ -97,11 +128,11 @@ static void apply_flag(statement *said, const field *options, config_line *line,
                          : flag == 't' ? "timeout"
                          : flag == 'o' ? "from"
                                        : NULL;
-    if (flag == 'q')
+    if (flag == 'q' && !(said->home && is_ldm_queue(said->home, value)))
         statement_warning(said, NULL, "pqact's -q is ignored: rules read this relay's queue");
     if (!option)
         return;
-    char *text = flag == 'd' ? ldm_path(said->folder, value)
+    char *text = flag == 'd' ? ldm_path(said, value)
                              : must_format("%s%s", value, flag == 't' || flag == 'o' ? "s" : "");
     pq_error error;
     if (field_set(field_find(options, option), text, said->folder, line, &error) != PQ_OK)
@@ -130,8 +161,8 @@ static char **apply_flags(statement *said, const field *options, config_line *li
 
 void pqact_apply(statement *said, const field *options, config_line *line)
 {
-    char *data = ldm_path(said->folder, "var/data");
-    if (access(data, F_OK) == 0)
+    char *data = ldm_path(said, said->home ? said->home->data : "var/data");
+    if (said->home || access(data, F_OK) == 0)
         apply_flag(said, options, line, 'd', data);
     free(data);
 
@@ -145,6 +176,6 @@ void pqact_apply(statement *said, const field *options, config_line *line)
         else
             file = *word;
     }
-    line->rules.file = ldm_path(said->folder, file ? file : "pqact.conf");
+    line->rules.file = ldm_path(said, file ? file : said->home ? said->home->rules : "pqact.conf");
     command_free(words);
 }

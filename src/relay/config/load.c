@@ -8,6 +8,7 @@
 #include "relay/common/path.h"
 #include "relay/config/cross_check.h"
 #include "relay/config/directives.h"
+#include "relay/config/home.h"
 #include "relay/config/protocol.h"
 
 #include <limits.h>
@@ -225,7 +226,10 @@ static void read_file(loader *load, const char *path, statement *including)
         return;
     }
     char *folder = path_folder_of(path);
-    statement said = {.file = path, .folder = folder ? folder : "/", .found = load->found};
+    statement said = {.file = path,
+                      .folder = folder ? folder : "/",
+                      .home = load->settings->home,
+                      .found = load->found};
     for (char *line; !load->given_up && (line = lines_next(lines));) {
         const char *first = line + strspn(line, " \t");
         if (!*first || *first == '#')
@@ -242,12 +246,47 @@ static void read_file(loader *load, const char *path, statement *including)
     load->depth--;
 }
 
+static void take_home_defaults(config *settings, const ldm_home *home)
+{
+    if (!settings->queue) {
+        settings->queue = home_queue_for(home->ldm_queue);
+        settings->limits = home->limits;
+    }
+    if (!settings->name)
+        settings->name = must_copy(home->host_name);
+    if (!settings->protocol)
+        settings->protocol = PROTOCOL_LDM;
+}
+
+/* A home goes on serving LDMs when it gains a listener in another protocol. */
+static bool lacks_listener(const config *settings)
+{
+    for (const config_line *line = settings->lines; line < settings->lines + settings->line_count;
+         line++)
+        if (line->kind == CONFIG_LISTEN &&
+            (!settings->home || !line->protocol || line->protocol == settings->protocol))
+            return false;
+    return config_has(settings, CONFIG_ALLOW) || config_has(settings, CONFIG_ACCEPT);
+}
+
+static void add_listener(loader *load, const char *path)
+{
+    const ldm_home *home = load->settings->home;
+    char *line = must_format("LISTEN %s", home ? home->address.host : "*");
+    statement said = {.file = path, .folder = "/", .found = load->found};
+    statement_add_line(&said, line, 0);
+    take_statement(load, &said);
+    free(line);
+}
+
 static void add_defaults(loader *load, const char *path)
 {
     config *settings = load->settings;
     char *folder = path_folder_of(path);
     settings->path = folder ? path_resolve(folder, basename(path)) : must_copy(path);
     settings->queue_given = settings->queue != NULL;
+    if (settings->home)
+        take_home_defaults(settings, settings->home);
     if (!settings->queue)
         settings->queue = path_resolve(folder ? folder : "/", "pqrelay.queue");
     free(folder);
@@ -256,13 +295,33 @@ static void add_defaults(loader *load, const char *path)
         gethostname(host, sizeof host - 1);
         settings->name = must_copy(host);
     }
-    if (!config_has(settings, CONFIG_LISTEN) &&
-        (config_has(settings, CONFIG_ALLOW) || config_has(settings, CONFIG_ACCEPT))) {
-        char line[] = "LISTEN *";
-        statement said = {.file = path, .folder = "/", .found = load->found};
-        statement_add_line(&said, line, 0);
-        take_statement(load, &said);
+    if (lacks_listener(settings))
+        add_listener(load, path);
+}
+
+static bool has_queue_line(const char *path)
+{
+    loader load = {.settings = must_alloc(1, sizeof(config)), .found = &(findings){.quiet = true}};
+    read_file(&load, path, NULL);
+    bool has = load.settings->queue != NULL;
+    config_free(load.settings);
+    return has;
+}
+
+/* LDM has no QUEUE line, so a config with one is our own, wherever it stands. */
+static void find_home(loader *load, const char *path)
+{
+    ldm_home *home;
+    bool named;
+    pq_error error;
+    pq_status status = home_of_config(path, &home, &named, &error);
+    if (!named && (home || status != PQ_OK) && has_queue_line(path)) {
+        home_free(home);
+        return;
     }
+    load->settings->home = home;
+    if (status != PQ_OK)
+        found_error(load->found, NULL, 0, "%s", error.message);
 }
 
 config *config_read(const char *path, findings *found)
@@ -270,6 +329,7 @@ config *config_read(const char *path, findings *found)
     loader load = {
         .settings = must_alloc(1, sizeof(config)), .found = found, .errors_before = found->errors};
     findings_begin(found);
+    find_home(&load, path);
     read_file(&load, path, NULL);
     add_defaults(&load, path);
     config_settle_protocols(load.settings, found);

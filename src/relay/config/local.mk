@@ -6,10 +6,12 @@ librelay_a_SOURCES += \
 	%D%/endpoint.c \
 	%D%/exec.c %D%/exec.h \
 	%D%/filter.c %D%/filter.h \
+	%D%/home.c %D%/home.h \
 	%D%/host.c %D%/host.h \
 	%D%/key.c \
 	%D%/load.c \
 	%D%/options.c %D%/options.h \
 	%D%/protocol.c %D%/protocol.h \
+	%D%/registry.c %D%/registry.h \
 	%D%/statement.c %D%/statement.h \
 	%D%/values.c

@@ -4,6 +4,7 @@
 #include "base/bytes.h"
 #include "ldm/message.h"
 #include "relay/config/directives.h"
+#include "relay/config/home.h"
 
 #include <stdlib.h>
 #include <strings.h>
@@ -114,11 +115,19 @@ static void check_ldm_listener(const config *settings, const config_line *line, 
                       "LDM's protocol has no encryption, whatever KEY says: add plain=yes");
 }
 
+static void follow_home(const ldm_home *home, config_line *line, endpoint *where)
+{
+    if (!where->port_given)
+        where->port = home->address.port;
+    if (line->kind == CONFIG_REQUEST && !has_option(line, "from"))
+        line->from = (config_from){FROM_AGO, (int64_t)home->time_offset * SECOND};
+}
+
 static void settle_line(const config *settings, config_line *line, findings *found)
 {
     bool listens = line->kind == CONFIG_LISTEN;
-    line->protocol = protocol_settle(line->protocol, settings->protocol,
-                                     listens ? &line->listen.address : &line->link.peer);
+    endpoint *where = listens ? &line->listen.address : &line->link.peer;
+    line->protocol = protocol_settle(line->protocol, settings->protocol, where);
     if (line->protocol == PROTOCOL_NGAS && line->kind == CONFIG_REQUEST)
         REFUSE("protocol=ngas is for LISTEN and SEND: an NGAS server pushes its files");
     if (line->protocol != PROTOCOL_LDM) {
@@ -126,14 +135,17 @@ static void settle_line(const config *settings, config_line *line, findings *fou
             REFUSE("ldm-feed= is for a line that sends to LDMs: add protocol=ldm");
         return;
     }
+    if (settings->home)
+        follow_home(settings->home, line, where);
     if (line->kind == CONFIG_REQUEST)
         line->link.ldm_feeds = feeds_left_for(settings, line);
     if (listens)
         check_ldm_listener(settings, line, found);
     else
         settle_ldm_link(line, found);
-    /* So that a reload notices a change of PROTOCOL. */
-    char *text = must_format("%s\nldm %x", line->text, listens ? 0 : line->link.ldm_feeds);
+    /* So that a reload notices a change of PROTOCOL, or of a registry's port. */
+    char *text =
+        must_format("%s\nldm %u %x", line->text, where->port, listens ? 0 : line->link.ldm_feeds);
     free(line->text);
     line->text = text;
 }

@@ -16,6 +16,7 @@ typedef struct statement_word {
 
 typedef struct statement {
     const char *file, *folder;
+    const struct ldm_home *home; /* NULL unless the config is an LDM home's */
     findings *found;
     statement_word words[STATEMENT_WORDS]; /* the first is the keyword */
     size_t count;

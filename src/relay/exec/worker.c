@@ -39,12 +39,21 @@ static pq_status spawn(const config_exec *command, pid_t *child, pq_error *error
     if (!cause)
         cause = posix_spawn_file_actions_addchdir_np(&actions, command->directory);
     if (!cause)
-        cause =
-            posix_spawnp(child, command->words[0], &actions, &attributes, command->words, environ);
+        cause = posix_spawnp(child, command->ours ? "/proc/self/exe" : command->words[0], &actions,
+                             &attributes, command->words, environ);
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
     errno = cause;
     return cause ? error_system(error, "cannot run %s", command->words[0]) : PQ_OK;
+}
+
+/* LDM starts a command once, so a home's may be one that does a job, or leaves a daemon behind. */
+static pq_status await_stop(worker *self)
+{
+    while (worker_check(self) != WORKER_STOP)
+        poll(&(struct pollfd){self->signal_fd, POLLIN, 0}, 1, -1);
+    kill(0, SIGTERM);
+    return PQ_OK;
 }
 
 pq_status exec_run(worker *self, pq_error *error)
@@ -80,6 +89,8 @@ pq_status exec_run(worker *self, pq_error *error)
             kill(0, SIGTERM);
         }
     }
+    if (self->config->home && outcome == 0)
+        return await_stop(self);
     if (worker_check(self) == WORKER_STOP)
         return PQ_OK;
     return error_set(error, PQ_SYSTEM, "%s %s", self->line->exec.words[0],

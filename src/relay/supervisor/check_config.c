@@ -105,7 +105,7 @@ config *check_config(const char *path, findings *found)
             check_audits(settings, line, found);
         else if (line->kind == CONFIG_RULES)
             check_rules(line, found);
-        else if (line->kind == CONFIG_EXEC)
+        else if (line->kind == CONFIG_EXEC && !line->exec.ours)
             check_command(line, found);
     }
     findings_end(found);

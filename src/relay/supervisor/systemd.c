@@ -21,8 +21,11 @@ void systemd_notify(const char *state)
     if (name[0] == '@')
         address.sun_path[0] = '\0';
     int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (fd < 0 || sendto(fd, state, strlen(state), MSG_DONTWAIT, (struct sockaddr *)&address,
-                         (socklen_t)(offsetof(struct sockaddr_un, sun_path) + length)) < 0)
+    socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + length);
+    bool sent = fd >= 0 && sendto(fd, state, strlen(state), MSG_DONTWAIT,
+                                  (struct sockaddr *)&address, size) >= 0;
+    /* ldmadmin listens only until the relay is ready. */
+    if (!sent && errno != ECONNREFUSED)
         log_warn("cannot notify systemd at %s: %s", name, strerror(errno));
     if (fd >= 0)
         close(fd);

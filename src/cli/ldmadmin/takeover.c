@@ -1,0 +1,186 @@
+/* The switch from LDM. With its products in our queue, downstreams resume by their signatures and
+ * repeats are known. A file beside our queue notes how far LDM's has been taken, and outlasts ours,
+ * so that nothing is taken twice. */
+#include "base/alloc.h"
+#include "base/bytes.h"
+#include "base/io.h"
+#include "base/lines.h"
+#include "base/units.h"
+#include "cli/ldmadmin/admin.h"
+#include "ldm/queue_file.h"
+#include "pq/inspect.h"
+#include "pq/reader.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { BATCH = 256 };
+
+typedef struct takeover {
+    const config *settings;
+    ldm_queue_file from;
+    size_t next; /* entry */
+    pq *queue;
+    uint64_t copied, unfit;
+} takeover;
+
+/* A RULES line, and the time in LDM's queue at which its work starts. */
+typedef struct rules_start {
+    const config_line *line;
+    int64_t time;
+} rules_start;
+
+static int64_t read_mark(const char *path)
+{
+    line_reader *lines = NULL;
+    const char *line = lines_open(path, &lines, NULL) == PQ_OK ? lines_next(lines) : NULL;
+    int64_t time = line ? strtoll(line, NULL, 10) : 0;
+    lines_close(lines);
+    return time;
+}
+
+static pq_status write_mark(const char *path, int64_t time, pq_error *error)
+{
+    int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+    bool written =
+        fd >= 0 && dprintf(fd, "%020" PRId64 "\n", time) > 0 && fsync(fd) == 0 && sync_parent(path);
+    pq_status status = written ? PQ_OK : error_system(error, "cannot write %s", path);
+    if (fd >= 0)
+        close(fd);
+    return status;
+}
+
+static bool next_is_before(const takeover *self, int64_t time)
+{
+    return self->next < self->from.count && self->from.entries[self->next].inserted < time;
+}
+
+static pq_status copy_batch(takeover *self, int64_t before, ldm_queue_product *products,
+                            pq_error *error)
+{
+    pq_item items[BATCH];
+    size_t count = 0;
+    for (; count < BATCH && next_is_before(self, before); self->next++) {
+        if (!ldm_queue_file_read(&self->from, self->next, &products[count])) {
+            self->unfit++;
+            continue;
+        }
+        items[count] = (pq_item){products[count].info, products[count].content, PQ_OK, 0};
+        count++;
+    }
+    pq_insert_batch(self->queue, items, count, error);
+    for (const pq_item *item = items; item < items + count; item++) {
+        self->copied += item->status == PQ_OK;
+        if (item->status == PQ_INVALID || item->status == PQ_TOO_BIG)
+            self->unfit++;
+        else if (item->status != PQ_OK && item->status != PQ_DUPLICATE)
+            return item->status;
+    }
+    return PQ_OK;
+}
+
+static pq_status copy_before(takeover *self, int64_t time, pq_error *error)
+{
+    ldm_queue_product *products = must_alloc(BATCH, sizeof *products);
+    pq_status status = PQ_OK;
+    while (status == PQ_OK && next_is_before(self, time))
+        status = copy_batch(self, time, products, error);
+    free(products);
+    return status;
+}
+
+static pq_status move_to_end(pq *queue, const config_line *line, pq_error *error)
+{
+    pq_reader *reader = NULL;
+    pq_cursor *cursor = NULL;
+    pq_status status =
+        pq_cursor_declare(queue, PQ_CURSOR_FILING, line->cursor, &(pq_hold){0}, INT64_MAX, error);
+    if (status == PQ_OK)
+        status = pq_reader_open(queue, NULL, NULL, INT64_MAX, &reader, error);
+    if (status == PQ_OK)
+        status = pq_cursor_open(queue, PQ_CURSOR_FILING, line->cursor, &cursor, error);
+    if (status == PQ_OK) {
+        pq_position end = pq_reader_position(reader);
+        status = pq_cursor_move(cursor, &end, error);
+    }
+    pq_cursor_close(cursor);
+    pq_reader_close(reader);
+    return status;
+}
+
+/* Rules that have work left from an earlier run stay where they are: they may repeat, not skip. */
+static bool has_work_left(pq *queue, const config_line *line)
+{
+    pq_cursor *cursor;
+    pq_lag lag = {0};
+    if (pq_cursor_open(queue, PQ_CURSOR_FILING, line->cursor, &cursor, NULL) != PQ_OK)
+        return false;
+    pq_lag_after(queue, pq_cursor_live(cursor, NULL).seq, &lag, NULL);
+    pq_cursor_close(cursor);
+    return lag.products > 0;
+}
+
+static int by_time(const void *a, const void *b)
+{
+    int64_t first = ((const rules_start *)a)->time, second = ((const rules_start *)b)->time;
+    return (first > second) - (first < second);
+}
+
+static pq_status copy_for_rules(takeover *self, pq_error *error)
+{
+    const config *settings = self->settings;
+    rules_start *starts = must_alloc(settings->line_count + 1, sizeof *starts);
+    size_t count = 0;
+    for (const config_line *line = settings->lines; line < settings->lines + settings->line_count;
+         line++)
+        if (line->kind == CONFIG_RULES && !has_work_left(self->queue, line))
+            starts[count++] = (rules_start){line, ldm_pqact_stop(line->rules.file)};
+    qsort(starts, count, sizeof *starts, by_time);
+    pq_status status = PQ_OK;
+    for (size_t i = 0; i < count && status == PQ_OK; i++)
+        if ((status = copy_before(self, starts[i].time, error)) == PQ_OK)
+            status = move_to_end(self->queue, starts[i].line, error);
+    free(starts);
+    return status == PQ_OK ? copy_before(self, INT64_MAX, error) : status;
+}
+
+static pq_status take(takeover *self, pq_error *error)
+{
+    const config *settings = self->settings;
+    printf("Copying %s products from %s...\n", show_count(self->from.count - self->next).text,
+           settings->home->ldm_queue);
+    pq_status status = pq_create(settings->queue, &settings->limits, error);
+    if (status == PQ_OK || status == PQ_EXISTS)
+        status = pq_open(settings->queue, &(pq_options){.no_wait = true}, &self->queue, error);
+    if (status == PQ_OK)
+        status = copy_for_rules(self, error);
+    if (status == PQ_OK)
+        status = pq_sync(self->queue, error);
+    pq_close(self->queue);
+    if (self->unfit)
+        log_warn("%s of them are malformed or too big, and are left out",
+                 show_count(self->unfit).text);
+    return status;
+}
+
+pq_status admin_take_over(const config *settings, pq_error *error)
+{
+    const char *path = settings->home->ldm_queue;
+    if (pq_starts_as_queue(path))
+        return PQ_OK;
+    takeover self = {.settings = settings};
+    char *mark = must_format("%s.taken", settings->queue);
+    int64_t taken = read_mark(mark);
+    pq_status opened = ldm_queue_file_open(path, &self.from, error), status = PQ_OK;
+    if (opened != PQ_OK && opened != PQ_NOT_FOUND)
+        log_warn("%s, so its products are not taken over", error->message);
+    while (self.next < self.from.count && self.from.entries[self.next].inserted <= taken)
+        self.next++;
+    if (self.next < self.from.count && (status = take(&self, error)) == PQ_OK)
+        status = write_mark(mark, self.from.entries[self.from.count - 1].inserted, error);
+    ldm_queue_file_close(&self.from);
+    free(mark);
+    return status;
+}
