@@ -15,3 +15,4 @@ SCENARIOS += test/scenario/test_confirm.py
 SCENARIOS += test/scenario/test_watch_waiting.py
 EXTRA_DIST += test/scenario/odd_disk.c test/scenario/watching.py
 SCENARIOS += test/scenario/test_assembly.py
+SCENARIOS += test/scenario/test_large_readers.py

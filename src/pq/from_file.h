@@ -19,6 +19,7 @@ typedef struct pq_file {
     pq_info info;              /* completed as by pq_insert(), for the whole file */
     bool may_cut;              /* what cannot fit whole is cut, not refused */
     uint64_t split;            /* with that, so is a file larger than this; 0: none */
+    bool changes_version;      /* the caller gives changed content a new version */
     uint64_t resume; /* an earlier `committed`: segments up to here are hashed, not inserted */
 
     uint64_t done;           /* bytes read so far */
@@ -27,6 +28,9 @@ typedef struct pq_file {
     cutter *cutting;         /* set from the first step to the end, if it is being cut */
 
     /* The rest is its own. */
+    hasher *survey; /* of a first reading, if repeats.h calls for one */
+    uint64_t surveyed;
+    bool compared;
     pq_draft *draft;
     uint64_t start, end; /* the part of the file that is in hand */
     _Atomic uint64_t copied;

@@ -73,5 +73,7 @@ libqueue_la_SOURCES += \
 	%D%/write/eviction.c %D%/write/eviction.h \
 	%D%/write/from_file.c \
 	%D%/write/insert.c \
+	%D%/write/pace.c %D%/write/pace.h \
+	%D%/write/repeats.c %D%/write/repeats.h \
 	%D%/write/partial.c %D%/write/partial.h \
 	%D%/write/stream.c

@@ -22,6 +22,9 @@ enum {
     PQ_READ_SEGMENTS = 4,
     /* Be given the other reserved products (product/segment.h), which are otherwise passed over. */
     PQ_READ_RESERVED = 8,
+    /* A file too large for the queue waits for this reader (write/pace.h), so it must not be
+     * inserted by the reader's own thread. */
+    PQ_READ_PACING = 16,
 };
 
 /* Starts at the oldest product. `selection` is borrowed, and may be NULL. */

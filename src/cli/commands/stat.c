@@ -5,6 +5,7 @@
 #include "cli/common/table.h"
 #include "cli/common/walk.h"
 #include "product/feed.h"
+#include "product/segment.h"
 #include "relay/status/capacity.h"
 #include "relay/status/fields.h"
 #include "relay/status/json.h"
@@ -38,7 +39,7 @@ static bool count_product(void *context, pq_reader *reader, const pq_product *pr
         total = json_pack("{sssisi}", "feed", feed.text, "products", 0, "bytes", 0);
         json_object_set_new(context, feed.text, total);
     }
-    add_to(total, "products", 1);
+    add_to(total, "products", product_is_counted(&product->info));
     add_to(total, "bytes", product->info.size);
     return true;
 }

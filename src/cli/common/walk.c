@@ -75,7 +75,7 @@ int walk_run(product_walk *walk)
     pq_stats stats;
     pq_error error;
     unsigned flags = PQ_READ_YIELDING | PQ_READ_SEGMENTS | (walk->reserved ? PQ_READ_RESERVED : 0) |
-                     (walk->contents ? 0 : PQ_READ_UNVERIFIED);
+                     (walk->contents ? PQ_READ_PACING : PQ_READ_UNVERIFIED);
     pq_status status = pq_stat(walk->queue, &stats, &error);
     if (status == PQ_OK &&
         (status = pq_reader_new(walk->queue, walk->selection.selector, flags, &reader, &error)) ==

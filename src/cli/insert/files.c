@@ -3,6 +3,7 @@
 #include "base/io.h"
 #include "cli/common/paths.h"
 #include "cli/insert/inserter.h"
+#include "pq/from_file.h"
 #include "product/description.h"
 
 #include <errno.h>
@@ -63,7 +64,8 @@ static bool take_file(void *context, int fd, const struct stat *status,
     in->model.number++;
     if (strlen(info.id) > PQ_ID_MAX) {
         inserter_fail(in, "%.200s...: an id takes at most %d bytes", info.id, PQ_ID_MAX);
-    } else if (info.size < INSERTER_BUFFER - GATHERED) {
+    } else if (info.size < INSERTER_BUFFER - GATHERED &&
+               !(info.size && pq_may_cut(in->queue, info.size, in->split))) {
         take_small(files, &info, fd, status, path);
     } else {
         flush(files);

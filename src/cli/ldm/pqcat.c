@@ -128,7 +128,7 @@ static int run(const ldm_args *args)
     pq_reader *reader = NULL;
     pq_error error;
     pq_status status =
-        pq_reader_new(queue, selection, PQ_READ_SEGMENTS | PQ_READ_RESERVED, &reader, &error);
+        pq_reader_new(queue, selection, PQ_READ_SEGMENTS | PQ_READ_RESERVED | PQ_READ_PACING, &reader, &error);
     if (status == PQ_OK)
         status = pq_reader_seek_time(reader, since, &error);
     if (status == PQ_OK)

@@ -9,6 +9,7 @@
 #include "pq/lock/futex.h"
 #include "pq/lock/handles.h"
 #include "pq/lock/lock.h"
+#include "pq/write/pace.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -88,10 +89,13 @@ static pq_status move(pq_cursor *cursor, const pq_position *position, bool behin
     if (position->seq >= cursor->stored->rewound_from ||
         memcmp(position->queue_id, cursor->position.queue_id, QUEUE_ID_SIZE) != 0)
         cursor->stored->rewound_from = 0;
+    uint64_t from = cursor->position.seq;
     cursor->position = *position;
     queue_unlock(queue);
     if (cursor_holds(cursor->stored))
         event_signal(queue, PQ_EVENT_ROOM);
+    else if (cursor->stored->kind == PQ_CURSOR_FILING)
+        pace_note_move(queue, from, position->seq);
     return PQ_OK;
 }
 

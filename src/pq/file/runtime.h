@@ -22,7 +22,17 @@ typedef struct shared_reader {
     _Alignas(CACHE_LINE) _Atomic handle_id owner;
     _Atomic uint32_t in_the_way;
     _Atomic uint64_t low, high; /* sequence numbers; none is pinned while `low` is 0 */
+    _Atomic uint64_t pacing;    /* its position plus one, if large files wait for it; or 0 */
 } shared_reader;
+
+/* See write/pace.c. */
+typedef struct shared_pace {
+    _Atomic uint64_t mark;
+    uint64_t bytes;    /* since it was set */
+    uint64_t given_up; /* the last mark that was waited for in vain */
+    uint64_t laggards;
+    int64_t moved_at; /* when that last changed; clock_steady */
+} shared_pace;
 
 typedef struct shared_cursor {
     _Atomic handle_id opener, writer; /* who has it open, and who its partial product */
@@ -55,6 +65,7 @@ typedef struct shared_state {
     shared_handle handles[HANDLES];
     shared_reader readers[READERS];
     shared_cursor cursors[PQ_CURSORS];
+    shared_pace pace;
 } shared_state;
 
 _Static_assert(sizeof(shared_state) <= RUNTIME_SIZE, "must fit its section");

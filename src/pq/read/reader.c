@@ -6,6 +6,7 @@
 #include "pq/lock/futex.h"
 #include "pq/lock/handles.h"
 #include "pq/lock/lock.h"
+#include "pq/write/pace.h"
 
 #include <stdlib.h>
 
@@ -26,6 +27,10 @@ static void set_pins(pq_reader *reader)
     if (pins->in_the_way && (low != was || !low)) {
         pins->in_the_way = false;
         event_signal(reader->queue, PQ_EVENT_ROOM);
+    }
+    if (reader->flags & PQ_READ_PACING) {
+        uint64_t seq = reader->position.seq;
+        pace_note_move(reader->queue, atomic_exchange(&pins->pacing, seq + 1) - 1, seq);
     }
 }
 
@@ -50,7 +55,7 @@ static shared_reader *claim_pins(const pq *queue)
     for (uint32_t i = 0; i < READERS; i++) {
         shared_reader *pins = &shared->readers[i];
         if (!handle_is_registered(queue, pins->owner)) {
-            pins->low = 0;
+            pins->low = pins->pacing = 0;
             pins->in_the_way = false;
             pins->owner = queue->self;
             shared->readers_used = MAX(shared->readers_used, i + 1);
@@ -93,6 +98,7 @@ void pq_reader_close(pq_reader *reader)
         return;
     reader->kept.low = 0;
     pq_reader_rest(reader);
+    reader->pins->pacing = 0;
     reader->pins->owner = 0;
     selector_free(reader->own_selection);
     free(reader);

@@ -7,6 +7,7 @@
 #include "pq/sync/internal.h"
 #include "pq/write/commit.h"
 #include "pq/write/eviction.h"
+#include "pq/write/pace.h"
 #include "product/description.h"
 
 typedef struct reservation {
@@ -65,6 +66,7 @@ static void reserve_some(batch *run)
                       .reason = item->reason,
                       .description_size = item->description_size};
         memcpy(draft.signature, item->signature, PQ_SIGNATURE_SIZE);
+        run->request.paced = item->paced;
         const slot *stored = eviction_reserve(queue, &run->request, draft);
         if (!stored)
             return;
@@ -132,6 +134,7 @@ static pq_status upgrade_for_all(batch *run, pq_error *error)
             load64((const uint8_t *)item->description + DESCRIPTION_DIGEST_AT) ||
             !description_decode(item->description, item->description_size, &info))
             continue;
+        item->paced = pace_applies(run->queue, &info);
         pq_status status =
             upgrade_for(run->queue, &info, run->request.arrival, &item->reason, error);
         if (status != PQ_OK) {

@@ -11,6 +11,7 @@ typedef struct batch_item {
     uint64_t size;
     uint16_t description_size;
     uint8_t reason; /* for its slot; set by the call */
+    bool paced;     /* likewise */
     slot_state state;
     pq_status status; /* PQ_AGAIN until it is settled; those settled beforehand are passed over */
     uint64_t seq;

@@ -13,7 +13,9 @@
 #include "pq/sync/internal.h"
 #include "pq/write/commit.h"
 #include "pq/write/eviction.h"
+#include "pq/write/pace.h"
 #include "pq/write/partial.h"
+#include "pq/write/repeats.h"
 #include "product/description.h"
 
 #include <stdlib.h>
@@ -66,7 +68,8 @@ static void hand_to_owner(const pq_draft *draft)
 static pq_status reserve(pq_draft *draft, pq_error *error)
 {
     pq *queue = draft->queue;
-    eviction_request request = {.arrival = draft->arrival};
+    eviction_request request = {.arrival = draft->arrival,
+                                .paced = pace_applies(queue, &draft->info)};
     draft->reserved.size = draft->info.size;
     memcpy(draft->reserved.signature, draft->info.signature, PQ_SIGNATURE_SIZE);
     pq_status status =
@@ -298,6 +301,8 @@ pq_status pq_commit(pq_draft *draft, uint64_t *seq, pq_error *error)
         return status;
     }
     event_signal(draft->queue, PQ_EVENT_ROOM);
+    if (draft->cutting && draft->cutting->final)
+        repeats_note_run(draft->queue, draft->cutting);
     draft_free(draft);
     return status == PQ_OK ? PQ_OK : error_set(error, PQ_DUPLICATE, "it is in the queue already");
 }

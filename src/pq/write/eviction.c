@@ -25,6 +25,7 @@
 #include "pq/lock/handles.h"
 #include "pq/read/pins.h"
 #include "pq/sync/internal.h"
+#include "pq/write/pace.h"
 #include "pq/write/partial.h"
 
 /* Deaths and hold-max signal no event. */
@@ -150,6 +151,8 @@ static eviction_verdict find_room(pq *queue, const eviction_request *request, sl
     if (!request->arrival && !queue->turn.shared_out && holds_fill_local_share(queue, draft->size))
         return ROOM_HELD;
     queue->turn.shared_out = true;
+    if (request->paced && !pace_allows(queue, draft->size))
+        return ROOM_PACED;
     change_begin(queue);
     if (slot_is_spare(queue) && free_space_take(queue, length, &draft->offset))
         return ROOM_MADE;
@@ -169,6 +172,8 @@ slot *eviction_reserve(pq *queue, eviction_request *request, slot draft)
         request->verdict = ROOM_RETRY;
     if (!reserved)
         return NULL;
+    if (request->paced)
+        pace_count(queue, draft.size);
     if (draft.seq == queue->self)
         handle_entry(queue, queue->self)->drafts++;
     slot_write(queue, reserved, draft);
@@ -212,19 +217,23 @@ static bool reclaim(pq *queue, bool held)
 
 pq_status eviction_unlock_and_wait(pq *queue, eviction_request *request, pq_error *error)
 {
-    if (request->verdict != ROOM_HELD && request->verdict != ROOM_CROWDED) {
+    bool paced = request->verdict == ROOM_PACED;
+    if (request->verdict != ROOM_HELD && request->verdict != ROOM_CROWDED && !paced) {
         queue_unlock(queue);
         return request->verdict == ROOM_AFTER_SYNC ? sync_for_room(queue, request->arrival, error)
                                                    : PQ_OK;
     }
-    if (reclaim(queue, request->verdict == ROOM_HELD)) {
+    if (!paced && reclaim(queue, request->verdict == ROOM_HELD)) {
         queue_unlock(queue);
         return PQ_OK;
     }
     bool waits = !request->arrival && !queue->options.no_wait;
     uint32_t heard = waits ? event_subscribe(queue, PQ_EVENT_ROOM) : 0;
     pq_error reason;
-    explain(queue, request, &reason);
+    if (paced)
+        pace_blame(queue, &reason);
+    else
+        explain(queue, request, &reason);
     queue_unlock(queue);
     if (!waits || !wait_goes_on(queue, &request->waiting, reason.message))
         return error_set(error, PQ_BUSY, "%s", reason.message);

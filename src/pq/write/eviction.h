@@ -10,11 +10,13 @@ typedef enum eviction_verdict {
     ROOM_AFTER_SYNC, /* the marks on disk do not allow it yet */
     ROOM_HELD,
     ROOM_CROWDED, /* by pins, or others' reservations */
+    ROOM_PACED,   /* see pace.h */
 } eviction_verdict;
 
-/* One writer's attempts to get room. Start with zeros, but for `arrival`. */
+/* One writer's attempts to get room. Start with zeros, but for `arrival` and `paced`. */
 typedef struct eviction_request {
     bool arrival;
+    bool paced; /* pace_applies() to the product */
     eviction_verdict verdict;
     uint64_t size; /* of the product that got that verdict */
     wait_timer waiting;

@@ -5,6 +5,7 @@
 #include "pq/reserved.h"
 #include "pq/write/cutting.h"
 #include "pq/write/draft.h"
+#include "pq/write/repeats.h"
 
 #include <fcntl.h>
 #include <sys/sendfile.h>
@@ -102,6 +103,8 @@ static pq_status prepare(pq_file *file, pq_error *error)
 static pq_status begin_part(pq_file *file, pq_error *error)
 {
     pq_status status = file->cutting ? PQ_OK : prepare(file, error);
+    if (status == PQ_OK && file->cutting && !file->compared)
+        file->compared = (status = repeats_compare(file, error)) == PQ_OK;
     if (status != PQ_OK)
         return status;
     cutter *cutting = file->cutting;
@@ -181,5 +184,7 @@ void pq_file_abort(pq_file *file)
 {
     pq_abort(stop_copying(file));
     cutter_free(file->cutting);
+    hasher_free(file->survey);
     file->cutting = NULL;
+    file->survey = NULL;
 }

@@ -7,9 +7,11 @@
 #include "base/text.h"
 #include "product/description.h"
 #include "product/gap.h"
+#include "product/segment.h"
 #include "relay/common/log.h"
 #include "relay/common/path_template.h"
 #include "relay/filing/run_file.h"
+#include "relay/filing/run_folder.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -19,7 +21,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define FOLDER_PREFIX TEMPORARY_PREFIX "runs-"
 #define KEEP_WITH_HOLE (2 * DAY)
 #define KEEP (30 * DAY)
 #define IDLE_LEAST MINUTE
@@ -36,6 +37,8 @@ typedef struct run {
 struct assembler {
     assembler_options options;
     char *directory, *folder;
+    int lock; /* of the folder, while it has runs; or -1 */
+    int64_t next_sweep;
     bool is_loaded;
     int lost_to; /* the errno of a failed sync that the caller has yet to hear of; or 0 */
     uint64_t rewound_from;
@@ -44,23 +47,12 @@ struct assembler {
     run *all[RUNS_MOST];
 };
 
-static char *folder_of(const char *directory, const char *owner)
-{
-    return must_format("%s/" FOLDER_PREFIX "%016" PRIx64, directory,
-                       checksum_of(owner, strlen(owner)));
-}
-
 bool assembler_has_folder(const char *directory, const char *owner)
 {
-    char *folder = folder_of(directory, owner);
+    char *folder = run_folder_path(directory, owner, false);
     bool there = access(folder, F_OK) == 0;
     free(folder);
     return there;
-}
-
-bool assembler_is_folder(const char *name)
-{
-    return strncmp(name, FOLDER_PREFIX, strlen(FOLDER_PREFIX)) == 0;
 }
 
 static bool is_whole(const run *one)
@@ -92,11 +84,23 @@ static void free_run(run *one)
     free(one);
 }
 
+/* After any change in the number of runs. */
+static void settle_lock(assembler *runs)
+{
+    if (runs->count && runs->lock < 0) {
+        runs->lock = run_folder_lock(runs->folder);
+    } else if (!runs->count && runs->lock >= 0) {
+        close(runs->lock);
+        runs->lock = -1;
+    }
+}
+
 static void unload(assembler *runs)
 {
     while (runs->count)
         free_run(runs->all[--runs->count]);
     runs->is_loaded = false;
+    settle_lock(runs);
 }
 
 /* The last of the list takes its place, so loops that remove go backwards. */
@@ -108,6 +112,7 @@ static void remove_run(assembler *runs, run *one)
     runs->all[at] = runs->all[--runs->count];
     run_file_remove(&one->file);
     free_run(one);
+    settle_lock(runs);
     if (!runs->count)
         rmdir(runs->folder);
 }
@@ -156,6 +161,7 @@ static bool load(assembler *runs)
         unload(runs);
     else if (!runs->count)
         rmdir(runs->folder);
+    settle_lock(runs);
     errno = cause;
     return runs->is_loaded;
 }
@@ -165,7 +171,8 @@ assembler *assembler_new(const assembler_options *options)
     assembler *runs = must_alloc(1, sizeof *runs);
     runs->options = *options;
     runs->directory = must_copy(options->directory);
-    runs->folder = folder_of(options->directory, options->owner);
+    runs->folder = run_folder_path(options->directory, options->owner, options->transient);
+    runs->lock = -1;
     load(runs);
     return runs;
 }
@@ -212,6 +219,36 @@ pq_status assembler_sync(assembler *runs, pq_error *error)
     return status;
 }
 
+/* A watcher reads one file at a time, so its next version means that it has given the last up. */
+static bool is_watched(const pq_info *info)
+{
+    return attribute_text(info, "file", &(size_t){0});
+}
+
+static bool is_same_file(const pq_info *a, const pq_info *b)
+{
+    return a->feed_mask == b->feed_mask && strcmp(a->id, b->id) == 0 &&
+           strcmp(a->feed, b->feed) == 0 && strcmp(a->origin, b->origin) == 0;
+}
+
+static void replace(assembler *runs, run *one)
+{
+    log_info("an unfinished copy of %s is replaced by the next", one->file.info.id);
+    remove_run(runs, one);
+}
+
+void assembler_pass(assembler *runs, const pq_product *product)
+{
+    const pq_info *whole = &product->info;
+    for (size_t i = runs->count; i-- > 0;) {
+        run *one = runs->all[i];
+        if (!is_whole(one) && one->file.info.version < whole->version &&
+            one->file.state.seq < product->seq && is_same_file(&one->file.info, whole) &&
+            is_watched(whole) && !product_is_reserved(whole))
+            replace(runs, one);
+    }
+}
+
 /* Drops the earlier runs of this one's file that have had nothing since it began. One with a hole
  * may yet be filled, so it stays until this one is whole. */
 static void replace_earlier(assembler *runs, const run *next)
@@ -221,12 +258,10 @@ static void replace_earlier(assembler *runs, const run *next)
         run *one = runs->all[i];
         const pq_info *theirs = &one->file.info;
         if (one == next || is_whole(one) || (has_hole(one) && !is_whole(next)) ||
-            one->origin != next->origin || one->file.state.seq >= next->first_seq ||
-            theirs->created > ours->created || theirs->feed_mask != ours->feed_mask ||
-            strcmp(theirs->id, ours->id) != 0 || strcmp(theirs->feed, ours->feed) != 0)
+            one->file.state.seq >= next->first_seq || theirs->created > ours->created ||
+            !is_same_file(theirs, ours))
             continue;
-        log_info("an unfinished copy of %s is replaced by the next", ours->id);
-        remove_run(runs, one);
+        replace(runs, one);
     }
 }
 
@@ -283,6 +318,7 @@ static run *begin_run(assembler *runs, uint64_t key, const pq_product *product)
         return NULL;
     runs->is_loaded = true;
     run *one = runs->all[runs->count++] = must_alloc(1, sizeof *one);
+    settle_lock(runs);
     run_file_init(&one->file, must_format("%s/%016" PRIx64, runs->folder, key + product->seq));
     pq_info file = pq_segment_file(&product->info);
     run_file_describe(&one->file, &file);
@@ -459,8 +495,7 @@ pq_status assembler_take(assembler *runs, const pq_product *product, assembled *
         return fail_writing(runs, &product->info, error);
     if (!one->first_seq) {
         one->first_seq = product->seq;
-        if (attribute_text(&product->info, "file",
-                           &(size_t){0})) /* a watcher reads one at a time */
+        if (is_watched(&product->info))
             replace_earlier(runs, one);
     }
     status = is_whole(one) ? PQ_OK : add(runs, one, product, &segment, error);
@@ -518,6 +553,10 @@ static bool is_needless(const assembler *runs, const run *one, int64_t now)
 void assembler_expire(assembler *runs)
 {
     int64_t now = clock_wall();
+    if (now >= runs->next_sweep && load(runs)) {
+        run_folder_sweep(runs->directory, KEEP);
+        runs->next_sweep = now + DAY;
+    }
     for (size_t i = runs->count; i-- > 0;) {
         run *one = runs->all[i];
         if (is_whole(one))

@@ -33,9 +33,6 @@ void assembler_free(assembler *runs); /* accepts NULL */
 /* Whether this owner has runs in that directory. */
 bool assembler_has_folder(const char *directory, const char *owner);
 
-/* Whether a folder of this name is any assembler's. */
-bool assembler_is_folder(const char *name);
-
 /* Valid until the assembler's next call. */
 typedef struct assembled {
     pq_info info;
@@ -47,6 +44,9 @@ typedef struct assembled {
  * PQ_AGAIN: there is no more to do for this one. PQ_INTERRUPTED, PQ_SYSTEM: give it again. */
 pq_status assembler_take(assembler *runs, const pq_product *product, assembled *whole,
                          pq_error *error);
+
+/* For any product. A later version that comes whole replaces an unfinished run, as a run would. */
+void assembler_pass(assembler *runs, const pq_product *product);
 
 /* Makes all that has been taken durable. After a failure, give all since the last success again. */
 pq_status assembler_sync(assembler *runs, pq_error *error);
@@ -60,8 +60,8 @@ void assembler_release(assembler *runs, uint64_t seq);
  * unfinished is no loss, and is released. */
 void assembler_rewind(assembler *runs, uint64_t seq);
 
-/* Drops the runs that have been idle too long, and stuck ones whose files have come by another way.
- * Call it with no backlog, which might hold more. */
+/* Drops the runs that have been idle too long, stuck ones whose files have come by another way, and
+ * the folders that other owners have abandoned. Call it with no backlog, which might hold more. */
 void assembler_expire(assembler *runs);
 
 typedef struct run_progress {

@@ -12,4 +12,5 @@ librelay_a_SOURCES += \
 	%D%/group.c %D%/group.h \
 	%D%/manifest.c %D%/manifest.h \
 	%D%/run_file.c %D%/run_file.h \
+	%D%/run_folder.c %D%/run_folder.h \
 	%D%/sparse.c %D%/sparse.h

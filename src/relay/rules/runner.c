@@ -218,6 +218,7 @@ static pq_status take_product(runner *run, const pq_product *product, pq_error *
     steps->position = pq_reader_position_before(run->reader);
     bool wanted = !job->created_since || product->info.created >= job->created_since;
     outcome result = OUTCOME_DONE;
+    assembler_pass(run->runs, product);
     if (wanted)
         result = pq_segment_of(&product->info, NULL)
                      ? take_segment(run, product)
@@ -351,9 +352,9 @@ pq_status rules_run(const rules_job *job, rule_table *table, runner_env *env, pq
 {
     runner run = {.job = job, .env = env, .table = table, .file = must_copy(job->settings.file)};
     pq_status status = context_open(&job->settings, env, &run.shared, error);
+    unsigned flags = PQ_READ_SEGMENTS | PQ_READ_YIELDING | (job->cursor ? 0 : PQ_READ_PACING);
     if (status == PQ_OK)
-        status = pq_reader_new(job->queue, job->selection, PQ_READ_SEGMENTS | PQ_READ_YIELDING,
-                               &run.reader, error);
+        status = pq_reader_new(job->queue, job->selection, flags, &run.reader, error);
     if (status == PQ_OK)
         status = pq_events_open(job->queue, PQ_EVENT_PRODUCTS, &run.waiter, error);
     if (status == PQ_OK) {

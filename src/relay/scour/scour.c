@@ -6,7 +6,7 @@
 #include "base/lines.h"
 #include "relay/common/log.h"
 #include "relay/filing/archive_flag.h"
-#include "relay/filing/assembler.h"
+#include "relay/filing/run_folder.h"
 #include "relay/scour/deletions.h"
 #include "relay/scour/entries.h"
 
@@ -165,8 +165,8 @@ static time_t aged_from(const sweep *state, const FTSENT *file)
 
 static bool is_due(const sweep *state, const scour_entry *entry, const FTSENT *found)
 {
-    if (assembler_is_folder(found->fts_name) ||
-        (found->fts_level > 0 && assembler_is_folder(found->fts_parent->fts_name)))
+    if (run_folder_is_named(found->fts_name) ||
+        (found->fts_level > 0 && run_folder_is_named(found->fts_parent->fts_name)))
         return false;
     if (state->in_archive && deletions_spare(state->batch, found->fts_name))
         return false;

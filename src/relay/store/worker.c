@@ -51,6 +51,7 @@ static pq_status take(destination *to, const pq_product *product, pq_error *erro
         return take_segment(job, product, error);
     if (product_is_reserved(&product->info))
         return follow_up_take(job->after, product, error);
+    assembler_pass(to->runs, product);
     pq_status status = filer_begin(job->files, &product->info, error);
     for (uint64_t done = 0, size; status == PQ_OK && done < product->info.size; done += size) {
         if (done && worker_check(job->self) == WORKER_STOP) {

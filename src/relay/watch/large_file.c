@@ -50,6 +50,7 @@ large_file *large_file_begin(watch_tree *tree, const candidate *ready)
                             .info = tree_describe(tree, large->path, size, ready->version),
                             .may_cut = true,
                             .split = split,
+                            .changes_version = true,
                             .resume = run->offset};
     large->file.info.attributes = large->ready.attributes.text;
     return large;
@@ -131,7 +132,7 @@ pq_status large_file_step(large_file *large, uint64_t *newest, pq_error *error)
     if (status != PQ_OK && status != PQ_DUPLICATE)
         return result_failed(tree, large->path, status, error);
     row.seq = file->seq;
-    row.run = large->is_cut ? large->ready.run : (ledger_run){0};
+    row.run = large->is_cut && file->committed ? large->ready.run : (ledger_run){0};
     result_taken(tree, &row, &file->info, status == PQ_DUPLICATE);
     return PQ_OK;
 }

@@ -46,10 +46,11 @@ static void name_spoiled_run(const pq_info *file, uint64_t salt, uint8_t name[PQ
     store64(name + 8, file->checksum);
 }
 
-/* 0 unless a run was spoiled, so that relays with the same file cut it alike. */
+/* The usual one unless a run was spoiled, so that relays with the same file cut it alike. */
 static uint64_t choose_salt(pq *queue, const pq_info *file)
 {
-    for (uint64_t salt = 0; salt < SPOILED_RUNS_MAX; salt++) {
+    uint64_t first = pq_salt_for(queue, file);
+    for (uint64_t salt = first; salt - first < SPOILED_RUNS_MAX; salt++) {
         uint8_t name[PQ_SIGNATURE_SIZE];
         name_spoiled_run(file, salt, name);
         if (!knows(queue, name))
@@ -101,7 +102,8 @@ static pq_status start_file(cut_arrival *self, pq_cursor *cursor, bool anew, pq_
     pq_status status = pq_arrive_start(self->queue, cursor, description, size, &self->note, error);
     if (status != PQ_OK)
         return status;
-    self->cutting->salt = anew ? (uint64_t)clock_wall() : choose_salt(self->queue, &info);
+    self->cutting->salt =
+        anew ? (uint64_t)clock_wall() : choose_salt(self->queue, &self->cutting->input);
     write_note(self);
     return PQ_OK;
 }
