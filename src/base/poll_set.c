@@ -17,13 +17,18 @@ void poll_set_until(poll_set *polled, int64_t time)
     polled->due = MIN(polled->due, time);
 }
 
-void poll_set_add(poll_set *polled, int fd, bool *readable)
+void poll_set_add_events(poll_set *polled, int fd, short events, bool *ready)
 {
     assert(polled->count < POLL_SET_MAX);
-    if (readable && *readable)
+    if (ready && *ready)
         polled->due = 0;
-    polled->fds[polled->count] = (struct pollfd){.fd = fd, .events = POLLIN};
-    polled->flags[polled->count++] = readable;
+    polled->fds[polled->count] = (struct pollfd){.fd = fd, .events = events};
+    polled->flags[polled->count++] = ready;
+}
+
+void poll_set_add(poll_set *polled, int fd, bool *readable)
+{
+    poll_set_add_events(polled, fd, POLLIN, readable);
 }
 
 void poll_set_wait(poll_set *polled)

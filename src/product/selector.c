@@ -74,6 +74,12 @@ pq_status selector_add(selector **selection, const char *feeds, const char *want
     return add(selection, false, feeds, wanted, unwanted, flags, error);
 }
 
+pq_status selector_widen_untrusted(selector **selection, const char *feeds, const char *wanted,
+                                   pq_error *error)
+{
+    return add(selection, true, feeds, wanted, NULL, PATTERN_UNTRUSTED, error);
+}
+
 pq_status selector_widen(selector **selection, const char *feeds, const char *wanted,
                          const char *unwanted, pq_error *error)
 {

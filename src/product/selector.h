@@ -20,6 +20,10 @@ pq_status selector_add(selector **selection, const char *feeds, const char *want
 pq_status selector_widen(selector **selection, const char *feeds, const char *wanted,
                          const char *unwanted, pq_error *error);
 
+/* selector_widen() with a peer's pattern. It is not for a selection that is stored. */
+pq_status selector_widen_untrusted(selector **selection, const char *feeds, const char *wanted,
+                                   pq_error *error);
+
 /* Narrows a selection, which is not NULL, to one part. No clause may be added afterwards. */
 pq_status selector_divide(selector *selection, feed_part share, pq_error *error);
 feed_part selector_part(const selector *selection);

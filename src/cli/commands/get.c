@@ -197,6 +197,8 @@ static int run(const cli_args *args)
     wanted.follow = cli_flag(args, "follow");
     if (wanted.follow && cli_flag(args, "archive"))
         return cli_misuse(args, "--archive fetches what is there now, so it cannot --follow");
+    if (peer.protocol == PROTOCOL_LDM && cli_flag(args, "rate"))
+        return cli_misuse(args, "--rate cannot be used with LDM's protocol");
     cli_catch_stops(true);
     peer.stopped = cli_stopped;
 

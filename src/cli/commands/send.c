@@ -142,7 +142,7 @@ const cli_command send_command = {
                "relay needs an ACCEPT line. The exit status is 0 once every file is on its disk.\n"
                "A file that it has had before is taken again only if its archive has lost it.",
     .example = "pqrelay send hub.example.org -f muser.raw /data/out",
-    .options = {options, cli_remote_options, cli_transfer_options},
+    .options = {options, cli_protocol_options, cli_remote_options, cli_transfer_options},
     .least = 2,
     .most = CLI_MANY,
     .run = run,

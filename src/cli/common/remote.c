@@ -36,7 +36,7 @@ static pq_status parse_streams(const char *text, unsigned *streams, pq_error *er
 
 static int parse_protocol(const cli_args *args, client_target *peer)
 {
-    static const char *const unmet[] = {"key", "streams", "compress", "rate", "archive"};
+    static const char *const unmet[] = {"key", "streams", "compress", "split", "archive"};
     const char *text = cli_value(args, "protocol");
     pq_error error;
     if (text &&

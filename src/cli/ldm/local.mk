@@ -12,6 +12,7 @@ pqrelay_SOURCES += \
 	%D%/pqexpire.c \
 	%D%/pqinsert.c \
 	%D%/pqmon.c \
+	%D%/pqsend.c \
 	%D%/remote.c %D%/remote.h \
 	%D%/regutil.c \
 	%D%/scour.c \

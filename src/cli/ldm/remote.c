@@ -2,9 +2,9 @@
 
 #include "relay/client/ldm/call.h"
 
-bool ldm_peer(const ldm_args *args, const char *host, client_target *peer)
+bool ldm_address(const ldm_args *args, const char *host, uint16_t usual_port, client_target *peer)
 {
-    uint64_t port = CONFIG_DEFAULT_PORT;
+    uint64_t port = usual_port;
     if (!ldm_number(args, 'P', &port))
         return false;
     if (port == 0 || port > UINT16_MAX) {
@@ -18,6 +18,13 @@ bool ldm_peer(const ldm_args *args, const char *host, client_target *peer)
     /* To a script from LDM, -P 388 means the usual port. */
     peer->where.port_given |= args->flags['P'] && port != LDM_PORT;
     cli_catch_stops(false);
+    return true;
+}
+
+bool ldm_peer(const ldm_args *args, const char *host, client_target *peer)
+{
+    if (!ldm_address(args, host, CONFIG_DEFAULT_PORT, peer))
+        return false;
     ldm_choose_protocol(peer);
     return true;
 }

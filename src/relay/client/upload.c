@@ -12,6 +12,7 @@
 #include "product/hasher.h"
 #include "product/pattern.h"
 #include "relay/client/dial.h"
+#include "relay/client/ldm/push.h"
 #include "relay/link/grant.h"
 #include "usw/session/sender.h"
 
@@ -32,6 +33,7 @@ typedef struct item {
 struct link_upload {
     usw_source source;
     link_dial dial;
+    ldm_push *ldm; /* NULL unless that is the protocol */
     void (*sent)(void *context, uint64_t bytes);
     usw_budget budget;
     grant accepted;
@@ -105,12 +107,24 @@ static pq_status fail(link_upload *self, pq_status status, pq_error *error)
     return dial_finish(&self->dial, status, error);
 }
 
+static const usw_figures *figures_of(const link_upload *self)
+{
+    return self->ldm ? ldm_sender_figures(self->ldm->sender) : &self->dial.session->figures;
+}
+
+static pq_status await(link_upload *self, poll_set *also, pq_error *error)
+{
+    pq_status status =
+        self->ldm ? ldm_push_wait(self->ldm, also, error) : dial_wait(&self->dial, also, error);
+    return status == PQ_OK ? PQ_OK : fail(self, status, error);
+}
+
 static pq_status step(link_upload *self, pq_error *error)
 {
-    pq_status status = dial_step(&self->dial, error);
+    pq_status status = self->ldm ? ldm_push_step(self->ldm, error) : dial_step(&self->dial, error);
     if (status != PQ_OK)
         return fail(self, status, error);
-    uint64_t bytes = self->dial.session->figures.bytes;
+    uint64_t bytes = figures_of(self)->bytes;
     if (self->sent && bytes != self->told_bytes)
         self->sent(self->dial.peer->context, bytes - self->told_bytes);
     self->told_bytes = bytes;
@@ -124,15 +138,47 @@ static bool is_all_sent(const link_upload *self)
 
 static bool is_all_durable(const link_upload *self)
 {
+    if (self->ldm)
+        return figures_of(self)->finished;
     return !self->first && !memcmp(&self->durable, &self->position, sizeof self->position);
 }
 
 static pq_status run_until(link_upload *self, bool (*done)(const link_upload *), pq_error *error)
 {
     pq_status status;
-    while ((status = step(self, error)) == PQ_OK && !done(self))
-        if ((status = dial_wait(&self->dial, NULL, error)) != PQ_OK)
-            return fail(self, status, error);
+    while ((status = step(self, error)) == PQ_OK && !done(self) &&
+           (status = await(self, NULL, error)) == PQ_OK)
+        ;
+    return status;
+}
+
+static pq_status call_relay(link_upload *self, const char *feeds, pq_error *error)
+{
+    usw_message hello = dial_hello(&self->dial, USW_PUSH);
+    hello.options |= USW_ONE_OFF | USW_HELD;
+    hello.feeds = feeds;
+    pq_status status = dial_call(&self->dial, &hello, error);
+    if (status == PQ_OK)
+        status = grant_parse(self->dial.welcome->grant, PATTERN_UNTRUSTED, &self->accepted, error);
+    if (status != PQ_OK)
+        return status;
+    usw_sender_setup setup = {&hello, self->dial.welcome, &self->source, &self->budget, NULL};
+    dial_attach(&self->dial, usw_sender_new(&setup, clock_steady()));
+    return PQ_OK;
+}
+
+static pq_status call_ldm(link_upload *self, const char *feeds, pq_error *error)
+{
+    feed_set offered;
+    pq_status status = feed_set_parse(feeds, &offered, error);
+    if (status != PQ_OK)
+        return status;
+    if (!offered.mask)
+        return error_set(error, PQ_INVALID,
+                         "LDM has no feed such as %s: use EXP, or another of its feeds", feeds);
+    self->ldm = must_alloc(1, sizeof *self->ldm);
+    if ((status = ldm_push_open(self->ldm, &self->dial, offered.mask, error)) == PQ_OK)
+        ldm_push_attach(self->ldm, &self->source, (ldm_drops){0}, 0);
     return status;
 }
 
@@ -152,21 +198,14 @@ pq_status link_upload_open(const client_target *peer, const char *feeds,
     self->buffer = must_resize(NULL, SMALL_MAX, 1);
     memcpy(self->position.queue_id, usw_token_make().bytes, QUEUE_ID_SIZE);
 
-    usw_message hello = dial_hello(&self->dial, USW_PUSH);
-    hello.options |= USW_ONE_OFF | USW_HELD;
-    hello.feeds = feeds;
     pq_status status = hasher_new(&self->hashing, error);
     if (status == PQ_OK)
-        status = dial_call(&self->dial, &hello, error);
-    if (status == PQ_OK)
-        status = grant_parse(self->dial.welcome->grant, PATTERN_UNTRUSTED, &self->accepted, error);
+        status = (peer->protocol == PROTOCOL_LDM ? call_ldm : call_relay)(self, feeds, error);
     if (status != PQ_OK) {
         fail(self, status, error);
         link_upload_close(self);
         return status;
     }
-    usw_sender_setup setup = {&hello, self->dial.welcome, &self->source, &self->budget, NULL};
-    dial_attach(&self->dial, usw_sender_new(&setup, clock_steady()));
     self->up = true;
     *upload = self;
     return PQ_OK;
@@ -177,8 +216,21 @@ static uint64_t max_product(const link_upload *self)
     return self->dial.welcome->max_product ? self->dial.welcome->max_product : UINT64_MAX;
 }
 
+static pq_status vet_for_ldm(const link_upload *self, const pq_info *info, pq_error *error)
+{
+    const char *fault = ldm_product_fault(info);
+    if (fault)
+        return error_set(error, PQ_INVALID, "it cannot go to an LDM: %s", fault);
+    if (!selector_matches(self->ldm->accepted, info))
+        return error_set(error, PQ_INVALID, "no ACCEPT line of the LDM admits this id in %s",
+                         feed_show(info).text);
+    return PQ_OK;
+}
+
 static pq_status vet(const link_upload *self, const pq_info *info, pq_error *error)
 {
+    if (self->ldm)
+        return vet_for_ldm(self, info, error);
     uint64_t most = max_product(self);
     if (info->size > most && !self->split)
         return error_set(
@@ -204,9 +256,7 @@ static pq_status hash_file(link_upload *self, pq_info *info, int fd, const struc
         hasher_add(self->hashing, self->buffer, size);
         poll_set glance;
         poll_set_start(&glance, 0);
-        if (at && (status = dial_wait(&self->dial, &glance, error)) != PQ_OK)
-            return fail(self, status, error);
-        if (at)
+        if (at && (status = await(self, &glance, error)) == PQ_OK)
             status = step(self, error);
     }
     if (status != PQ_OK || (status = file_check(fd, before, error)) != PQ_OK)
@@ -232,7 +282,7 @@ static pq_status send_item(link_upload *self, item *next, const pq_info *info, p
     self->end = &next->next;
     self->waiting_bytes += next->description_size + info->size;
     /* Nor may a slow disk keep the session silent. */
-    bool due = self->waiting_bytes >= BATCH_BYTES ||
+    bool due = self->ldm || self->waiting_bytes >= BATCH_BYTES ||
                clock_steady() >= self->dial.session->due + SECOND / 10;
     return due ? run_until(self, is_all_sent, error) : PQ_OK;
 }
@@ -269,7 +319,8 @@ static pq_status send_run(link_upload *self, pq_info *info, int fd, const struct
 
 void link_upload_split(link_upload *upload, uint64_t split)
 {
-    upload->split = upload->dial.welcome->capabilities & USW_CAN_SEGMENTS ? split : 0;
+    bool can = !upload->ldm && upload->dial.welcome->capabilities & USW_CAN_SEGMENTS;
+    upload->split = can ? split : 0;
 }
 
 pq_status link_upload_file(link_upload *upload, pq_info *info, int fd, const struct stat *file,
@@ -307,7 +358,10 @@ pq_status link_upload_finish(link_upload *upload, uint64_t *duplicates, pq_error
     upload->finishing = true;
     pq_status status = run_until(upload, is_all_durable, error);
     if (status == PQ_OK && duplicates)
-        *duplicates = upload->dial.session->figures.duplicates;
+        *duplicates = figures_of(upload)->duplicates;
+    if (status == PQ_OK && upload->ldm && figures_of(upload)->lost)
+        return error_set(error, PQ_SYSTEM, "the LDM refused %s; see its log",
+                         show_amount(figures_of(upload)->lost, "file").text);
     return status;
 }
 
@@ -315,6 +369,9 @@ void link_upload_close(link_upload *upload)
 {
     if (!upload)
         return;
+    if (upload->ldm)
+        ldm_push_close(upload->ldm);
+    free(upload->ldm);
     dial_hang_up(&upload->dial);
     for (item *next; (next = upload->first); free(next))
         upload->first = next->next;

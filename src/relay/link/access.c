@@ -76,14 +76,18 @@ static bool name_matters(const config *settings, const peer_identity *who)
     return false;
 }
 
-admission access_judge(const config *settings, access_names *names, peer_identity *who, int64_t now)
+bool access_find_name(access_names *names, peer_identity *who, int64_t now)
 {
-    const struct access_name *entry =
-        name_matters(settings, who) ? ask_name(names, &who->address, now) : NULL;
+    const struct access_name *entry = ask_name(names, &who->address, now);
     const dns_answer *answer = entry ? dns_result(entry->question) : NULL;
     if (answer)
         memcpy(who->name, answer->name, sizeof who->name);
-    else if (entry && now - entry->asked < NAME_WAIT)
+    return answer || !entry || now - entry->asked >= NAME_WAIT;
+}
+
+admission access_judge(const config *settings, access_names *names, peer_identity *who, int64_t now)
+{
+    if (name_matters(settings, who) && !access_find_name(names, who, now))
         return PEER_UNDECIDED;
     bool admitted = access_find(settings, CONFIG_ALLOW, who, NULL, NULL) ||
                     access_find(settings, CONFIG_ACCEPT, who, NULL, NULL);

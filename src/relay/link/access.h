@@ -18,6 +18,9 @@ typedef struct access_names {
 
 void access_names_close(access_names *names);
 
+/* Sets who->name, if it has one that the resolver gives in time. False: ask again soon. */
+bool access_find_name(access_names *names, peer_identity *who, int64_t now);
+
 /* Whether any line admits this peer. It finds who->name first, if some line goes by names. */
 admission access_judge(const config *settings, access_names *names, peer_identity *who,
                        int64_t now);

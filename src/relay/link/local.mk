@@ -5,11 +5,16 @@ librelay_a_SOURCES += \
 	%D%/cut/cut_files.c %D%/cut/cut_files.h \
 	%D%/grant.c %D%/grant.h \
 	%D%/held_start.c %D%/held_start.h \
+	%D%/ldm/class.c %D%/ldm/class.h \
 	%D%/ldm/connection.c %D%/ldm/connection.h \
+	%D%/ldm/drops.c %D%/ldm/drops.h \
 	%D%/ldm/intake.c %D%/ldm/intake.h \
 	%D%/ldm/offers.c %D%/ldm/offers.h \
+	%D%/ldm/outbox.c %D%/ldm/outbox.h \
 	%D%/ldm/place.c %D%/ldm/place.h \
 	%D%/ldm/receiver.c %D%/ldm/receiver.h \
+	%D%/ldm/screen.c %D%/ldm/screen.h \
+	%D%/ldm/sender.c %D%/ldm/sender.h \
 	%D%/link_counters.c %D%/link_counters.h \
 	%D%/narrowing.c %D%/narrowing.h \
 	%D%/part_holds.c %D%/part_holds.h \

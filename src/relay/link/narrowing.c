@@ -136,9 +136,10 @@ pq_status narrowing_settle_line(pq *queue, const config_line *line, pq_error *er
             while ((status = narrowing_step(self, error)) == PQ_AGAIN)
                 ;
     }
-    if (status == PQ_OK) /* rules may drop or change what they select */
-        status = (line->kind == CONFIG_RULES ? pq_cursor_select_unproven
-                                             : pq_cursor_select)(cursor, selection, error);
+    /* Rules may drop or change what they select, and an LDM may drop it. */
+    bool proves = line->kind != CONFIG_RULES && line->protocol != PROTOCOL_LDM;
+    if (status == PQ_OK)
+        status = (proves ? pq_cursor_select : pq_cursor_select_unproven)(cursor, selection, error);
     narrowing_close(self);
     pq_cursor_close(cursor);
     selector_free(selection);

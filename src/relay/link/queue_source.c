@@ -29,6 +29,7 @@
 #include <stdlib.h>
 
 #define LOAN_GRACE (50 * MILLISECOND)
+#define HOLDING_UP "it fell so far behind that it was holding up inserts"
 #define REFUSALS_TOLD_EVERY MINUTE
 
 struct queue_source {
@@ -164,6 +165,13 @@ static usw_found read_next(queue_source *self, pq_error *error)
     }
 }
 
+static pq_status store_selection(const queue_source *self, const selector *selection,
+                                 pq_error *error)
+{
+    return (self->setup.unproven ? pq_cursor_select_unproven : pq_cursor_select)(self->setup.cursor,
+                                                                                 selection, error);
+}
+
 static bool is_untold(const queue_source *self, const pq_gap_entry *entry)
 {
     return entry->gap.reason == PQ_GAP_RELEASED && !*entry->gap.where &&
@@ -179,7 +187,7 @@ static pq_status finish_change(queue_source *self, pq_error *error)
         return status;
     narrowing_close(self->change);
     self->change = NULL;
-    status = pq_cursor_select(self->setup.cursor, self->setup.held, error);
+    status = store_selection(self, self->setup.held, error);
     if (status != PQ_OK)
         return status;
     self->untold = must_alloc(PQ_GAP_LOG, sizeof *self->untold);
@@ -363,7 +371,7 @@ static pq_status take_up_cursor(queue_source *self, bool afresh, pq_error *error
     if (afresh && self->sent.seq < pq_cursor_position(cursor).seq)
         status = pq_cursor_move(cursor, &self->sent, error);
     if (status == PQ_OK && !self->setup.held)
-        status = pq_cursor_select(cursor, self->setup.selection, error);
+        status = store_selection(self, self->setup.selection, error);
     /* It starts beyond all that was ever sent under this cursor. */
     if (self->sent.seq > pq_cursor_live(cursor, NULL).seq)
         note_lost(self, self->sent.seq);
@@ -456,21 +464,36 @@ void queue_source_leave_cursor(queue_source *self)
     self->change = NULL;
 }
 
-bool queue_source_make_way(queue_source *self, usw_session *session, int64_t now)
+pq_status queue_source_let_go(queue_source *self, int64_t now, pq_error *error)
 {
     if (!pq_reader_in_the_way(self->reader)) {
         self->in_the_way_since = 0;
-        return true;
+        return PQ_OK;
     }
     if (!self->in_the_way_since)
         self->in_the_way_since = now;
-    usw_session_drained(session);
     if (self->in_hand == USW_FOUND_PRODUCT)
         put_back(self);
     pq_reader_rest(self->reader);
-    usw_session_wake_by(session, now + LOAN_GRACE / 10);
     if (!self->lending || now - self->in_the_way_since < LOAN_GRACE)
-        return true;
-    usw_end(&session->ending, USW_BROKEN, "it fell so far behind that it was holding up inserts");
-    return false;
+        return PQ_OK;
+    return error_set(error, PQ_NOT_FOUND, HOLDING_UP);
+}
+
+void queue_source_poll_on(const queue_source *self, poll_set *polled)
+{
+    if (self->in_the_way_since)
+        poll_set_until(polled, clock_steady() + LOAN_GRACE / 10);
+}
+
+bool queue_source_make_way(queue_source *self, usw_session *session, int64_t now)
+{
+    if (pq_reader_in_the_way(self->reader))
+        usw_session_drained(session);
+    bool made = queue_source_let_go(self, now, NULL) == PQ_OK;
+    if (self->in_the_way_since)
+        usw_session_wake_by(session, now + LOAN_GRACE / 10);
+    if (!made)
+        usw_end(&session->ending, USW_BROKEN, HOLDING_UP);
+    return made;
 }

@@ -1,6 +1,7 @@
 /* A queue as a sender's source. It keeps the receiver's hold, and what that hold proves, true. */
 #pragma once
 
+#include "base/poll_set.h"
 #include "pq/cursor.h"
 #include "relay/link/grant.h"
 #include "usw/session/session.h"
@@ -19,6 +20,7 @@ typedef struct queue_source_setup {
     int64_t until;                /* an insertion time at which to end; 0: none */
     bool finite;                  /* end with what is there now */
     bool rewind;                  /* start at `since`, if that is before the receiver's position */
+    bool unproven;                /* what the cursor passes is no proof of delivery */
 } queue_source_setup;
 
 typedef struct queue_source queue_source;
@@ -38,3 +40,7 @@ void queue_source_leave_cursor(queue_source *self);
 /* Call it at each turn of the loop: it lets go of what an insert is waiting for. It ends a session
  * whose receiver is too slow to give that back, and is then false: cut the connections. */
 bool queue_source_make_way(queue_source *self, usw_session *session, int64_t now);
+
+/* The same for a sender that has no session, and fails with PQ_NOT_FOUND. */
+pq_status queue_source_let_go(queue_source *self, int64_t now, pq_error *error);
+void queue_source_poll_on(const queue_source *self, poll_set *polled);

@@ -31,7 +31,7 @@ static void add_line(routes *table, const config *settings, const config_line *l
         way = add(table, line->kind, line->cursor, line->store.directory);
         way->layout = must_copy(line->store.layout);
         way->catalogue = catalogue_path(settings->queue, line->store.directory);
-    } else if (line->kind == CONFIG_SEND && line->hold.held) {
+    } else if (line->kind == CONFIG_SEND && line->hold.held && line->protocol != PROTOCOL_LDM) {
         way = add(table, line->kind, line->cursor, endpoint_show(&line->link.peer).text);
     }
     table->removes |= line->kind == CONFIG_WATCH && line->watch.remove_after >= 0;

@@ -39,11 +39,19 @@ static pq_status run_send(worker *self, pq_error *error)
     return status == PQ_OK ? send_run(self, error) : status;
 }
 
+static pq_status run_ldm_send(worker *self, pq_error *error)
+{
+    pq_status status = narrowing_settle_line(self->queue, self->line, error);
+    return status == PQ_OK ? ldm_send_run(self, error) : status;
+}
+
 static const worker_kind kinds[] = {
     {CONFIG_LISTEN, "serve", .run = serve_run, PROTOCOL_USW, .start = START_REQUIRED},
+    {CONFIG_LISTEN, "serve-ldm", .run = ldm_serve_run, PROTOCOL_LDM, .start = START_REQUIRED},
     {CONFIG_REQUEST, "request", .run = request_run, PROTOCOL_USW},
     {CONFIG_REQUEST, "request", .run = ldm_request_run, PROTOCOL_LDM},
     {CONFIG_SEND, "send", .run = run_send, PROTOCOL_USW},
+    {CONFIG_SEND, "send", .run = run_ldm_send, PROTOCOL_LDM},
     {CONFIG_WATCH, "watch", .run = watch_run, .start = START_AWAITED, .no_wait = true},
     {CONFIG_STORE, "store", .run = run_filing},
     {CONFIG_RULES, "rules", .run = run_filing},

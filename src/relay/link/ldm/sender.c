@@ -1,0 +1,403 @@
+/* Invariants:
+ *
+ * - Content is verified as it is copied into the outbox, and the last piece of a damaged product
+ *   never leaves: an LDM verifies nothing, but discards what is unfinished.
+ * - A product that fits in the outbox is copied at once. A larger one stays in hand, and is kept.
+ * - At most one NULLPROC and one COMINGSOON await an answer. Only the second holds products back.
+ */
+#include "relay/link/ldm/sender.h"
+
+#include "base/alloc.h"
+#include "base/bytes.h"
+#include "base/checksum.h"
+#include "base/units.h"
+#include "net/tcp.h"
+#include "relay/link/ldm/outbox.h"
+
+#include <stdlib.h>
+
+/* An LDM discards whatever it reads along with the reply that turns the connection around. */
+#define TURN_AROUND SECOND
+#define FLUSH_EVERY SECOND
+#define KEEP_ALIVE (15 * SECOND)
+#define LOOK_EVERY SECOND
+#define REST MILLISECOND
+
+enum { VERSION_5_BLOCK = 16384, PRODUCTS_A_STEP = 4096 };
+
+typedef enum progress { GOING, FULL, YIELDING, STARVED, ENDED, ASKING, FAILED } progress;
+
+struct ldm_sender {
+    ldm_sender_setup setup;
+    ldm_outbox outbox;
+    ldm_message reply;
+    usw_figures figures;
+    progress stopped_by;
+    bool ready;         /* the socket has news */
+    bool open;          /* the peer is listening for calls */
+    bool unflushed;     /* a call has been made since the last NULLPROC */
+    int64_t began, due; /* `due`: when to look at the path again */
+    int64_t moved;      /* when the path last carried something, or had nothing to carry */
+    uint64_t carried;
+    pq_position acknowledged;
+    struct {
+        bool awaited;
+        uint32_t xid;
+        int64_t time;
+        pq_position position;
+    } flush;
+    struct {
+        enum { NO_OFFER, AWAITED, WANTED, DECLINED } state;
+        uint32_t xid;
+        uint8_t signature[PQ_SIGNATURE_SIZE];
+    } offer;
+    struct {
+        bool under_way, in_blocks;
+        uint64_t done, record_end;
+        checksum *sum;
+    } content;
+};
+
+static pq_status acknowledge(ldm_sender *self, const pq_position *position, pq_error *error)
+{
+    usw_source *source = self->setup.source;
+    if (!memcmp(position, &self->acknowledged, sizeof *position))
+        return PQ_OK;
+    ldm_drops_record(&self->setup.screen.drops);
+    self->acknowledged = *position;
+    return source->acknowledge(source, position, error);
+}
+
+static pq_status take_reply(ldm_sender *self, ldm_message *reply, pq_error *error)
+{
+    bool flushed = self->flush.awaited && reply->xid == self->flush.xid;
+    bool offered = self->offer.state == AWAITED && reply->xid == self->offer.xid;
+    if (reply->kind != LDM_REPLY)
+        return error_set(error, PQ_INVALID, "it made a call where a reply was due");
+    if (reply->status != LDM_SUCCESS && (flushed || offered))
+        return error_set(error, PQ_INVALID, "refused: %s", ldm_status_text(reply->status));
+    if (flushed) {
+        self->flush.awaited = false;
+        self->open = true;
+        return acknowledge(self, &self->flush.position, error);
+    }
+    if (offered && !ldm_decode_result(reply, self->setup.version, LDM_COMINGSOON,
+                                      &self->setup.connection->input.storage))
+        return error_set(error, PQ_INVALID, "its answer to an offer is malformed");
+    if (offered)
+        self->offer.state = reply->code == LDM_OK ? WANTED : DECLINED;
+    else if (reply->status != LDM_SUCCESS && !self->setup.notices) /* notifyme refuses them all */
+        ldm_drops_add(&self->setup.screen.drops, PQ_GAP_REFUSED, NULL,
+                      "it answered a product with an error; see its log", &self->figures);
+    return PQ_OK;
+}
+
+static pq_status take_replies(ldm_sender *self, pq_error *error)
+{
+    ldm_connection *connection = self->setup.connection;
+    self->ready = false;
+    pq_status status = ldm_connection_read(connection, true, error);
+    if (status == PQ_NOT_FOUND) /* a peer that closes with calls unread resets the connection */
+        return error->status = PQ_END;
+    while (status == PQ_OK &&
+           (status = ldm_input_next(&connection->input, &self->reply, error)) == PQ_OK)
+        status = take_reply(self, &self->reply, error);
+    return status == PQ_AGAIN ? PQ_OK : status;
+}
+
+static uint32_t call(ldm_sender *self, ldm_procedure procedure, ldm_message message)
+{
+    message.version = self->setup.version;
+    message.procedure = procedure;
+    self->unflushed = procedure != LDM_NULLPROC;
+    return ldm_outbox_call(&self->outbox, message);
+}
+
+static void flush(ldm_sender *self, int64_t now)
+{
+    self->flush.awaited = true;
+    self->flush.time = now;
+    self->flush.position = self->setup.source->position(self->setup.source);
+    self->flush.xid = call(self, LDM_NULLPROC, (ldm_message){0});
+}
+
+static void keep(const ldm_sender *self, uint64_t seq)
+{
+    if (self->setup.source->keep)
+        self->setup.source->keep(self->setup.source, seq);
+}
+
+static progress pass(ldm_sender *self, bool sent)
+{
+    usw_source *source = self->setup.source;
+    self->figures.products += sent;
+    self->offer.state = NO_OFFER;
+    source->pass(source);
+    return GOING;
+}
+
+/* Only what has not begun to leave can be taken back. */
+static progress meet_damage(ldm_sender *self, size_t start, bool first, pq_error *error)
+{
+    usw_source *source = self->setup.source;
+    error_fill(error, PQ_NOT_FOUND, "\"%.200s\" failed its checksum; did it change?",
+               source->product.info.id);
+    self->outbox.end = start;
+    self->offer.state = NO_OFFER;
+    return source->forfeit && source->forfeit(source, PQ_GAP_DAMAGED) && first ? GOING : FAILED;
+}
+
+static void begin_record(ldm_sender *self, const pq_info *info)
+{
+    uint64_t size = info->size - self->content.done;
+    if (self->setup.version == 5)
+        size = MIN(size, VERSION_5_BLOCK);
+    uint32_t block = (uint32_t)(self->content.done / VERSION_5_BLOCK);
+    call(self, self->content.in_blocks ? LDM_BLKDATA : LDM_HEREIS,
+         (ldm_message){.info = *info, .number = block, .size = size});
+    self->content.record_end = self->content.done + size;
+}
+
+static bool is_intact(const ldm_sender *self, const pq_info *info, const void *piece, size_t size)
+{
+    if (size == info->size)
+        return checksum_of(piece, size) == info->checksum;
+    if (!self->content.done)
+        checksum_reset(self->content.sum);
+    checksum_add(self->content.sum, piece, size);
+    return self->content.done + size < info->size ||
+           checksum_value(self->content.sum) == info->checksum;
+}
+
+static progress put_piece(ldm_sender *self, const pq_info *info, pq_error *error)
+{
+    usw_source *source = self->setup.source;
+    ldm_outbox *outbox = &self->outbox;
+    size_t start = outbox->end, room = ldm_outbox_room(outbox);
+    uint64_t done = self->content.done;
+    if (done == self->content.record_end)
+        begin_record(self, info);
+    size_t size = MIN(self->content.record_end - done, room);
+    uint8_t *to = outbox->bytes + outbox->end;
+    if (source->product.content)
+        memcpy(to, (const uint8_t *)source->product.content + done, size);
+    else if (source->read(source, done, to, size, error) != PQ_OK)
+        return FAILED;
+    if (!is_intact(self, info, to, size))
+        return meet_damage(self, start, !done, error);
+    self->content.done += size;
+    self->figures.bytes += size;
+    bool more = self->content.done < info->size;
+    size_t padding = more ? 0 : xdr_padding(info->size);
+    memset(to + size, 0, padding);
+    outbox->end += size + padding;
+    if (more != self->content.under_way)
+        keep(self, more ? source->product.seq : 0);
+    self->content.under_way = more;
+    return more ? GOING : pass(self, true);
+}
+
+static progress put_content(ldm_sender *self, const pq_info *info, bool in_blocks, pq_error *error)
+{
+    self->content.in_blocks = in_blocks;
+    self->content.done = self->content.record_end = 0;
+    return put_piece(self, info, error);
+}
+
+static progress offer(ldm_sender *self, const pq_info *info)
+{
+    uint32_t block = self->setup.version == 5 ? VERSION_5_BLOCK : (uint32_t)info->size;
+    self->offer.state = AWAITED;
+    self->offer.xid = call(self, LDM_COMINGSOON, (ldm_message){.info = *info, .number = block});
+    memcpy(self->offer.signature, info->signature, PQ_SIGNATURE_SIZE);
+    return ASKING;
+}
+
+static progress put_product(ldm_sender *self, const usw_product *product, pq_error *error)
+{
+    ldm_screen *screen = &self->setup.screen;
+    if (self->outbox.end && product->info.size > ldm_outbox_room(&self->outbox) &&
+        !self->setup.notices)
+        return FULL;
+    if (self->offer.state != NO_OFFER &&
+        !memcmp(self->offer.signature, product->info.signature, PQ_SIGNATURE_SIZE)) {
+        bool wanted = self->offer.state == WANTED;
+        ldm_screen_answered(screen, product, wanted, &self->figures);
+        return wanted ? put_content(self, &product->info, true, error) : pass(self, false);
+    }
+    pq_info info;
+    ldm_passage passage = ldm_screen_judge(screen, product, &info, &self->figures);
+    if (passage == LDM_WITHHELD)
+        return pass(self, false);
+    if (self->setup.notices) {
+        call(self, LDM_NOTIFICATION, (ldm_message){.info = info});
+        return pass(self, true);
+    }
+    /* Version 6 declines the offer of an empty product. */
+    if (self->setup.version == 5 || info.size > self->setup.max_hereis ||
+        (passage == LDM_DOUBTED && info.size && ldm_screen_is_hopeful(screen)))
+        return offer(self, &info);
+    if (passage == LDM_DOUBTED)
+        ldm_screen_unasked(screen, product, &self->figures);
+    return put_content(self, &info, false, error);
+}
+
+static progress put_next(ldm_sender *self, pq_error *error)
+{
+    usw_source *source = self->setup.source;
+    if (!ldm_outbox_room(&self->outbox))
+        return FULL;
+    if (self->content.under_way)
+        return put_piece(self, &source->product.info, error);
+    if (self->offer.state == AWAITED || !self->open)
+        return ASKING;
+    switch (source->peek(source, error)) {
+    case USW_FOUND_PRODUCT:
+        return put_product(self, &source->product, error);
+    case USW_FOUND_GAP:
+        self->figures.gaps++;
+        self->figures.lost += source->gap.count;
+        return pass(self, false);
+    case USW_FOUND_NOTHING:
+        return STARVED;
+    case USW_FOUND_NOT_YET:
+        return YIELDING;
+    case USW_FOUND_END:
+        return ENDED;
+    default:
+        return FAILED;
+    }
+}
+
+/* USW_NEVER: something else must happen first. */
+static int64_t next_flush(const ldm_sender *self)
+{
+    if (self->flush.awaited || self->content.under_way || self->offer.state != NO_OFFER ||
+        !ldm_outbox_room(&self->outbox))
+        return USW_NEVER;
+    if (!self->open)
+        return self->began + TURN_AROUND;
+    if (!self->unflushed)
+        return self->flush.time + KEEP_ALIVE;
+    bool caught_up = self->stopped_by == STARVED || self->stopped_by == ENDED;
+    return caught_up ? 0 : self->flush.time + FLUSH_EVERY;
+}
+
+static pq_status fill(ldm_sender *self, int64_t now, pq_error *error)
+{
+    self->stopped_by = GOING;
+    for (unsigned i = 0; self->stopped_by == GOING && i < PRODUCTS_A_STEP; i++) {
+        if (now >= next_flush(self))
+            flush(self, now);
+        self->stopped_by = put_next(self, error);
+    }
+    if (self->stopped_by == FAILED)
+        return error->status;
+    if (now >= next_flush(self))
+        flush(self, now);
+    if (self->unflushed || self->flush.awaited)
+        return PQ_OK;
+    self->figures.finished = self->stopped_by == ENDED;
+    pq_position passed = self->setup.source->position(self->setup.source);
+    return acknowledge(self, &passed, error);
+}
+
+static pq_status look_at_path(ldm_sender *self, int64_t now, pq_error *error)
+{
+    usw_source *source = self->setup.source;
+    tcp_figures path = tcp_figures_of(self->setup.connection->fd);
+    uint64_t carried = path.bytes_sent - path.bytes_retransmitted;
+    bool waits = self->flush.awaited || self->offer.state == AWAITED || self->outbox.end;
+    if (carried != self->carried || !waits || now < self->outbox.allowance.ready)
+        self->moved = now;
+    self->carried = carried;
+    self->due = now + LOOK_EVERY;
+    self->figures.rtt = (int64_t)path.rtt_us;
+    if (source->lag)
+        self->figures.lag = source->lag(source, &self->acknowledged);
+    ldm_drops_record(&self->setup.screen.drops);
+    if (now - self->moved < self->setup.timeout)
+        return PQ_OK;
+    return error_set(error, PQ_NOT_FOUND, "it has neither read nor answered for %s",
+                     show_duration(self->setup.timeout).text);
+}
+
+pq_status ldm_sender_step(ldm_sender *self, int64_t now, pq_error *error)
+{
+    ldm_connection *connection = self->setup.connection;
+    if (!self->content.sum)
+        return error_set(error, PQ_SYSTEM, "out of memory");
+    pq_status status = self->ready ? take_replies(self, error) : PQ_OK;
+    if (self->outbox.end)
+        self->stopped_by = FULL;
+    else if (status == PQ_OK)
+        status = fill(self, now, error);
+    if (status == PQ_OK)
+        status = ldm_outbox_write(&self->outbox, connection, now, error);
+    if (status == PQ_AGAIN)
+        status = PQ_OK;
+    if (status == PQ_OK && now >= self->due)
+        status = look_at_path(self, now, error);
+    self->figures.wire_bytes = connection->wire_bytes;
+    return status;
+}
+
+void ldm_sender_poll_on(ldm_sender *self, poll_set *polled)
+{
+    ldm_outbox_poll_on(&self->outbox, self->setup.connection, &self->ready, polled);
+    poll_set_until(polled, self->due);
+    if (self->outbox.end)
+        return;
+    if (self->stopped_by == YIELDING && self->setup.source->resting)
+        poll_set_until(polled, clock_steady() + REST);
+    else if (self->stopped_by <= YIELDING)
+        poll_set_until(polled, 0);
+    poll_set_until(polled, next_flush(self));
+}
+
+bool ldm_sender_is_waiting(const ldm_sender *self)
+{
+    return self->stopped_by == STARVED;
+}
+
+ldm_sender *ldm_sender_new(const ldm_sender_setup *setup)
+{
+    ldm_sender *self = must_alloc(1, sizeof *self);
+    int64_t now = clock_steady();
+    *self = (ldm_sender){.setup = *setup,
+                         .figures.streams = 1,
+                         .open = !setup->turned,
+                         .began = now,
+                         .moved = now,
+                         .flush.time = now,
+                         .acknowledged = setup->source->position(setup->source),
+                         .content.sum = checksum_new()};
+    ldm_outbox_open(&self->outbox, setup->pacer);
+    return self;
+}
+
+void ldm_sender_free(ldm_sender *self)
+{
+    if (!self)
+        return;
+    keep(self, 0);
+    ldm_drops_record(&self->setup.screen.drops);
+    ldm_outbox_close(&self->outbox);
+    checksum_free(self->content.sum);
+    free(self);
+}
+
+void ldm_sender_share_rate(ldm_sender *self, usw_pacer *pacer)
+{
+    self->outbox.allowance.pacer = pacer;
+}
+
+const usw_figures *ldm_sender_figures(const ldm_sender *self)
+{
+    return &self->figures;
+}
+
+const pq_position *ldm_sender_acknowledged(const ldm_sender *self)
+{
+    return &self->acknowledged;
+}
