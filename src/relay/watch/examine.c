@@ -103,11 +103,11 @@ static int64_t birth_of(int fd)
 static bool may_be_another(const watch_tree *tree, const candidate *ready, const file_state *seen)
 {
     file_state now = file_state_of(&ready->status);
-    if (now.size == seen->size && now.mtime == seen->mtime && now.mode != seen->mode)
-        return false;
     int64_t born = birth_of(ready->fd);
     if (born > seen->ctime)
         return born / 1000 < tree->seeing_since;
+    if (now.size == seen->size && now.mtime == seen->mtime && now.mode != seen->mode)
+        return false;
     return !file_states_equal(seen, &now) && now.ctime / 1000 < tree->seeing_since &&
            (!born || now.mtime < seen->ctime);
 }
