@@ -265,20 +265,27 @@ def test_a_file_that_took_anothers_place_while_the_relay_was_stopped_destroys_no
         put(relay, name, f"{name} 1".encode())
     wait_for_copy(relay.start())
     relay.stop()
+    (path,) = relay.folder.glob("queue.ledger-" + "?" * 16)
+    with closing(sqlite3.connect(path)) as ledger, ledger:  # files that were removed lately
+        ledger.executemany(
+            "INSERT INTO files (path, state, gone) VALUES (?, 5, ?)",
+            [(b"old-%d" % number, time.time_ns() // 1000) for number in range(600)],
+        )
     for name in ("anew", "moved", "vanished"):
         (relay.out / name).unlink()
     put(relay, "anew", b"anew 2")
     put(relay, "grown", b"grown 12")
     (site.folder / "older").rename(relay.out / "moved")
     relay.start()
-    until(lambda: {b"anew 2", b"grown 12", b"moved 2"} <= set(archived(relay.archive)))
+    where(relay, "anew", "grown", "moved", "--wait", "60s", status=0)
     put(relay, ".next", b"vanished 2").rename(relay.out / "vanished")
-    until(lambda: b"vanished 2" in archived(relay.archive))
+    where(relay, "vanished", "--wait", "60s", status=0)
     assert b", ".join(archived(relay.archive)) == (
         b"anew 1, anew 2, grown 12, moved 1, moved 2, vanished 1, vanished 2"
     )
     put(relay, ".next", b"anew 3").rename(relay.out / "anew")  # this is seen, so it replaces
-    until(lambda: archived(relay.archive)[:2] == [b"anew 1", b"anew 3"])
+    where(relay, "anew", "--wait", "60s", status=0)
+    assert archived(relay.archive)[:3] == [b"anew 1", b"anew 3", b"grown 12"]
 
 
 def test_an_identity_lasts_through_changes_but_not_a_crash_in_mid_removal(site):

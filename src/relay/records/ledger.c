@@ -61,6 +61,8 @@ enum { HASHES_SIZE = PQ_SIGNATURE_SIZE + PQ_DIGEST_MAX };
       "REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)") \
     X(FORGET, "DELETE FROM files WHERE path = ?")                                                  \
     X(AFTER, "SELECT * FROM files WHERE path > ? ORDER BY path LIMIT 1")                           \
+    X(SKIM, "SELECT * FROM files WHERE path > ?1 AND (identity OR path >= (SELECT path FROM files" \
+            " WHERE path > ?1 ORDER BY path LIMIT 1 OFFSET 256)) ORDER BY path LIMIT 1")           \
     X(COUNT, "SELECT (SELECT count(*) FROM files INDEXED BY unsafe WHERE " UNSAFE "),"             \
              " (SELECT count(*) FROM files INDEXED BY stuck WHERE " STUCK ")")                     \
     X(ASK_ALL, "UPDATE files INDEXED BY asked SET ask = 0 WHERE ask > 0 AND " ASKED_ABOUT)         \
@@ -449,11 +451,21 @@ bool ledger_first(ledger *records, ledger_order order, ledger_row *row)
     return read_row(records, database_read(records->file, order), row);
 }
 
-bool ledger_first_after(ledger *records, const char *path, ledger_row *row)
+static bool row_after(ledger *records, query which, const char *path, ledger_row *row)
 {
-    sqlite3_stmt *statement = database_read(records->file, AFTER);
+    sqlite3_stmt *statement = database_read(records->file, which);
     sqlite3_bind_blob(statement, 1, path, (int)strlen(path), SQLITE_TRANSIENT);
     return read_row(records, statement, row);
+}
+
+bool ledger_first_after(ledger *records, const char *path, ledger_row *row)
+{
+    return row_after(records, AFTER, path, row);
+}
+
+bool ledger_skim_after(ledger *records, const char *path, ledger_row *row)
+{
+    return row_after(records, SKIM, path, row);
 }
 
 static void bind_below(sqlite3_stmt *statement, const char *folder)

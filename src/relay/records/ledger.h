@@ -137,6 +137,8 @@ typedef enum ledger_order {
 
 bool ledger_first(ledger *records, ledger_order order, ledger_row *row);
 bool ledger_first_after(ledger *records, const char *path, ledger_row *row);
+/* The same, but it passes over rows with no identity, some hundreds at a time. */
+bool ledger_skim_after(ledger *records, const char *path, ledger_row *row);
 
 /* Asks that a file, or all below a folder ("": the top), be sent again. */
 void ledger_ask_resend(ledger *records, const char *path);

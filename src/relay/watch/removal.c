@@ -198,16 +198,18 @@ int64_t pruning_step(watch_tree *tree)
 {
     int64_t now = clock_wall(), last = ledger_when(tree->records, LEDGER_PRUNED);
     char *place = tree->pruned_to;
-    if (last <= now && now - last < DAY && tree->seeing_since != INT64_MAX)
+    bool due = last > now || now - last >= DAY;
+    if (!due && tree->seeing_since != INT64_MAX)
         return last + DAY;
     ledger_row row;
     for (int i = 0; i < STEP; i++) {
-        if (!last || !ledger_first_after(tree->records, place, &row)) {
-            ledger_set_when(tree->records, LEDGER_PRUNED, now);
+        if (!last || !(due ? ledger_first_after : ledger_skim_after)(tree->records, place, &row)) {
+            if (due)
+                ledger_set_when(tree->records, LEDGER_PRUNED, last = now);
             *place = '\0';
             if (tree->seeing_since == INT64_MAX)
                 tree->seeing_since = clock_wall();
-            return now + DAY;
+            return last + DAY;
         }
         text_copy(place, PQ_ID_MAX + 1, row.path);
         bool missing = !tree_stat(tree, row.path, &(struct stat){0}) && tree_is_missing(errno);

@@ -11,6 +11,5 @@ int64_t removal_step(watch_tree *tree, confirmer *confirming);
 
 /* Once a day, and after tree_note_unseen(), notes which files are gone, and forgets files that have
  * been gone for a week. Until then a file that comes back gets a higher version than it had. It
- * also judges each row anew, as confirm= may have changed.
- */
+ * also judges each row anew, as confirm= may have changed. */
 int64_t pruning_step(watch_tree *tree);
