@@ -36,10 +36,6 @@ AC_CHECK_MEMBER([struct tcp_info.tcpi_reord_seen], [], [missing="$missing
   Linux headers >= 4.19 (on Debian and Ubuntu: linux-libc-dev)"], [#include <linux/tcp.h>])
 AS_IF([test -n "$missing"], [AC_MSG_ERROR([missing, or too old:$missing])])
 
-dnl An older libcurl signs requests wrongly, or not at all.
-PKG_CHECK_EXISTS([libcurl >= 7.87], [AC_DEFINE([HAVE_S3])],
-  [AC_MSG_WARN([libcurl is older than 7.87, so S3 is left out: STORE will refuse s3://])])
-
 dnl The kernel's numbers never change, but these are newer than the oldest headers that will do.
 AC_DEFUN([NUMBER], [AC_CHECK_DECL([$1], [], [AC_DEFINE([$1], [$2])], [#define _GNU_SOURCE
 #include <$3>])])

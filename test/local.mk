@@ -22,6 +22,7 @@ include %D%/ldm.mk
 include %D%/daemon.mk
 include %D%/rules.mk
 include %D%/sets.mk
+include %D%/buckets.mk
 include %D%/status.mk
 include %D%/fuzz/local.mk
 

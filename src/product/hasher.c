@@ -199,3 +199,9 @@ pq_status parse_signing(const char *text, uint8_t *signing, pq_error *error)
                          text);
     return PQ_OK;
 }
+
+bool hashes_agree(const pq_info *a, const pq_info *b)
+{
+    return a->size == b->size && a->checksum == b->checksum &&
+           (a->digest_kind != b->digest_kind || !memcmp(a->digest, b->digest, digest_size(a)));
+}

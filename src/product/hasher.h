@@ -4,6 +4,7 @@
 
 #include <pqrelay/product.h>
 
+#include <stdbool.h>
 #include <stddef.h>
 
 typedef struct hasher hasher;
@@ -24,6 +25,9 @@ pq_status hasher_run(hasher *hashing, pq_info *info, const void *content, pq_err
 
 /* Copies size, checksum, digest and signature. */
 void hashes_copy(pq_info *to, const pq_info *from);
+
+/* Whether two descriptions are of the same bytes, as far as their hashes can tell. */
+bool hashes_agree(const pq_info *a, const pq_info *b);
 
 size_t digest_size(const pq_info *info);
 const char *digest_name(const pq_info *info);

@@ -11,6 +11,7 @@ include %D%/mirror/local.mk
 include %D%/probe/local.mk
 include %D%/records/local.mk
 include %D%/rules/local.mk
+include %D%/s3/local.mk
 include %D%/scour/local.mk
 include %D%/sets/local.mk
 include %D%/status/local.mk

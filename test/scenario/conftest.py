@@ -3,6 +3,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from buckets import bucket, minio, new_proxy, proxy  # noqa: F401
 from harness import Site
 from releases import build_release
 

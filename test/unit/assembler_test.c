@@ -211,7 +211,7 @@ static void age_runs(int64_t by)
     glob_t found = list("");
     for (size_t i = 0; i < found.gl_pathc; i++) {
         run_file file;
-        assert_true(run_file_load(&file, strdup(found.gl_pathv[i])) && run_file_open(&file));
+        assert_true(run_file_load(&file, strdup(found.gl_pathv[i]), NULL) && run_file_open(&file));
         file.state.touched -= by;
         assert_true(run_file_save(&file));
         run_file_close(&file);

@@ -5,12 +5,14 @@
 #include "relay/common/log.h"
 #include "relay/filing/archive.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 /* One that a STORE has used stays as it is, since its directory may be an empty mount point. */
-static pq_status open_to_adopt(const audit_job *job, const char *path, catalogue **files,
+static pq_status open_to_adopt(const audit_reader *reader, const char *path, catalogue **files,
                                pq_error *error)
 {
+    const audit_job *job = reader->job;
     pq_status status = catalogue_open(path, DATABASE_CREATE, files, error);
     if (status == PQ_OK)
         status = catalogue_verify(*files, error);
@@ -25,6 +27,7 @@ static pq_status open_to_adopt(const audit_job *job, const char *path, catalogue
         return status;
     char *id = catalogue_text(*files, CATALOGUE_ARCHIVE);
     filer_options options = {.directory = job->line->store.directory,
+                             .remote = reader->in.remote,
                              .catalogue = path,
                              .relay = job->settings->name,
                              .queue = job->settings->queue};
@@ -42,9 +45,7 @@ static pq_status open_to_check(const audit_job *job, const char *path, catalogue
         *lost = catalogue_number(*files, CATALOGUE_LOST);
     if (status != PQ_NOT_FOUND)
         return status;
-    dot_file dot;
-    *lost = dot_file_read(job->line->store.directory, &dot) && dot_file_lists(&dot, path);
-    dot_file_free(&dot);
+    *lost = dot_file_has_listed(job->line->store.directory, path);
     return catalogue_open(NULL, DATABASE_CREATE, files, error);
 }
 
@@ -72,11 +73,13 @@ pq_status audit_archive(const audit_job *job, audit_counts *counts, pq_error *er
     audit_reader reader;
     pq_status status = audit_reader_open(&reader, job, counts, error);
     if (status == PQ_OK)
-        status = job->adopt ? open_to_adopt(job, path, &files, error)
+        status = job->adopt ? open_to_adopt(&reader, path, &files, error)
                             : open_to_check(job, path, &files, &lost, error);
     amender records = status == PQ_OK ? amend_open(files) : (amender){.files = files};
     if (status == PQ_OK)
         status = check_and_adopt(&reader, &records, error);
+    if (status == PQ_OK && reader.is_cut_off)
+        status = error_set(error, PQ_SYSTEM, "%s", shelf_explain(reader.in, ECOMM).message);
     if (status == PQ_OK && reader.stopped)
         status = error_set(error, PQ_INTERRUPTED,
                            "stopped in %s; the next audit begins with what is left", top);

@@ -3,8 +3,9 @@
 #include "base/alloc.h"
 #include "base/bytes.h"
 #include "base/clock.h"
-#include "base/io.h"
+#include "product/file_read.h"
 #include "relay/common/log.h"
+#include "relay/common/path_template.h"
 #include "relay/common/safe_path.h"
 
 #include <errno.h>
@@ -22,6 +23,7 @@ pq_status audit_reader_open(audit_reader *reader, const audit_job *job, audit_co
 {
     *reader = (audit_reader){
         .job = job, .counts = counts, .buffer = must_alloc(1, SLICE), .rested = clock_steady()};
+    reader->in = (shelf){job->line->store.directory, bucket_open(&job->line->store)};
     return hasher_new(&reader->hashing, error);
 }
 
@@ -36,6 +38,7 @@ void audit_reader_forget(audit_reader *reader)
 void audit_reader_close(audit_reader *reader)
 {
     audit_reader_forget(reader);
+    bucket_close(reader->in.remote);
     hasher_free(reader->hashing);
     free(reader->buffer);
 }
@@ -56,7 +59,7 @@ bool audit_pace(audit_reader *reader, uint64_t bytes, uint64_t files)
 {
     const audit_job *job = reader->job;
     int64_t now = clock_steady(), end = end_of_rest(reader, bytes ? bytes : FILE_COST, now);
-    reader->stopped = !job->progress(job->context, bytes, files);
+    reader->stopped = reader->is_cut_off || !job->progress(job->context, bytes, files);
     for (; !reader->stopped && end - now >= REST_LEAST; now = clock_steady()) {
         usleep((useconds_t)MIN(end - now, REST_MOST));
         reader->stopped = !job->progress(job->context, 0, 0);
@@ -84,39 +87,63 @@ static int last_cause(void)
 
 int audit_stat(audit_reader *reader, const char *path, struct stat *file)
 {
+    if (reader->in.remote) {
+        if (!object_head(reader->in.remote, path, &reader->object))
+            return errno;
+        *file = reader->object.file;
+        return 0;
+    }
     if (!enter_folder(reader, path) ||
         fstatat(reader->folder_fd, path_name(path), file, AT_SYMLINK_NOFOLLOW) != 0)
         return last_cause();
     return S_ISREG(file->st_mode) ? 0 : ENOENT;
 }
 
-static int hash(audit_reader *reader, int fd, uint64_t size, pq_info *info)
+static int hash(audit_reader *reader, shelf_file *file, pq_info *info)
 {
+    uint64_t size = (uint64_t)file->status.st_size;
     info->signing = PQ_SIGN_GIVEN;
     if (hasher_start(reader->hashing, info, NULL) != PQ_OK)
         return ENOTSUP;
     for (info->size = 0; info->size < size;) {
-        ssize_t count = read_full(fd, reader->buffer, MIN(size - info->size, SLICE));
-        if (count < 0)
-            return errno;
-        if (count == 0)
+        size_t count = MIN(size - info->size, SLICE);
+        int cause = shelf_read(file, info->size, reader->buffer, count);
+        if (cause == FILE_CHANGED && file->remote) /* it is another's now, for the next audit */
+            return ECANCELED;
+        if (cause == FILE_CHANGED)
             break;
-        hasher_add(reader->hashing, reader->buffer, (size_t)count);
-        info->size += (uint64_t)count;
-        if (!audit_pace(reader, (uint64_t)count, 0))
+        if (cause)
+            return cause;
+        hasher_add(reader->hashing, reader->buffer, count);
+        info->size += count;
+        if (!audit_pace(reader, count, 0))
             return ECANCELED;
     }
     return hasher_finish(reader->hashing, info, NULL) == PQ_OK ? 0 : ENOTSUP;
 }
 
+static int read_object(audit_reader *reader, const char *path, struct stat *file, pq_info *info)
+{
+    shelf_file content;
+    int cause = shelf_open(reader->in, path, &content);
+    *file = content.status;
+    metadata_copy(&reader->object, &content.object);
+    if (!cause)
+        cause = hash(reader, &content, info);
+    shelf_close(&content);
+    return cause;
+}
+
 int audit_read(audit_reader *reader, const char *path, struct stat *file, pq_info *info)
 {
+    if (reader->in.remote)
+        return read_object(reader, path, file, info);
     int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
     int fd = enter_folder(reader, path) ? openat(reader->folder_fd, path_name(path), flags) : -1;
     if (fd < 0)
         return last_cause();
     int cause = fstat(fd, file) != 0     ? errno
-                : S_ISREG(file->st_mode) ? hash(reader, fd, (uint64_t)file->st_size, info)
+                : S_ISREG(file->st_mode) ? hash(reader, &(shelf_file){*file, .fd = fd}, info)
                                          : ENOENT;
     if (reader->job->background)
         posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
@@ -126,6 +153,11 @@ int audit_read(audit_reader *reader, const char *path, struct stat *file, pq_inf
 
 void audit_note_unreadable(audit_reader *reader, const char *path, int cause)
 {
-    log_warn("cannot read %s/%s: %s", reader->job->line->store.directory, path, strerror(cause));
+    if (cause == ECOMM && (!*path || shelf_stat(reader->in, DOT_FILE, &(struct stat){0}))) {
+        reader->stopped = reader->is_cut_off = true;
+        return;
+    }
+    log_warn("cannot read %s/%s: %s", reader->in.top, path,
+             shelf_explain(reader->in, cause).message);
     reader->counts->unreadable++;
 }

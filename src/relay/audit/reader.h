@@ -3,13 +3,16 @@
 
 #include "product/hasher.h"
 #include "relay/audit/audit.h"
+#include "relay/filing/shelf.h"
 
 #include <sys/stat.h>
 
 typedef struct audit_reader {
     const audit_job *job;
     audit_counts *counts;
-    bool stopped;
+    shelf in;
+    bool stopped, is_cut_off; /* the second: from a store that does not answer */
+    object_status object;     /* in a bucket, the last that was looked at */
     /* The rest belongs to the functions below. */
     hasher *hashing;
     char *buffer;
@@ -34,5 +37,5 @@ bool audit_pace(audit_reader *reader, uint64_t bytes, uint64_t files);
 int audit_stat(audit_reader *reader, const char *path, struct stat *file);
 int audit_read(audit_reader *reader, const char *path, struct stat *file, pq_info *info);
 
-/* Logs and counts it. */
+/* Logs and counts it; or stops the audit, if nothing in the store can be read. */
 void audit_note_unreadable(audit_reader *reader, const char *path, int cause);

@@ -13,6 +13,7 @@
 #include "product/file_state.h"
 #include "relay/common/path.h"
 #include "relay/common/path_template.h"
+#include "relay/filing/aside.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -20,10 +21,11 @@
 enum { BATCH = 2048 };
 #define SAVE_EVERY SECOND
 
-typedef enum verdict { NO_NEWS, WHOLE, DAMAGED, ABSENT } verdict;
+typedef enum verdict { NO_NEWS, WHOLE, DAMAGED, ABSENT, MOVED } verdict;
 
 typedef struct finding {
     catalogue_row *row;
+    catalogue_row *next; /* what it is to become, if another relay has written there */
     verdict verdict;
     struct stat file;
     const char *news; /* for job->found() */
@@ -121,10 +123,20 @@ static void save_absent(sweep *run, finding *one)
     }
 }
 
+static void save_moved(sweep *run, finding *one)
+{
+    if (!catalogue_remove(run->records->files, one->row))
+        return;
+    one->next->checked = one->row->checked;
+    catalogue_put(run->records->files, one->next);
+}
+
 static pq_status save(sweep *run, finding *first, finding *end, pq_error *error)
 {
-    static void (*const savers[])(sweep *, finding *) = {
-        [WHOLE] = save_whole, [DAMAGED] = save_damaged, [ABSENT] = save_absent};
+    static void (*const savers[])(sweep *, finding *) = {[WHOLE] = save_whole,
+                                                         [DAMAGED] = save_damaged,
+                                                         [ABSENT] = save_absent,
+                                                         [MOVED] = save_moved};
     const audit_job *job = run->reader->job;
     audit_reader_forget(run->reader);
     for (finding *one = first; one < end; one++) {
@@ -168,10 +180,43 @@ static pq_status sweep_rows(sweep *run, examiner *examine, int64_t spare, pq_err
         run->more = false;
         catalogue_by_check(run->records->files, run->checked, run->key, take_row, run);
         status = examine_batch(run, examine, error);
-        while (run->count)
+        while (run->count) {
             free(run->batch[--run->count].row);
+            free(run->batch[run->count].next);
+        }
     } while (status == PQ_OK && run->more && !run->reader->stopped);
     return status;
+}
+
+/* Relays that share a bucket keep promise 9 by what each object says of itself. So one that is
+ * whole by its own account is our file's later version, or has put our file under .versions. */
+static verdict follow_other_relay(sweep *run, finding *one, const pq_info *read)
+{
+    const object_status *object = &run->reader->object;
+    catalogue_row next = *one->row;
+    next.shared = object->shared;
+    if ((read && !hashes_agree(read, &object->info)) ||
+        object->info.size != (uint64_t)one->file.st_size)
+        return DAMAGED;
+    if (hashes_agree(&object->info, &next.info) ||
+        (catalogue_same_file(&object->info, &next.info) &&
+         (object->info.version > next.info.version || object->info.created >= next.info.created))) {
+        next.info = object->info;
+        next.mtime = nanoseconds(one->file.st_mtim);
+        next.state = state_when_whole(&next);
+        one->next = catalogue_row_copy(&next);
+        return MOVED;
+    }
+    char *kept = aside_version_path(next.path, &next.info);
+    struct stat status;
+    int cause = shelf_stat(run->reader->in, kept, &status);
+    next.path = kept;
+    next.state = CATALOGUE_CONFLICT;
+    next.shared = one->row->shared;
+    next.mtime = cause ? 0 : nanoseconds(status.st_mtim);
+    one->next = catalogue_row_copy(&next);
+    free(kept);
+    return !cause ? MOVED : cause == ENOENT ? DAMAGED : NO_NEWS;
 }
 
 /* A file that was missing or damaged is whole again only by its digest. */
@@ -192,6 +237,10 @@ static verdict check_file(sweep *run, finding *one)
         audit_note_unreadable(run->reader, row->path, cause);
     if (cause)
         return NO_NEWS;
+    const object_status *object = &run->reader->object;
+    if (object->is_described && !metadata_is_of(object, &row->info) && *row->info.origin &&
+        (!hashes_agree(&object->info, &row->info) || row->mtime != nanoseconds(one->file.st_mtim)))
+        return follow_other_relay(run, one, quick ? NULL : &read);
     if ((uint64_t)one->file.st_size != row->info.size)
         return DAMAGED;
     if (quick)
@@ -207,7 +256,10 @@ static verdict count_absent(sweep *run, finding *one)
         return NO_NEWS;
     bool known = one->row->state == CATALOGUE_MISSING;
     run->expected += !known;
-    if (audit_stat(run->reader, one->row->path, &one->file) == ENOENT)
+    int cause = audit_stat(run->reader, one->row->path, &one->file);
+    if (cause == ECOMM)
+        audit_note_unreadable(run->reader, one->row->path, cause);
+    if (cause == ENOENT)
         ++*(known ? &run->known : &run->vanished);
     return NO_NEWS;
 }

@@ -89,9 +89,10 @@ static void take_file(search *run, const char *path)
     catalogue_row row = {.path = path, .info = {path, "", "", ""}};
     if (config_leaves_to_others(run->reader->job->settings, &row.info))
         return;
-    struct stat file;
+    struct stat file = {0};
     int cause = strlen(path) > PQ_ID_MAX  ? ENAMETOOLONG
                 : run->reader->job->adopt ? audit_read(run->reader, path, &file, &row.info)
+                : run->reader->in.remote  ? 0
                                           : audit_stat(run->reader, path, &file);
     if (cause && cause != ENOENT && cause != ECANCELED)
         audit_note_unreadable(run->reader, path, cause);
@@ -103,6 +104,13 @@ static void take_file(search *run, const char *path)
     row.state = path_below(VERSIONS_FOLDER, path)   ? CATALOGUE_REPLACED
                 : path_below(REJECTED_FOLDER, path) ? CATALOGUE_REJECTED
                                                     : CATALOGUE_OK;
+    /* A kept copy does not say whether it may be destroyed. */
+    const object_status *object = &run->reader->object;
+    if (run->reader->job->adopt && object->is_described && row.state != CATALOGUE_REPLACED &&
+        hashes_agree(&object->info, &row.info)) {
+        row.info = object->info;
+        row.shared = object->shared;
+    }
     run->batch[run->count++] = catalogue_row_copy(&row);
 }
 
@@ -159,6 +167,41 @@ static pq_status list_folder(search *run, const char *folder, pq_error *error)
     return status;
 }
 
+typedef struct listing {
+    search *run;
+    char *other; /* how the paths of another archive inside this one start; or NULL */
+    pq_status status;
+    pq_error *error;
+} listing;
+
+static bool take_key(void *context, const char *path)
+{
+    listing *list = context;
+    search *run = list->run;
+    const char *name = path_name(path);
+    if (name != path && !strcmp(name, DOT_FILE) &&
+        !(list->other && path_below(list->other, path))) {
+        free(list->other);
+        list->other = must_format("%.*s", (int)path_folder_length(path), path);
+    }
+    if (*name && strcmp(name, DOT_FILE) != 0 &&
+        strncmp(name, TEMPORARY_PREFIX, strlen(TEMPORARY_PREFIX)) != 0 &&
+        !(list->other && path_below(list->other, path)))
+        take_file(run, path);
+    if (run->count == BATCH || clock_steady() - run->saved >= SAVE_EVERY)
+        list->status = save(run, list->error);
+    return list->status == PQ_OK && audit_pace(run->reader, 0, 0);
+}
+
+static pq_status list_bucket(search *run, pq_error *error)
+{
+    listing list = {.run = run, .error = error};
+    if (!object_list(run->reader->in.remote, take_key, &list))
+        audit_note_unreadable(run->reader, "", errno);
+    free(list.other);
+    return list.status;
+}
+
 pq_status audit_unknown(audit_reader *reader, catalogue *files, pq_error *error)
 {
     search run = {.reader = reader, .files = files, .saved = clock_steady()};
@@ -166,7 +209,8 @@ pq_status audit_unknown(audit_reader *reader, catalogue *files, pq_error *error)
     for (add_folder(&run, must_copy("")); run.folder_count;) {
         char *folder = run.folders[--run.folder_count];
         if (status == PQ_OK && !reader->stopped)
-            status = list_folder(&run, folder, error);
+            status =
+                reader->in.remote ? list_bucket(&run, error) : list_folder(&run, folder, error);
         free(folder);
     }
     free((void *)run.folders);

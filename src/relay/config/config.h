@@ -129,8 +129,18 @@ typedef struct config_command {
     char **words; /* ends with NULL */
 } config_command;
 
+/* For a STORE whose directory is s3://bucket/prefix. Each is NULL if it is not given. */
+typedef struct config_bucket {
+    char *endpoint, *region;
+    char *credentials, *ca; /* files */
+} config_bucket;
+
+#define CONFIG_BUCKET_SCHEME "s3://"
+bool config_is_bucket(const char *directory);
+
 typedef struct config_store {
     char *directory, *layout;
+    config_bucket bucket;
     uint64_t versions; /* replaced ones to keep; UINT64_MAX: all */
     char *manifest;    /* NULL: none */
     unsigned mode;     /* 0: the source's */

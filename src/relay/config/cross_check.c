@@ -220,6 +220,12 @@ static void check_pair(const config_line *line, const config_line *other, findin
         WARNING(line, "this repeats the MIRROR at %s:%u", other->file, other->number);
     if (line->kind == CONFIG_WATCH)
         check_watches(line, other, found);
+    if (line->kind == CONFIG_STORE && !strcmp(line->store.directory, other->store.directory) &&
+        !same_text(line->store.bucket.endpoint, other->store.bucket.endpoint))
+        ERROR(line,
+              "%s:%u has this bucket and prefix at another endpoint, and they would share "
+              "a catalogue: give one another prefix",
+              other->file, other->number);
     if (line->kind == CONFIG_STORE && line->store.manifest &&
         same_text(line->store.manifest, other->store.manifest))
         ERROR(line, "%s:%u writes this manifest too: give each its own", other->file,
@@ -324,7 +330,8 @@ static void check_line(const config *settings, const config_line *line, findings
         check_watch_is_held(settings, line, found);
         for (const config_line *other = settings->lines;
              other < settings->lines + settings->line_count; other++)
-            if (other->kind == CONFIG_STORE && feed_sets_overlap(&other->feed_set, &line->feed_set))
+            if (other->kind == CONFIG_STORE && !config_is_bucket(other->store.directory) &&
+                feed_sets_overlap(&other->feed_set, &line->feed_set))
                 check_watch_for_loops(line, other, found);
         if (line->watch.confirm.next_hop && line->watch.remove_after >= 0 &&
             line->watch.signing != PQ_SIGN_DEFAULT)

@@ -4,6 +4,7 @@
 #include "base/bytes.h"
 #include "base/clock.h"
 #include "product/pattern.h"
+#include "relay/config/bucket.h"
 #include "relay/config/exec.h"
 #include "relay/config/filter.h"
 
@@ -68,7 +69,7 @@ static const syntax forms[] = {
                {"signature", FIELD_SIGNING, AT(watch.signing)},
                {"unheld", FIELD_YES_NO, AT(watch.unheld)})},
     [CONFIG_STORE] = {"STORE", "feeds \"pattern\" directory", 3,
-        FIELDS(FEEDS, PATTERN, {"directory", FIELD_PATH, AT(store.directory)}),
+        FIELDS(FEEDS, PATTERN, {"directory", FIELD_ARCHIVE, AT(store.directory)}),
         FIELDS(NAME, FROM, HOLD, HOLD_MAX,
                {"layout", FIELD_LAYOUT, AT(store.layout)},
                {"mode", FIELD_MODE, AT(store.mode)},
@@ -77,6 +78,10 @@ static const syntax forms[] = {
                {"audit-rate", FIELD_RATE, AT(store.audit_rate)},
                {"on-file", FIELD_TEXT, AT(store.on_file.text)},
                {"on-set", FIELD_TEXT, AT(store.on_set.text)},
+               {"endpoint", FIELD_TEXT, AT(store.bucket.endpoint)},
+               {"region", FIELD_NAME, AT(store.bucket.region)},
+               {"credentials", FIELD_PATH, AT(store.bucket.credentials)},
+               {"ca", FIELD_PATH, AT(store.bucket.ca)},
                {"manifest", FIELD_PATH, AT(store.manifest)})},
     [CONFIG_RULES] = {"RULES", "file", 1,
         FIELDS({"file", FIELD_PATH, AT(rules.file)}),
@@ -167,6 +172,7 @@ static void settle(statement *said, config_line *line)
     if (line->kind == CONFIG_ALLOW)
         settle_allow(said, line);
     if (line->kind == CONFIG_STORE) {
+        bucket_settle(said, &line->store);
         settle_command(said, &line->store.on_file);
         settle_command(said, &line->store.on_set);
     }
@@ -233,6 +239,10 @@ void config_line_free(config_line *line)
     } else if (line->kind == CONFIG_STORE) {
         free(line->store.directory);
         free(line->store.layout);
+        free(line->store.bucket.endpoint);
+        free(line->store.bucket.region);
+        free(line->store.bucket.credentials);
+        free(line->store.bucket.ca);
         free(line->store.on_file.text);
         free(line->store.on_set.text);
         command_free(line->store.on_file.words);

@@ -1,5 +1,6 @@
 librelay_a_SOURCES += \
 	%D%/cluster.c %D%/cluster.h \
+	%D%/bucket.c %D%/bucket.h \
 	%D%/config.c %D%/config.h \
 	%D%/cross_check.c %D%/cross_check.h \
 	%D%/directives.c %D%/directives.h \

@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "relay/config/bucket.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -57,7 +58,9 @@ static void check_ignored_word(statement *said, const statement_word *word)
 
 static void note_field(FILE *canonical, const statement *said, const field *which, const char *text)
 {
-    bool relative = which->type == FIELD_PATH && text[0] != '/';
+    bool relative =
+        (which->type == FIELD_PATH || (which->type == FIELD_ARCHIVE && !bucket_is_meant(text))) &&
+        text[0] != '/';
     if (which->type != FIELD_IGNORED)
         fprintf(canonical, "\n%s=%s%s%s", which->name, relative ? said->folder : "",
                 relative ? "/" : "", text);

@@ -9,6 +9,7 @@ typedef enum field_type {
     FIELD_TEXT,      /* char * */
     FIELD_NAME,      /* char * */
     FIELD_PATH,      /* char * */
+    FIELD_ARCHIVE,   /* char *: a path, or a bucket's URL */
     FIELD_PATTERN,   /* char * */
     FIELD_LAYOUT,    /* char * */
     FIELD_FEEDS,     /* config_line */

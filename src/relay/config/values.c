@@ -6,6 +6,7 @@
 #include "product/pattern.h"
 #include "relay/common/path.h"
 #include "relay/common/path_template.h"
+#include "relay/config/bucket.h"
 #include "relay/config/config.h"
 #include "relay/config/options.h"
 
@@ -208,6 +209,9 @@ pq_status field_set(const field *which, const char *text, const char *folder, vo
         return name_check(text, error);
     case FIELD_PATH:
         return set_path(to, text, folder, error);
+    case FIELD_ARCHIVE:
+        return bucket_is_meant(text) ? bucket_parse_url(text, to, error)
+                                     : set_path(to, text, folder, error);
     case FIELD_PATTERN:
         return set_pattern(to, text, error);
     case FIELD_LAYOUT:

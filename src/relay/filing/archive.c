@@ -1,6 +1,7 @@
 #include "relay/filing/archive.h"
 
 #include "base/alloc.h"
+#include "base/bytes.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/text.h"
@@ -9,11 +10,15 @@
 #include "relay/filing/choose.h"
 #include "relay/filing/dot_file.h"
 #include "relay/filing/manifest.h"
+#include "relay/filing/medium.h"
+#include "relay/filing/object_file.h"
+#include "relay/filing/shelf.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 struct archive {
@@ -44,11 +49,12 @@ void archive_free(archive *place)
 
 /* The id is the dot file's, so that relays which share a folder count as one archive. The catalogue
  * is durable before the dot file lists it, so a listed one that knows no id has been lost. */
-static pq_status settle_id(archive *place, int dot_fd, const dot_file *dot, pq_error *error)
+static pq_status settle_id(archive *place, int dot_fd, const dot_file *dot, const char *given,
+                           pq_error *error)
 {
     const filer_options *options = place->options;
     char *known = catalogue_text(place->rows, CATALOGUE_ARCHIVE), id[sizeof dot->id];
-    if (!hex_decode(place->id, ARCHIVE_ID_SIZE, dot->id) &&
+    if (!hex_decode(place->id, ARCHIVE_ID_SIZE, given) &&
         !(known && hex_decode(place->id, ARCHIVE_ID_SIZE, known)) &&
         getrandom(place->id, ARCHIVE_ID_SIZE, 0) != ARCHIVE_ID_SIZE) {
         free(known);
@@ -84,6 +90,69 @@ static pq_status settle_id(archive *place, int dot_fd, const dot_file *dot, pq_e
     return PQ_OK;
 }
 
+static int read_bucket_id(bucket *remote, char id[2 * ARCHIVE_ID_SIZE + 1])
+{
+    char text[sizeof "id " + 2 * ARCHIVE_ID_SIZE] = "";
+    shelf_file dot;
+    int cause = shelf_open((shelf){.remote = remote}, DOT_FILE, &dot);
+    if (!cause)
+        cause = shelf_read(&dot, 0, text, MIN((size_t)dot.status.st_size, sizeof text - 1));
+    shelf_close(&dot);
+    if (!cause && (strncmp(text, "id ", 3) != 0 ||
+                   !hex_decode((uint8_t[ARCHIVE_ID_SIZE]){0}, ARCHIVE_ID_SIZE, text + 3))) {
+        bucket_fail(remote, "its " DOT_FILE " has no id; delete that object");
+        return ECOMM;
+    }
+    if (!cause)
+        memcpy(id, text + 3, sizeof text - 3);
+    return cause;
+}
+
+/* The first relay to come gives a bucket its id. Promises 3 and 9 rest on what the store refuses,
+ * so that is tried out before anything is filed. */
+static bool join_bucket(bucket *remote, char id[2 * ARCHIVE_ID_SIZE + 1])
+{
+    char text[sizeof "id \n" + 2 * ARCHIVE_ID_SIZE];
+    object_content content = {text, sizeof text - 1, NULL};
+    uint8_t fresh[ARCHIVE_ID_SIZE];
+    if ((errno = read_bucket_id(remote, id)) == ENOENT &&
+        getrandom(fresh, sizeof fresh, 0) == sizeof fresh) {
+        snprintf(text, sizeof text, "id %s\n", *id ? id : hex_encode(id, fresh, sizeof fresh));
+        if (object_put(remote, DOT_FILE, "", content, NULL) || errno == EEXIST)
+            errno = read_bucket_id(remote, id);
+    }
+    if (errno)
+        return false;
+    snprintf(text, sizeof text, "id %s\n", id);
+    return object_test_store(remote, DOT_FILE, content);
+}
+
+static pq_status join(archive *place, const char *folder, pq_error *error)
+{
+    const filer_options *options = place->options;
+    dot_file dot;
+    dot_file_read(folder, &dot);
+    int dot_fd = -1;
+    if (!*dot.id || !dot_file_lists(&dot, options->catalogue)) {
+        if (options->remote)
+            mkdir(folder, 0777);
+        dot_fd = dot_file_lock(folder, true);
+        dot_file_free(&dot);
+        dot_file_read(folder, &dot);
+    }
+    char id[sizeof dot.id];
+    memcpy(id, dot.id, sizeof id);
+    if (options->remote && place->is_settled)
+        hex_encode(id, place->id, ARCHIVE_ID_SIZE);
+    pq_status status = options->remote && !place->is_settled && !join_bucket(options->remote, id)
+                           ? error_system(error, "cannot file in %s", options->directory)
+                           : settle_id(place, dot_fd, &dot, id, error);
+    dot_file_free(&dot);
+    if (dot_fd >= 0)
+        close(dot_fd);
+    return status;
+}
+
 static pq_status open_catalogue(archive *place, pq_error *error)
 {
     const filer_options *options = place->options;
@@ -94,18 +163,9 @@ static pq_status open_catalogue(archive *place, pq_error *error)
                     : catalogue_open(options->catalogue, DATABASE_CREATE, &place->rows, error);
     if (status != PQ_OK || !options->catalogue)
         return status;
-    dot_file dot;
-    dot_file_read(options->directory, &dot);
-    int dot_fd = -1;
-    if (!*dot.id || !dot_file_lists(&dot, options->catalogue)) {
-        dot_fd = dot_file_lock(options->directory, true);
-        dot_file_free(&dot);
-        dot_file_read(options->directory, &dot);
-    }
-    status = settle_id(place, dot_fd, &dot, error);
-    dot_file_free(&dot);
-    if (dot_fd >= 0)
-        close(dot_fd);
+    char *folder = dot_file_folder(options->directory, options->catalogue);
+    status = join(place, folder, error);
+    free(folder);
     return status;
 }
 
@@ -114,6 +174,8 @@ pq_status archive_prepare(const filer_options *options, pq_error *error)
     archive *place = archive_new(options);
     pq_status status = open_catalogue(place, error);
     archive_free(place);
+    if (status != PQ_OK)
+        bucket_explain(options->remote, error);
     return status;
 }
 
@@ -128,6 +190,24 @@ static void sync_discards(const group *files)
     free(inside);
 }
 
+static bool place_file(const chooser *with, group_file *file)
+{
+    database *store = catalogue_database(with->rows);
+    return database_status(store, NULL) == PQ_OK && choose_place(with, file) &&
+           database_status(store, NULL) == PQ_OK;
+}
+
+/* Clearing an upload away waits for the store, so it leaves the lock. */
+static bool tidy_after(const chooser *with, group_file *file)
+{
+    if (file->object) {
+        pthread_mutex_unlock(with->lock);
+        object_file_finish(file);
+        pthread_mutex_lock(with->lock);
+    }
+    return choose_discards(with, file);
+}
+
 static pq_status name_and_record(archive *place, const chooser *with, pq_error *error)
 {
     const filer_options *options = place->options;
@@ -135,25 +215,25 @@ static pq_status name_and_record(archive *place, const chooser *with, pq_error *
     group *files = with->files;
     group_file *end = files->files + files->file_count;
     catalogue_lock(place->rows);
-    for (group_file *file = files->files; file < end; file++) {
-        bool placed = database_status(store, NULL) == PQ_OK && choose_place(with, file);
-        if (database_status(store, error) != PQ_OK)
-            return database_status(store, NULL);
-        if (!placed)
-            return error_system(error, "cannot file %s/%s", files->directory, file->path);
-    }
+    const group_file *failed = with->does->each(with, place_file);
+    if (database_status(store, error) != PQ_OK)
+        return database_status(store, NULL);
+    if (failed)
+        return error_system(error, "cannot file %s/%s", files->directory, failed->path);
     if (!group_sync_names(files))
         return error_system(error, "cannot sync the folders in %s", files->directory);
     if (options->manifest && !manifest_add(options->manifest, place->rows, files))
         return error_system(error, "cannot write %s", options->manifest);
-    bool discards = false;
-    for (group_file *file = files->files; file < end; file++) {
-        choose_discards(with, file);
+    bool discards = false, needs_tidying = files->bytes > files->in_memory;
+    for (const group_file *file = files->files; file < end; file++) {
         discards |= file->last_kept != 0;
+        needs_tidying |= !options->remote || file->last_kept || file->replaces;
     }
+    if (needs_tidying)
+        with->does->each(with, tidy_after);
     for (const group_file *file = files->files; file < end; file++)
         choose_report(with, file);
-    if (discards)
+    if (discards && !options->remote)
         sync_discards(files);
     return options->catalogue ? database_sync(store, error) : database_commit(store, error);
 }
@@ -163,15 +243,20 @@ pq_status archive_publish(archive *place, group *files, pq_error *error)
     const filer_options *options = place->options;
     if (!files->file_count)
         return PQ_OK;
-    if (!group_sync_contents(files))
+    if (!options->remote && !group_sync_contents(files))
         return error_system(error, "cannot sync the files in %s", files->directory);
     pq_status status = open_catalogue(place, error);
     int turn = -1;
+    pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    const medium *does = options->remote ? &bucket_medium : &folder_medium;
     if (status == PQ_OK)
         status = name_and_record(
-            place, &(chooser){files, place->rows, options, clock_wall(), &turn}, error);
-    if (status != PQ_OK)
+            place, &(chooser){does, files, place->rows, options, clock_wall(), &turn, &lock},
+            error);
+    if (status != PQ_OK) {
+        bucket_explain(options->remote, error);
         close_catalogue(place);
+    }
     if (turn >= 0)
         close(turn);
     return status == PQ_OK && options->record

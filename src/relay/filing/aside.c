@@ -51,7 +51,7 @@ bool aside_is_as_filed(const struct stat *status, const catalogue_row *row)
            nanoseconds(status->st_mtim) == row->mtime;
 }
 
-catalogue_row aside_describe(file_at file, const char *path, const struct stat *status)
+catalogue_row aside_describe_unread(const char *path, const struct stat *status)
 {
     catalogue_row row = {.mtime = nanoseconds(status->st_mtim)};
     row.info = (pq_info){.id = path + strlen(path) - strnlen(path, PQ_ID_MAX),
@@ -62,6 +62,12 @@ catalogue_row aside_describe(file_at file, const char *path, const struct stat *
                          .created = row.mtime / 1000,
                          .version = row.mtime / 1000,
                          .signing = PQ_SIGN_GIVEN};
+    return row;
+}
+
+catalogue_row aside_describe(file_at file, const char *path, const struct stat *status)
+{
+    catalogue_row row = aside_describe_unread(path, status);
     int fd = open_to_read(file);
     hasher *hashing = NULL;
     if (fd >= 0 && hasher_new(&hashing, NULL) == PQ_OK &&
@@ -140,8 +146,7 @@ static mode_t mode_of_original(void *directory, const char *path, size_t length)
     return is_folder ? (status.st_mode & 0777) | S_IRWXU : 0777;
 }
 
-/* .versions/PATH/TIME-HASH, where the hash tells apart both contents and their sources. */
-static char *version_path(const char *path, const pq_info *info)
+char *aside_version_path(const char *path, const pq_info *info)
 {
     char time[32] = "";
     struct tm parts;
@@ -157,7 +162,7 @@ static char *version_path(const char *path, const pq_info *info)
 char *aside_keep_version(const char *directory, file_at file, const pq_info *info,
                          const group_file *on_behalf)
 {
-    char *wanted = version_path(on_behalf->path, info);
+    char *wanted = aside_version_path(on_behalf->path, info);
     size_t length = path_folder_length(wanted);
     int fd = safe_path_open(directory, wanted, length, mode_of_original, (void *)directory);
     char *path = fd < 0 ? NULL : keep_in(fd, wanted, file, on_behalf->temporary);
@@ -177,28 +182,12 @@ static mode_t always(void *context, const char *path, size_t length)
     return 0777;
 }
 
-static char *keep_as(group *files, const group_file *file, const char *path)
+char *aside_keep_as(group *files, const group_file *file, const char *path)
 {
     const group_folder *folder = group_folder_for(files, path, always, NULL);
     return folder ? keep_in(folder->fd, path, (file_at){file->folder->fd, file->temporary},
                             file->temporary)
                   : NULL;
-}
-
-char *aside_reject(group *files, const group_file *file)
-{
-    char path[sizeof REJECTED_FOLDER "/" + 2 * sizeof file->info.signature];
-    hex_encode(stpcpy(path, REJECTED_FOLDER "/"), file->info.signature, PQ_SIGNATURE_SIZE);
-    return keep_as(files, file, path);
-}
-
-char *aside_hold_marker(group *files, const group_file *file, const char *store)
-{
-    char path[64];
-    snprintf(path, sizeof path, TEMPORARY_PREFIX "marker-%016" PRIx64,
-             checksum_seeded(store, strlen(store),
-                             checksum_of(file->info.signature, PQ_SIGNATURE_SIZE)));
-    return keep_as(files, file, path);
 }
 
 static bool remove_from(const char *directory, const char *path, const catalogue_row *row)

@@ -9,9 +9,11 @@
 #include "product/gap.h"
 #include "product/segment.h"
 #include "relay/common/log.h"
+#include "relay/common/path.h"
 #include "relay/common/path_template.h"
 #include "relay/filing/run_file.h"
 #include "relay/filing/run_folder.h"
+#include "relay/filing/run_parts.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -127,10 +129,16 @@ static void drop_as_gap(assembler *runs, run *one, pq_gap_reason reason, const c
     remove_run(runs, one);
 }
 
+static run_parts *new_parts(const assembler *runs)
+{
+    return runs->options.remote ? run_parts_new(runs->options.remote, runs->directory) : NULL;
+}
+
 static bool load_run(assembler *runs, const char *name)
 {
     run *one = must_alloc(1, sizeof *one);
-    bool loaded = run_file_load(&one->file, must_format("%s/%s", runs->folder, name));
+    bool loaded =
+        run_file_load(&one->file, must_format("%s/%s", runs->folder, name), new_parts(runs));
     bool is_useless = loaded ? runs->options.transient : errno == EBADMSG;
     if (loaded && !is_useless && runs->count < RUNS_MOST) {
         one->key = key_of(one->file.state.run.id, &one->file.info);
@@ -202,10 +210,19 @@ static pq_status save_all(assembler *runs, pq_error *error)
         pq_status status = error_system(error, "cannot sync the unfinished file %s in %s",
                                         one->file.info.id, runs->folder);
         runs->lost_to = errno;
+        bucket_explain(runs->options.remote, error);
         unload(runs);
         return status;
     }
     return PQ_OK;
+}
+
+bool assembler_is_sending(const assembler *runs)
+{
+    for (size_t i = 0; runs->options.remote && i < runs->count; i++)
+        if (run_parts_is_sending(&runs->all[i]->file))
+            return true;
+    return false;
 }
 
 pq_status assembler_sync(assembler *runs, pq_error *error)
@@ -213,8 +230,10 @@ pq_status assembler_sync(assembler *runs, pq_error *error)
     errno = runs->lost_to;
     pq_status status = errno ? error_system(error, "cannot sync the files in %s", runs->folder)
                              : save_all(runs, error);
-    if (status != PQ_OK)
+    if (status != PQ_OK) {
+        bucket_explain(runs->options.remote, error);
         unload(runs);
+    }
     runs->lost_to = 0;
     return status;
 }
@@ -319,7 +338,8 @@ static run *begin_run(assembler *runs, uint64_t key, const pq_product *product)
     runs->is_loaded = true;
     run *one = runs->all[runs->count++] = must_alloc(1, sizeof *one);
     settle_lock(runs);
-    run_file_init(&one->file, must_format("%s/%016" PRIx64, runs->folder, key + product->seq));
+    run_file_init(&one->file, must_format("%s/%016" PRIx64, runs->folder, key + product->seq),
+                  new_parts(runs));
     pq_info file = pq_segment_file(&product->info);
     run_file_describe(&one->file, &file);
     one->key = key;
@@ -331,7 +351,7 @@ static run *begin_run(assembler *runs, uint64_t key, const pq_product *product)
 
 /* Two contents of one version have one run as far as they are alike. If the first has not ended,
  * the second takes over from where they part. The check of the whole shows if that was right. */
-static bool is_next_content(const run *one, const pq_product *product, const pq_segment *segment)
+static bool is_next_content(run *one, const pq_product *product, const pq_segment *segment)
 {
     const run_state *state = &one->file.state;
     return !state->run.size && product->seq > state->seq && !has_hole(one) && segment->offset &&
@@ -411,34 +431,38 @@ static pq_status check(const assembler *runs, run *one)
     return status;
 }
 
-static int open_earlier(const assembler *runs, const run *next)
+/* Gives a cause, as shelf_open(). */
+static int open_earlier(const assembler *runs, const run *next, shelf_file *file)
 {
-    int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
-    for (size_t i = 0; i < runs->count; i++)
-        if (runs->all[i]->key == next->key && is_whole(runs->all[i]))
-            return open(runs->all[i]->file.path, flags);
+    shelf from = {runs->directory, runs->options.remote};
+    for (size_t i = 0; i < runs->count; i++) {
+        run_file *whole = &runs->all[i]->file;
+        if (runs->all[i]->key != next->key || !is_whole(runs->all[i]))
+            continue;
+        const char *path =
+            from.remote ? run_parts_staged(whole) : path_below(from.top, whole->path);
+        if (path)
+            return shelf_open(from, path, file);
+    }
     char below[FILED_PATH_MAX];
     if (!runs->options.layout ||
         path_template_expand(runs->options.layout, &next->file.info, below))
-        return -1;
-    char *path = must_format("%s/%s", runs->directory, below);
-    int fd = open(path, flags);
-    free(path);
-    return fd;
+        return ENOENT;
+    return shelf_open(from, below, file);
 }
 
 /* When a file is changed but keeps its version, relays drop its unchanged head as duplicates. */
 static pq_status borrow_head(assembler *runs, run *one)
 {
     pq_run *have = &one->file.state.run;
-    int fd = have->size && have->count == 1 && has_hole(one) ? open_earlier(runs, one) : -1;
-    if (fd < 0)
+    if (!have->size || have->count != 1 || !has_hole(one))
         return PQ_OK;
-    pq_status status;
-    for (uint64_t offset = 0; (status = run_file_copy_head(&one->file, fd, &offset)) == PQ_AGAIN;)
-        if (must_stop(runs))
-            break;
-    close(fd);
+    shelf_file earlier = {.fd = -1};
+    errno = open_earlier(runs, one, &earlier);
+    pq_status status = !errno ? PQ_AGAIN : errno == ECOMM ? PQ_SYSTEM : PQ_END;
+    for (uint64_t offset = 0; status == PQ_AGAIN && !(offset && must_stop(runs));)
+        status = run_file_copy_head(&one->file, &earlier, &offset);
+    shelf_close(&earlier);
     if (status == PQ_OK && (status = check(runs, one)) == PQ_OK) {
         have->spans[0].start = 0;
         have->bytes = have->size;
@@ -455,8 +479,11 @@ static pq_status finish(assembler *runs, run *one, assembled *whole, pq_error *e
         return status;
     if ((status = check(runs, one)) == PQ_INTERRUPTED)
         return status;
-    if (status == PQ_SYSTEM)
-        return error_system(error, "cannot read %s", one->file.path);
+    if (status == PQ_SYSTEM) {
+        error_fill_system(error, "cannot read %s", one->file.path);
+        bucket_explain(runs->options.remote, error);
+        return status;
+    }
     if (status == PQ_DAMAGED) {
         drop_as_gap(runs, one, PQ_GAP_DAMAGED, "the whole fails its checksum");
         return PQ_AGAIN;
@@ -476,7 +503,9 @@ static pq_status limit_open(assembler *runs, pq_error *error)
 
 static pq_status fail_writing(const assembler *runs, const pq_info *info, pq_error *error)
 {
-    return error_system(error, "cannot write %s in %s", info->id, runs->directory);
+    error_fill_system(error, "cannot write %s in %s", info->id, runs->directory);
+    bucket_explain(runs->options.remote, error);
+    return PQ_SYSTEM;
 }
 
 pq_status assembler_take(assembler *runs, const pq_product *product, assembled *whole,

@@ -17,6 +17,7 @@ typedef struct assembler assembler;
 /* Of the strings, only `layout` must outlast assembler_new(). */
 typedef struct assembler_options {
     const char *directory; /* never created */
+    struct bucket *remote; /* if set, contents go there, and the directory has the rest; borrowed */
     const char *owner;     /* the same after a restart, and never that of two at once */
     bool transient;        /* no run outlasts this assembler, or is taken up from an earlier one */
     const char *layout;    /* by which whole files are filed in the directory; NULL: they are not */
@@ -47,6 +48,9 @@ pq_status assembler_take(assembler *runs, const pq_product *product, assembled *
 
 /* For any product. A later version that comes whole replaces an unfinished run, as a run would. */
 void assembler_pass(assembler *runs, const pq_product *product);
+
+/* Whether assembler_sync() would wait for a bucket. */
+bool assembler_is_sending(const assembler *runs);
 
 /* Makes all that has been taken durable. After a failure, give all since the last success again. */
 pq_status assembler_sync(assembler *runs, pq_error *error);

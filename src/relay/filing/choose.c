@@ -2,27 +2,23 @@
 
 #include "base/alloc.h"
 #include "base/bytes.h"
+#include "base/checksum.h"
+#include "base/text.h"
 #include "product/description.h"
 #include "product/file_state.h"
+#include "product/hasher.h"
 #include "relay/common/log.h"
+#include "relay/common/path_template.h"
 #include "relay/common/set_list.h"
 #include "relay/config/config.h"
-#include "relay/filing/aside.h"
-#include "relay/filing/dot_file.h"
+#include "relay/filing/medium.h"
 #include "relay/records/owed.h"
 
 #include <errno.h>
-#include <fcntl.h>
+#include <inttypes.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-/* What has the wanted path already. */
-typedef struct occupant {
-    file_at at;
-    struct stat status;
-    const catalogue_row *row; /* NULL if there is none */
-    bool is_as_filed;         /* the row still describes it, as far as its status shows */
-} occupant;
+enum { LOOKS_MOST = 8 }; /* at a path that others keep writing to */
 
 /* The version alone misleads: a restored file has an old one. */
 static bool is_earlier(const pq_info *a, const pq_info *b)
@@ -30,21 +26,9 @@ static bool is_earlier(const pq_info *a, const pq_info *b)
     return a->version <= b->version && a->created < b->created;
 }
 
-static bool same_digest(const pq_info *a, const pq_info *b)
-{
-    return a->size == b->size && a->checksum == b->checksum &&
-           (a->digest_kind != b->digest_kind ||
-            memcmp(a->digest, b->digest, sizeof a->digest) == 0);
-}
-
 static bool is_rejected(catalogue_state state)
 {
     return state == CATALOGUE_REJECTED || state == CATALOGUE_WAITING;
-}
-
-static file_at temporary_of(const group_file *file)
-{
-    return (file_at){file->folder->fd, file->temporary};
 }
 
 static catalogue_row row_of(const group_file *file)
@@ -60,65 +44,51 @@ static void record(const chooser *with, catalogue_row row, const char *path, cat
     catalogue_put(with->rows, &row);
 }
 
-static bool keep(const chooser *with, group_file *file, file_at kept, catalogue_row row,
+/* Keeps `old`, or else the file itself, under .versions. */
+static bool keep(const chooser *with, group_file *file, const occupant *old, catalogue_row row,
                  catalogue_state state)
 {
-    char *path = aside_keep_version(with->files->directory, kept, &row.info, file);
+    char *path = with->does->keep_version(with, file, old, &row);
     if (!path)
         return false;
     record(with, row, path, state);
-    if (state == CATALOGUE_CONFLICT)
-        file->conflict = path;
-    else
+    if (state != CATALOGUE_CONFLICT) {
         free(path);
+        return true;
+    }
+    free(file->conflict);
+    file->conflict = path;
     return true;
 }
 
-static bool rename_with(const chooser *with, group_file *file, unsigned flags)
+static bool note_in_place(const chooser *with, group_file *file)
 {
-    int folder = file->folder->fd;
-    const char *name = path_name(file->path);
-    if ((flags ? renameat2(folder, file->temporary, folder, name, flags)
-               : renameat(folder, file->temporary, folder, name)) != 0)
-        return false;
-    file->folder = NULL;
     file->outcome = FILE_IN_PLACE;
     record(with, row_of(file), file->path, CATALOGUE_OK);
     return true;
 }
 
 /* A source that has only touched its file, or changed its mode, changes our copy likewise. */
-static void follow_attributes(const group_file *file, occupant *old)
-{
-    int64_t mode = 0, old_mode = 0, mtime;
-    struct stat fresh;
-    if (fstatat(file->folder->fd, file->temporary, &fresh, 0) != 0)
-        return;
-    attribute_number(&old->row->info, "mode", &old_mode);
-    if (attribute_number(&file->info, "mode", &mode) && mode != old_mode)
-        fchmodat(old->at.folder, old->at.name, fresh.st_mode & 0777, 0);
-    if (attribute_number(&file->info, "mtime", &mtime) && file->mtime != old->row->mtime &&
-        utimensat(old->at.folder, old->at.name,
-                  (struct timespec[]){{.tv_nsec = UTIME_OMIT}, fresh.st_mtim}, 0) == 0)
-        old->status.st_mtim = fresh.st_mtim;
-}
-
-static void accept_equal(const chooser *with, group_file *file, occupant *old)
+static bool accept_equal(const chooser *with, group_file *file, occupant *old)
 {
     catalogue_row row = row_of(file);
-    if (old->row && *old->row->info.origin && same_digest(&old->row->info, &file->info)) {
+    bool follows = false;
+    if (old->row && *old->row->info.origin && hashes_agree(&old->row->info, &file->info)) {
         bool same = catalogue_same_file(&old->row->info, &file->info);
         row.shared = old->row->shared || !same;
         if (same && is_earlier(&file->info, &old->row->info))
             row.info = old->row->info;
-        else if (same && old->is_as_filed)
-            follow_attributes(file, old);
+        else
+            follows = same && old->is_as_filed;
     }
+    if (!with->does->restate(with, file, old, &row, follows))
+        return false;
     row.mtime = nanoseconds(old->status.st_mtim);
     record(with, row, file->path, CATALOGUE_OK);
     file->outcome = FILE_IN_PLACE;
     file->inode = old->status.st_ino;
     file->ctime = nanoseconds(old->status.st_ctim);
+    return true;
 }
 
 /* A product that came from no file is as old as its version, whenever it was filed. */
@@ -132,7 +102,7 @@ static bool deserves_path(const group_file *file, const occupant *old)
 {
     int64_t old_time = nanoseconds(old->status.st_mtim);
     if (old->row && (old->is_as_filed || old->row->state == CATALOGUE_DAMAGED) &&
-        same_digest(&old->row->info, &file->info))
+        hashes_agree(&old->row->info, &file->info))
         return true; /* it mends a damaged file */
     if (!old->is_as_filed)
         return time_written(&file->info, file->mtime) > old_time / 1000;
@@ -146,71 +116,70 @@ static bool deserves_path(const group_file *file, const occupant *old)
 /* The kept copy's row is committed first: after the rename nothing else would lead to it. */
 static bool displace(const chooser *with, group_file *file, const occupant *old)
 {
-    bool mends = old->is_as_filed && same_digest(&old->row->info, &file->info);
+    bool mends = old->is_as_filed && hashes_agree(&old->row->info, &file->info);
     bool damaged = old->is_as_filed && old->row->state == CATALOGUE_DAMAGED;
     bool known = old->is_as_filed && !mends && !damaged;
     file->replaces =
         known && !old->row->shared && catalogue_same_file(&old->row->info, &file->info);
     if (file->replaces ? with->options->versions > 0 : !(mends && damaged)) {
-        catalogue_row row = known ? *old->row : aside_describe(old->at, file->path, &old->status);
-        if (!keep(with, file, old->at, row,
-                  file->replaces ? CATALOGUE_REPLACED : CATALOGUE_CONFLICT))
+        catalogue_row row = known ? *old->row : (catalogue_row){0};
+        if ((!known && !with->does->describe(with, file, old, &row)) ||
+            !keep(with, file, old, row, file->replaces ? CATALOGUE_REPLACED : CATALOGUE_CONFLICT))
             return false;
         catalogue_commit(with->rows, NULL);
     }
     catalogue_lock(with->rows);
     errno = EIO; /* the catalogue has the cause */
     return database_status(catalogue_database(with->rows), NULL) == PQ_OK &&
-           rename_with(with, file, 0);
+           with->does->put(with, file, old) && note_in_place(with, file);
 }
 
+/* A later version that is not in this catalogue has been filed by another relay. */
 static bool contend(const chooser *with, group_file *file, occupant *old)
 {
+    bool same = false;
     if ((uint64_t)old->status.st_size == file->info.size &&
-        aside_same_bytes(old->at, temporary_of(file))) {
-        accept_equal(with, file, old);
+        !with->does->compare(with, file, old, &same))
+        return false;
+    if (same)
+        return accept_equal(with, file, old);
+    if (old->is_as_filed && catalogue_same_file(&old->row->info, &file->info) &&
+        is_earlier(&file->info, &old->row->info) && !hashes_agree(&file->info, &old->row->info)) {
+        file->outcome = FILE_STALE;
         return true;
     }
     if (deserves_path(file, old))
         return displace(with, file, old);
     file->outcome = FILE_CONFLICT;
-    return keep(with, file, temporary_of(file), row_of(file), CATALOGUE_CONFLICT);
+    return keep(with, file, NULL, row_of(file), CATALOGUE_CONFLICT);
 }
 
-/* Others who file here must not come between the look at a file and the rename over it. Like scour,
- * this locks the dot file before the catalogue. */
-static void take_turn(const chooser *with)
+static bool look_and_take(const chooser *with, group_file *file)
 {
-    if (*with->turn >= 0)
-        return;
-    catalogue_commit(with->rows, NULL);
-    *with->turn = dot_file_lock(with->files->directory, false);
-    catalogue_lock(with->rows);
+    occupant old = {.path = file->path};
+    if (!with->does->look(with, &old, file))
+        return errno == ENOENT && with->does->put(with, file, NULL) && note_in_place(with, file);
+    old.is_as_filed = old.row && aside_is_as_filed(&old.status, old.row);
+    bool done = contend(with, file, &old);
+    free(old.row);
+    return done;
 }
 
-/* The first try fails, too, on a file system that lacks RENAME_NOREPLACE. */
 static bool take_path(const chooser *with, group_file *file)
 {
-    if (rename_with(with, file, RENAME_NOREPLACE))
-        return true;
-    take_turn(with);
-    occupant old = {.at = {file->folder->fd, path_name(file->path)}};
-    if (fstatat(old.at.folder, old.at.name, &old.status, AT_SYMLINK_NOFOLLOW) != 0)
-        return errno == ENOENT && rename_with(with, file, 0);
-    errno = S_ISDIR(old.status.st_mode) ? EISDIR : ENOTDIR;
-    if (!S_ISREG(old.status.st_mode))
-        return false;
-    catalogue_row *row = catalogue_at(with->rows, file->path);
-    old.row = row;
-    old.is_as_filed = row && aside_is_as_filed(&old.status, row);
-    bool done = contend(with, file, &old);
-    free(row);
-    return done;
+    if (with->does->claim(with, file))
+        return note_in_place(with, file);
+    for (int looks = 0; errno == EEXIST && looks < LOOKS_MOST; looks++)
+        if (look_and_take(with, file))
+            return true;
+    return false;
 }
 
 static bool reject(const chooser *with, group_file *file)
 {
-    char *path = aside_reject(with->files, file);
+    char wanted[sizeof REJECTED_FOLDER "/" + 2 * sizeof file->info.signature];
+    hex_encode(stpcpy(wanted, REJECTED_FOLDER "/"), file->info.signature, PQ_SIGNATURE_SIZE);
+    char *path = with->does->set_aside(with, file, wanted);
     if (!path)
         return false;
     file->outcome = FILE_REJECTED;
@@ -224,7 +193,7 @@ static bool reject(const chooser *with, group_file *file)
 static bool compare_version(void *context, const catalogue_row *row)
 {
     group_file *file = context;
-    if (is_earlier(&file->info, &row->info) && !same_digest(&file->info, &row->info))
+    if (is_earlier(&file->info, &row->info) && !hashes_agree(&file->info, &row->info))
         file->outcome = FILE_STALE;
     file->was_filed |= row->state == CATALOGUE_OK &&
                        (is_earlier(&file->info, &row->info) ||
@@ -248,7 +217,11 @@ static bool must_hold(const filer_options *options, const group_file *file)
 static bool hold(const chooser *with, group_file *file)
 {
     const char *store = with->options->line->cursor;
-    char *path = aside_hold_marker(with->files, file, store);
+    char wanted[64];
+    snprintf(wanted, sizeof wanted, TEMPORARY_PREFIX "marker-%016" PRIx64,
+             checksum_seeded(store, strlen(store),
+                             checksum_of(file->info.signature, PQ_SIGNATURE_SIZE)));
+    char *path = with->does->set_aside(with, file, wanted);
     if (!path)
         return false;
     file->outcome = FILE_HELD;
@@ -266,7 +239,7 @@ static bool is_mending(const chooser *with, const group_file *file)
         return false;
     catalogue_row *row = catalogue_at(with->rows, file->path);
     bool mends = row && (row->state == CATALOGUE_MISSING || row->state == CATALOGUE_DAMAGED) &&
-                 same_digest(&row->info, &file->info) &&
+                 hashes_agree(&row->info, &file->info) &&
                  (!*row->info.origin || row->info.version == file->info.version);
     free(row);
     return mends;
@@ -306,23 +279,19 @@ bool choose_place(const chooser *with, group_file *file)
 static void discard(const chooser *with, const catalogue_row *row)
 {
     if (catalogue_remove(with->rows, row))
-        aside_remove(with->files->directory, row);
+        with->does->remove(with, row);
 }
 
 /* A rejected version counts as replaced, like any other. */
 static void supersede(const chooser *with, group_file *file, catalogue_row *row)
 {
-    const char *directory = with->files->directory;
-    if (with->options->versions && *file->path && !same_digest(&row->info, &file->info)) {
+    if (with->options->versions && *file->path && !hashes_agree(&row->info, &file->info)) {
         if (row->state == CATALOGUE_CONFLICT) {
             row->state = CATALOGUE_REPLACED;
             catalogue_update(with->rows, row);
             return;
         }
-        char *path = must_format("%s/%s", directory, row->path);
-        bool kept = keep(with, file, (file_at){AT_FDCWD, path}, *row, CATALOGUE_REPLACED);
-        free(path);
-        if (!kept)
+        if (!keep(with, file, &(occupant){.path = row->path}, *row, CATALOGUE_REPLACED))
             return;
     }
     discard(with, row);
@@ -335,7 +304,7 @@ static bool is_superseded(const group_file *file, const catalogue_row *row)
             (row->state == CATALOGUE_CONFLICT && file->outcome != FILE_REJECTED));
 }
 
-void choose_discards(const chooser *with, group_file *file)
+bool choose_discards(const chooser *with, group_file *file)
 {
     catalogue_list kept = {0};
     if (file->last_kept && file->outcome != FILE_STALE && file->outcome != FILE_HELD)
@@ -351,6 +320,7 @@ void choose_discards(const chooser *with, group_file *file)
     for (size_t i = 0; kept.count - i > with->options->versions; i++)
         discard(with, kept.rows[i]);
     catalogue_list_clear(&kept);
+    return true;
 }
 
 void choose_report(const chooser *with, const group_file *file)

@@ -4,6 +4,7 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "relay/common/path_template.h"
+#include "relay/config/config.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -65,6 +66,24 @@ bool dot_file_lists(const dot_file *dot, const char *catalogue_file)
         if (strcmp(dot->catalogues[i], catalogue_file) == 0)
             return true;
     return false;
+}
+
+char *dot_file_folder(const char *directory, const char *catalogue_file)
+{
+    if (!config_is_bucket(directory))
+        return must_copy(directory);
+    return must_format("%.*s.bucket", (int)(strrchr(catalogue_file, '.') - catalogue_file),
+                       catalogue_file);
+}
+
+bool dot_file_has_listed(const char *directory, const char *catalogue_file)
+{
+    char *folder = dot_file_folder(directory, catalogue_file);
+    dot_file dot;
+    bool listed = dot_file_read(folder, &dot) && dot_file_lists(&dot, catalogue_file);
+    dot_file_free(&dot);
+    free(folder);
+    return listed;
 }
 
 char *dot_file_find_top(const char *folder)

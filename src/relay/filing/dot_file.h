@@ -17,6 +17,13 @@ bool dot_file_read(const char *directory, dot_file *dot);
 void dot_file_free(dot_file *dot);
 bool dot_file_lists(const dot_file *dot, const char *catalogue_file);
 
+/* Where an archive's dot file is, for free(). A bucket has only its id, so the rest is in a folder
+ * beside the catalogue, with the journals of its uploads. */
+char *dot_file_folder(const char *directory, const char *catalogue_file);
+
+/* Whether the archive's dot file can be read, and lists this catalogue. */
+bool dot_file_has_listed(const char *directory, const char *catalogue_file);
+
 /* The nearest folder with a dot file, at or above this absolute path; or NULL. For free(). */
 char *dot_file_find_top(const char *folder);
 

@@ -13,10 +13,15 @@
 #include "relay/common/log.h"
 #include "relay/common/path.h"
 #include "relay/common/path_template.h"
+#include "relay/common/set_list.h"
 #include "relay/filing/archive.h"
 #include "relay/filing/archive_flag.h"
 #include "relay/filing/direct_io.h"
+#include "relay/filing/dot_file.h"
+#include "relay/filing/object_file.h"
+#include "relay/filing/shelf.h"
 #include "relay/filing/sparse.h"
+#include "relay/s3/upload.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -35,6 +40,7 @@
 #include <unistd.h>
 
 #define GROUP_BYTES (256 * MIB)
+#define GROUP_MEMORY (32 * MIB)
 #define SLICE (256 * KIB)     /* summed, then written while it is still in the cache */
 #define ROOM_SPARE (64 * KIB) /* for a file's own records */
 #define WRITE_AHEAD (4 * MIB) /* the disk starts on each such run at once */
@@ -53,6 +59,7 @@ struct filer {
     filer_options options;
     char prefix[24];           /* of its temporary names */
     uint64_t rejected, placed; /* in the groups collected so far */
+    bool has_missed;           /* a direct upload could not have its path, so the next are staged */
     archive *place;
     checksum *sum;
     hasher *hashing; /* for the manifest, where the product's digest is no SHA-256 */
@@ -223,16 +230,41 @@ static bool has_obstacle(const group_file *file)
            !S_ISREG(status.st_mode);
 }
 
-/* A file that cannot have its path is written at the top. */
-static pq_status create_file(filer *files, group_file *file, pq_error *error)
+static void find_path(const filer *files, group_file *file)
 {
     const filer_options *options = &files->options;
     char path[FILED_PATH_MAX];
     file->fault = path_template_expand(options->layout, &file->info, path);
     if (!file->fault && is_manifest(files, path))
         file->fault = "that name is the manifest's";
+    if (!file->fault && options->remote)
+        file->fault = bucket_key_fault(options->remote, path);
     file->path = must_copy(file->fault ? "" : path);
-    bool made = !file->fault && create_in(files, file, path);
+}
+
+static pq_status create_object(filer *files, group_file *file, const char *run, pq_error *error)
+{
+    const filer_options *options = &files->options;
+    const current *now = &files->now;
+    if (options->in_place_only && file->fault)
+        return error_set(error, PQ_BUSY, "%s", file->fault);
+    mode_t mode = now->has_mode ? S_IFREG | now->mode : 0;
+    file->mtime =
+        metadata_fit_time(now->has_mtime ? now->mtime
+                                         : (struct timespec){file->info.version / SECOND,
+                                                             file->info.version % SECOND * 1000});
+    bool may_aim = !files->has_missed && !set_summary_of(&file->info, &(set_summary){0});
+    if (run ? object_file_adopt(options, file, mode, run)
+            : object_file_begin(options, file, mode, may_aim))
+        return PQ_OK;
+    return error_system(error, "cannot keep track of uploads beside %s", options->catalogue);
+}
+
+/* A file that cannot have its path is written at the top. */
+static pq_status create_file(filer *files, group_file *file, pq_error *error)
+{
+    const filer_options *options = &files->options;
+    bool made = !file->fault && create_in(files, file, file->path);
     if (!made && !file->fault)
         note_fault(files, file, errno);
     if (options->in_place_only && (file->fault || (made && has_obstacle(file))))
@@ -287,17 +319,20 @@ static pq_status drop(filer *files, pq_status status)
 
 static pq_status fail_writing(filer *files, pq_error *error)
 {
-    return drop(files, error_system(error, "cannot write %s/%s", files->options.directory,
-                                    files->now.file->path));
+    error_fill_system(error, "cannot write %s/%s", files->options.directory, files->now.file->path);
+    bucket_explain(files->options.remote, error);
+    return drop(files, PQ_SYSTEM);
 }
 
-pq_status filer_begin(filer *files, const pq_info *info, pq_error *error)
+/* `run`: the content is in a bucket already, as that run's. */
+static pq_status begin(filer *files, const pq_info *info, const char *run, pq_error *error)
 {
     if (filer_is_full(files))
         return error_set(error, PQ_BUSY, "the group must be committed first");
     if (!files->writing->file_count) /* folders opened for a failed product may be stale by now */
         group_clear(files->writing);
-    if (!files->writing->file_count && !archive_flag_set(files->options.directory))
+    if (!files->writing->file_count && !files->options.remote &&
+        !archive_flag_set(files->options.directory))
         log_warn(
             "cannot mark %s as an archive, so scour ages its files from their sources' times: %s",
             files->options.directory, strerror(errno));
@@ -312,17 +347,26 @@ pq_status filer_begin(filer *files, const pq_info *info, pq_error *error)
     if (needs_sha256(files) &&
         hasher_start(files->hashing, &(pq_info){.signing = PQ_SIGN_GIVEN}, error) != PQ_OK)
         return drop(files, PQ_INVALID);
-    pq_status status = create_file(files, file, error);
-    if (status != PQ_OK)
-        return drop(files, status);
+    find_path(files, file);
+    pq_status status = files->options.remote ? create_object(files, file, run, error)
+                                             : create_file(files, file, error);
+    if (status != PQ_OK || file->object)
+        return status == PQ_OK ? PQ_OK : drop(files, status);
     now->is_sparse = now->is_sparse && ftruncate(file->fd, (off_t)info->size) == 0;
     now->is_direct = !now->is_sparse && direct_start(&files->uncached, file->fd, info->size);
     return PQ_OK;
 }
 
+pq_status filer_begin(filer *files, const pq_info *info, pq_error *error)
+{
+    return begin(files, info, NULL, error);
+}
+
 static bool write_slice(filer *files, const char *bytes, size_t size)
 {
     const current *now = &files->now;
+    if (now->file->object)
+        return object_file_write(now->file, bytes, size);
     if (now->is_direct)
         return direct_write(&files->uncached, bytes, size);
     return now->is_sparse ? sparse_write(now->file->fd, bytes, size, now->written)
@@ -341,7 +385,7 @@ pq_status filer_write(filer *files, const void *bytes, size_t size, pq_error *er
         if (!write_slice(files, from, slice))
             return fail_writing(files, error);
         now->written += slice;
-        if (!now->is_direct && now->written - now->started >= WRITE_AHEAD) {
+        if (!now->is_direct && !now->file->object && now->written - now->started >= WRITE_AHEAD) {
             sync_file_range(now->file->fd, (off_t)now->started,
                             (off_t)(now->written - now->started), SYNC_FILE_RANGE_WRITE);
             now->started = now->written;
@@ -372,8 +416,10 @@ static bool set_attributes(const current *now)
 static pq_status add_to_group(filer *files, pq_error *error)
 {
     current *now = &files->now;
-    if ((now->is_direct && !direct_finish(&files->uncached)) || !set_attributes(now) ||
-        !group_add(files->writing))
+    bool is_written = now->file->object ? object_file_end(now->file)
+                                        : (!now->is_direct || direct_finish(&files->uncached)) &&
+                                              set_attributes(now);
+    if (!is_written || !group_add(files->writing))
         return fail_writing(files, error);
     files->writing->has_private |= now->has_mode && !(now->mode & S_IROTH);
     now->file = NULL;
@@ -426,19 +472,38 @@ static bool link_temporary(group_file *file, const char *path, int fd)
     return done;
 }
 
-pq_status filer_copy(filer *files, int fd, pq_error *error)
+static pq_status copy_from(filer *files, shelf_file *from, int cause, pq_error *error)
 {
     char bytes[64 * KIB];
     pq_status status = PQ_OK;
-    for (ssize_t size; status == PQ_OK && (size = read_full(fd, bytes, sizeof bytes)) != 0;)
-        status = size < 0 ? drop(files, error_system(error, "cannot read the copy of %s",
-                                                     files->now.file->info.id))
-                          : filer_write(files, bytes, (size_t)size, error);
-    return status == PQ_OK ? filer_end(files, error) : status;
+    uint64_t size = (uint64_t)from->status.st_size;
+    for (uint64_t at = 0, step; !cause && status == PQ_OK && at < size; at += step) {
+        step = MIN(size - at, sizeof bytes);
+        if (!(cause = shelf_read(from, at, bytes, step)))
+            status = filer_write(files, bytes, step, error);
+    }
+    if (!cause)
+        return status == PQ_OK ? filer_end(files, error) : status;
+    return drop(files, error_set(error, PQ_SYSTEM, "cannot read the copy of %s: %s",
+                                 files->now.file->info.id,
+                                 shelf_explain((shelf){.remote = from->remote}, cause).message));
+}
+
+pq_status filer_copy(filer *files, const char *path, pq_error *error)
+{
+    shelf_file from;
+    int cause = shelf_open((shelf){files->options.directory, files->options.remote}, path, &from);
+    pq_status status = copy_from(files, &from, cause, error);
+    shelf_close(&from);
+    return status;
 }
 
 pq_status filer_adopt(filer *files, const pq_info *info, const char *path, pq_error *error)
 {
+    if (files->options.remote) {
+        pq_status status = begin(files, info, path, error);
+        return status == PQ_OK ? add_to_group(files, error) : status;
+    }
     int fd = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0)
         return error_system(error, "cannot read %s", path);
@@ -450,8 +515,9 @@ pq_status filer_adopt(filer *files, const pq_info *info, const char *path, pq_er
         files->now.is_direct = false;
         return add_to_group(files, error);
     }
+    shelf_file from = {.fd = fd};
     if (status == PQ_OK)
-        status = filer_copy(files, fd, error);
+        status = copy_from(files, &from, fstat(fd, &from.status) == 0 ? 0 : errno, error);
     close(fd);
     return status;
 }
@@ -460,7 +526,8 @@ bool filer_is_full(const filer *files)
 {
     const group *writing = files->writing;
     return writing->file_count == GROUP_FILES || writing->folder_count >= GROUP_FOLDERS ||
-           writing->open_count >= GROUP_OPEN || writing->bytes >= GROUP_BYTES;
+           writing->open_count >= GROUP_OPEN || writing->bytes >= GROUP_BYTES ||
+           writing->in_memory >= GROUP_MEMORY;
 }
 
 bool filer_commit(filer *files)
@@ -501,6 +568,9 @@ pq_status filer_collect(filer *files, bool wait, filer_counts *counts, pq_error 
         poll(&(struct pollfd){files->done_fd, POLLIN, 0}, 1, -1);
     pq_status status = files->outcome;
     filer_counts filed = status == PQ_OK ? counts_of(files->committed) : (filer_counts){0};
+    files->has_missed &= !filed.products;
+    for (size_t i = 0; status != PQ_OK && i < files->committed->file_count; i++)
+        files->has_missed |= object_file_missed(&files->committed->files[i]);
     files->rejected += filed.rejected;
     files->placed += filed.products - filed.rejected;
     if (status == PQ_OK && counts)
@@ -543,9 +613,8 @@ pq_status filer_flush(filer *files, pq_error *error)
     return filer_collect(files, true, NULL, error);
 }
 
-void filer_sweep(filer *files)
+static void sweep_folder(const filer *files, char *top)
 {
-    char *top = must_copy(files->options.directory);
     FTS *walk = fts_open((char *[]){top, NULL},
                          FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR | FTS_NOSTAT, NULL);
     for (const FTSENT *entry; walk && (entry = fts_read(walk));)
@@ -553,5 +622,15 @@ void filer_sweep(filer *files)
             unlink(entry->fts_path);
     if (walk)
         fts_close(walk);
+}
+
+bool filer_sweep(filer *files)
+{
+    const filer_options *options = &files->options;
+    char *top = dot_file_folder(options->directory, options->catalogue);
+    if (!options->remote)
+        sweep_folder(files, top);
+    bool done = !options->remote || upload_sweep(options->remote, top);
     free(top);
+    return done;
 }

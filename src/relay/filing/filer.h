@@ -2,6 +2,7 @@
  * thread then syncs the group, renames it and syncs its folders while the next is being written.
  * A file under its final name is always whole and verified. It knows no queue.
  *
+ * In a bucket, what stands for the temporary file is in object_file.h.
  * What cannot have its path is kept aside, and logged: see choose.h.
  * A crash leaves temporary files, which filing the same products again replaces.
  *
@@ -26,6 +27,7 @@ typedef pq_status filer_recorder(void *context, const uint8_t *archive_id,
 /* The strings are borrowed. */
 typedef struct filer_options {
     const char *directory; /* never created */
+    struct bucket *remote; /* if that is a bucket, which needs a catalogue; borrowed */
     const char *layout;    /* NULL: "%id" */
     const char *manifest;  /* NULL: none */
     /* With this host's name, it keeps temporary names apart. Two filers on this host must never
@@ -56,11 +58,11 @@ pq_status filer_begin(filer *files, const pq_info *info, pq_error *error);
 pq_status filer_write(filer *files, const void *bytes, size_t size, pq_error *error);
 pq_status filer_end(filer *files, pq_error *error);
 
-/* The last two, for content that is read from a file. */
-pq_status filer_copy(filer *files, int fd, pq_error *error);
+/* The last two, for content that is read from one of the archive's own files. */
+pq_status filer_copy(filer *files, const char *path, pq_error *error);
 
 /* All three, for content that has been verified in a file, which is left there. It is linked to if
- * it can be, and otherwise copied. */
+ * it can be, and otherwise copied. For a bucket, the file is an assembler's. */
 pq_status filer_adopt(filer *files, const pq_info *info, const char *path, pq_error *error);
 
 /* Drops the product that was begun, if there is one. */
@@ -98,5 +100,6 @@ int filer_fd(const filer *files);
 pq_status filer_collect(filer *files, bool wait, filer_counts *counts, pq_error *error);
 
 /* Removes this owner's temporary files, wherever they are. It reads every folder: call it only
- * when a crash may have left some whose products will not come again, with nothing uncollected. */
-void filer_sweep(filer *files);
+ * when a crash may have left some whose products will not come again, with nothing uncollected.
+ * In a bucket it clears away the uploads that nobody has open, and gives false if it could not. */
+bool filer_sweep(filer *files);

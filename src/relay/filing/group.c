@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/file_system.h"
 #include "base/io.h"
+#include "relay/filing/object_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -73,9 +74,12 @@ static bool close_file(group_file *file)
 bool group_add(group *files)
 {
     group_file *file = &files->files[files->file_count];
-    if (files->file_count >= GROUP_FEW && file->folder->has_syncfs && !close_file(file))
+    if (files->file_count >= GROUP_FEW && file->folder && file->folder->has_syncfs &&
+        !close_file(file))
         return false;
-    files->open_count += file->fd >= 0;
+    bool is_in_memory = file->object && object_file_is_small(file);
+    files->in_memory += is_in_memory ? file->info.size : 0;
+    files->open_count += file->object ? !is_in_memory : file->fd >= 0;
     files->file_count++;
     files->bytes += file->info.size;
     return true;
@@ -150,6 +154,7 @@ void group_drop_temporary(group_file *file)
 void group_drop(group_file *file)
 {
     close_file(file);
+    object_file_free(file);
     group_drop_temporary(file);
     free(file->description);
     free(file->conflict);
@@ -165,6 +170,6 @@ void group_clear(group *files)
         free(files->folders[i].path);
     }
     files->file_count = files->folder_count = files->open_count = 0;
-    files->bytes = files->conflicts = 0;
+    files->bytes = files->conflicts = files->in_memory = 0;
     files->has_private = false;
 }

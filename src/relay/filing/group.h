@@ -41,8 +41,9 @@ typedef struct group_file {
     bool waits;                 /* the fault is one of permission, or of room */
     const group_folder *folder; /* the one that has its temporary name; NULL once that is gone */
     char temporary[48];
-    int fd;        /* -1 once closed */
-    int64_t mtime; /* as the file system keeps it, in nanoseconds */
+    struct object_file *object; /* in a bucket, in place of those two */
+    int fd;                     /* -1 once closed */
+    int64_t mtime;              /* as the file system keeps it, in nanoseconds */
     uint8_t sha256[PQ_DIGEST_MAX];
 
     file_outcome outcome;
@@ -57,8 +58,8 @@ typedef struct group_file {
 typedef struct group {
     const char *directory;
     size_t file_count, folder_count, open_count;
-    uint64_t bytes, conflicts;
-    bool has_private; /* a file that others may not read */
+    uint64_t bytes, conflicts, in_memory; /* the last: bytes */
+    bool has_private;                     /* a file that others may not read */
     group_file files[GROUP_FILES];
     group_folder folders[GROUP_FOLDERS + 2]; /* rejects may need the top, and their own */
 } group;

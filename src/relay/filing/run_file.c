@@ -4,6 +4,7 @@
 #include "base/bytes.h"
 #include "base/io.h"
 #include "product/description.h"
+#include "relay/filing/run_parts.h"
 #include "relay/filing/sparse.h"
 
 #include <errno.h>
@@ -52,9 +53,9 @@ static bool close_after(int fd, bool done)
     return done && closed;
 }
 
-void run_file_init(run_file *file, char *path)
+void run_file_init(run_file *file, char *path, run_parts *parts)
 {
-    *file = (run_file){.fd = -1, .sum = checksum_new()};
+    *file = (run_file){.fd = -1, .parts = parts, .sum = checksum_new()};
     file->path = path;
     if (!file->sum)
         abort();
@@ -69,9 +70,9 @@ void run_file_describe(run_file *file, const pq_info *info)
     file->description = description;
 }
 
-bool run_file_load(run_file *file, char *path)
+bool run_file_load(run_file *file, char *path, run_parts *parts)
 {
-    run_file_init(file, path);
+    run_file_init(file, path, parts);
     int fd = open_state(file, O_RDONLY);
     slot saved;
     pq_info info;
@@ -93,6 +94,7 @@ bool run_file_load(run_file *file, char *path)
 void run_file_close(run_file *file)
 {
     close_after(file->fd, false);
+    run_parts_free(file->parts);
     checksum_free(file->sum);
     free(file->description);
     free(file->path);
@@ -104,6 +106,16 @@ static void forget_sum(run_file *file)
     file->summed = 0;
 }
 
+void run_file_sum(run_file *file, uint64_t offset, const void *bytes, size_t size)
+{
+    if (offset < file->summed)
+        forget_sum(file);
+    if (offset == file->summed) {
+        checksum_add(file->sum, bytes, size);
+        file->summed += size;
+    }
+}
+
 bool run_file_open(run_file *file)
 {
     if (file->fd >= 0)
@@ -113,6 +125,10 @@ bool run_file_open(run_file *file)
         run_file_remove(file);
     int flags = file->state.run.count ? 0 : O_CREAT | O_EXCL;
     file->fd = open(file->path, flags | O_RDWR | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (file->fd >= 0 && file->parts && !run_parts_open(file)) {
+        close_after(file->fd, false);
+        file->fd = -1;
+    }
     return file->fd >= 0;
 }
 
@@ -142,6 +158,8 @@ static bool write_content(const run_file *file, direct *writer, const pq_segment
 
 bool run_file_write(run_file *file, direct *writer, const pq_segment *segment, const void *bytes)
 {
+    if (file->parts)
+        return run_parts_write(file, segment, bytes);
     struct stat status;
     if (fstat(file->fd, &status) != 0)
         return false;
@@ -149,32 +167,32 @@ bool run_file_write(run_file *file, direct *writer, const pq_segment *segment, c
         forget_sum(file);
     if (!write_content(file, writer, segment, bytes, (uint64_t)status.st_size))
         return false;
-    if (segment->offset == file->summed) {
-        checksum_add(file->sum, bytes, segment->size);
-        file->summed += segment->size;
-    }
+    run_file_sum(file, segment->offset, bytes, segment->size);
     return !segment->last || ftruncate(file->fd, (off_t)(segment->offset + segment->size)) == 0;
 }
 
-pq_status run_file_copy_head(run_file *file, int from, uint64_t *offset)
+pq_status run_file_copy_head(run_file *file, shelf_file *from, uint64_t *offset)
 {
     uint64_t end = file->state.run.spans[0].start;
-    struct stat status;
-    if (fstat(from, &status) != 0 || !S_ISREG(status.st_mode) ||
-        (uint64_t)status.st_size != file->info.size)
+    if ((uint64_t)from->status.st_size != file->info.size)
         return PQ_END;
-    pq_segment part = {.offset = *offset, .size = MIN(end - *offset, COPY_STEP)};
+    pq_segment part = {.offset = *offset,
+                       .size = MIN(end - *offset, file->parts ? BUCKET_PART : COPY_STEP)};
     char *bytes = must_alloc(1, part.size);
-    pq_status result = PQ_END;
-    if (pread(from, bytes, part.size, (off_t)part.offset) == (ssize_t)part.size)
+    pq_status result;
+    if ((errno = shelf_read(from, part.offset, bytes, part.size)))
+        result = errno == ECOMM ? PQ_SYSTEM : PQ_END;
+    else
         result = run_file_write(file, &(direct){0}, &part, bytes) ? PQ_OK : PQ_SYSTEM;
     free(bytes);
     *offset += part.size;
     return result == PQ_OK && *offset < end ? PQ_AGAIN : result;
 }
 
-bool run_file_has(const run_file *file, const pq_segment *segment, const void *bytes)
+bool run_file_has(run_file *file, const pq_segment *segment, const void *bytes)
 {
+    if (file->parts)
+        return run_parts_has(file, segment, bytes);
     char block[BLOCK];
     for (uint64_t done = 0; done < segment->size; done += BLOCK) {
         size_t size = MIN(BLOCK, segment->size - done);
@@ -187,7 +205,9 @@ bool run_file_has(const run_file *file, const pq_segment *segment, const void *b
 
 bool run_file_save(run_file *file)
 {
-    bool synced = close_after(file->fd, fdatasync(file->fd) == 0), is_new = !file->state.generation;
+    bool synced =
+        close_after(file->fd, (!file->parts || run_parts_sync(file)) && fdatasync(file->fd) == 0);
+    bool is_new = !file->state.generation;
     file->fd = -1;
     if (!synced)
         return false;
@@ -201,11 +221,16 @@ bool run_file_save(run_file *file)
     bool done = fd >= 0 && (!is_new || pwrite_all(fd, &saved, sizeof saved, 0)) &&
                 pwrite_all(fd, &saved, sizeof saved, saved.state.generation % 2 * sizeof saved) &&
                 fdatasync(fd) == 0;
-    return close_after(fd, done) && (!is_new || sync_parent(file->path));
+    done = close_after(fd, done) && (!is_new || sync_parent(file->path));
+    if (done && file->parts)
+        run_parts_saved(file);
+    return done;
 }
 
 pq_status run_file_check(run_file *file)
 {
+    if (file->parts)
+        return run_parts_check(file);
     uint64_t end = MIN(file->summed + CHECK_STEP, file->info.size);
     int fd = open(file->path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
     char block[BLOCK];
@@ -222,10 +247,12 @@ pq_status run_file_check(run_file *file)
     return size && checksum_value(file->sum) == file->info.checksum ? PQ_OK : PQ_DAMAGED;
 }
 
-void run_file_remove(const run_file *file)
+void run_file_remove(run_file *file)
 {
     char *state = must_format("%s" RUN_STATE_SUFFIX, file->path);
     unlink(state);
+    if (file->parts)
+        run_parts_remove(file);
     unlink(file->path);
     free(state);
 }

@@ -7,10 +7,12 @@
 #include "pq/gap_log.h"
 #include "product/file_state.h"
 #include "product/gap.h"
+#include "relay/filing/shelf.h"
 #include "relay/link/cut/cut_files.h"
 #include "relay/records/catalogue.h"
 #include "relay/worker/counters.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdlib.h>
 
@@ -35,6 +37,7 @@ typedef struct survey {
     size_t gap_count;
     cut_files *cut;
     FILE *answers;
+    const route *silent; /* a bucket that has not answered is not asked again */
 } survey;
 
 /* One question. */
@@ -88,11 +91,14 @@ static bool keep_row(void *context, const catalogue_row *row)
 
 static bool is_there(const inquiry *one, receipt *entry)
 {
-    char *path = must_format("%s/%s", one->at->way->name, one->row->path);
+    const route *way = one->at->way;
     struct stat status;
-    bool found = lstat(path, &status) == 0 && S_ISREG(status.st_mode);
-    free(path);
-    if (!found)
+    int cause = one->all->silent == way
+                    ? ECOMM
+                    : shelf_stat((shelf){way->name, way->remote}, one->row->path, &status);
+    if (cause == ECOMM)
+        one->all->silent = way;
+    if (cause)
         return false;
     file_state now = file_state_of(&status);
     entry->inode = status.st_ino;
@@ -100,7 +106,7 @@ static bool is_there(const inquiry *one, receipt *entry)
     return (uint64_t)now.size == one->row->info.size && now.mtime == one->row->mtime;
 }
 
-/* Gives or withdraws the receipt for one->row. True if it was given. */
+/* Gives or withdraws the receipt for one->row. False if it was withdrawn. */
 static bool vouch(inquiry *one)
 {
     receipt entry = receipt_about(RECEIPT_WITHDRAWN, &one->info, one->all->table->relay);
@@ -108,6 +114,10 @@ static bool vouch(inquiry *one)
     entry.time = one->row->filed;
     if (is_filed(one->row) && is_there(one, &entry))
         entry.kind = RECEIPT_FILED;
+    if (is_filed(one->row) && one->all->silent == one->at->way) {
+        give_reason(one, REASON_NOT_FILED, "it was filed, but the archive's store does not answer");
+        return true;
+    }
     answer(one->all, &entry);
     return entry.kind == RECEIPT_FILED;
 }

@@ -13,6 +13,7 @@
 #include "product/segment.h"
 #include "relay/common/path_template.h"
 #include "relay/link/routes.h"
+#include "relay/s3/object.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -21,7 +22,8 @@
 /* Where an archive should have a duplicate's file. */
 typedef struct place {
     uint8_t signature[PQ_SIGNATURE_SIZE];
-    char *path;
+    bucket *remote;
+    char *path; /* in that, if it is set */
     bool missing;
 } place;
 
@@ -44,8 +46,10 @@ struct restorer {
 
 static void free_search(search *job)
 {
-    for (size_t i = 0; i < job->count; i++)
+    for (size_t i = 0; i < job->count; i++) {
+        bucket_close(job->places[i].remote);
         free(job->places[i].path);
+    }
     free(job->places);
     pthread_mutex_destroy(&job->lock);
     free(job);
@@ -54,8 +58,16 @@ static void free_search(search *job)
 static void *look(void *argument)
 {
     search *job = argument;
-    for (place *one = job->places; one < job->places + job->count; one++)
-        one->missing = lstat(one->path, &(struct stat){0}) != 0 && errno == ENOENT;
+    object_status object;
+    const bucket *silent = NULL;
+    for (place *one = job->places; one < job->places + job->count; one++) {
+        if (one->remote && one->remote == silent)
+            continue;
+        bool found = one->remote ? object_head(one->remote, one->path, &object)
+                                 : lstat(one->path, &object.file) == 0;
+        one->missing = !found && errno == ENOENT;
+        silent = !found && errno == ECOMM ? one->remote : silent;
+    }
     pthread_mutex_lock(&job->lock);
     job->done = true;
     bool wanted = job->queue;
@@ -101,7 +113,9 @@ static void add_places(search *job, const routes *table, const pq_info *info,
             continue;
         job->places = must_resize(job->places, job->count + 1, sizeof *job->places);
         place *one = &job->places[job->count++];
-        *one = (place){.path = must_format("%s/%s", way->name, path)};
+        *one =
+            (place){.remote = bucket_share(way->remote),
+                    .path = way->remote ? must_copy(path) : must_format("%s/%s", way->name, path)};
         memcpy(one->signature, info->signature, PQ_SIGNATURE_SIZE);
     }
 }

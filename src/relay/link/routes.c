@@ -29,6 +29,7 @@ static void add_line(routes *table, const config *settings, const config_line *l
     route *way = NULL;
     if (line->kind == CONFIG_STORE) {
         way = add(table, line->kind, line->cursor, line->store.directory);
+        way->remote = bucket_open(&line->store);
         way->layout = must_copy(line->store.layout);
         way->catalogue = catalogue_path(settings->queue, line->store.directory);
     } else if (line->kind == CONFIG_SEND && line->hold.held && line->protocol != PROTOCOL_LDM) {
@@ -61,6 +62,7 @@ void routes_free(routes *table)
         free(way->name);
         free(way->layout);
         free(way->catalogue);
+        bucket_close(way->remote);
         selector_free(way->selection);
     }
     free(table->all);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "relay/config/config.h"
+#include "relay/s3/bucket.h"
 
 typedef struct route {
     config_kind kind; /* CONFIG_STORE, CONFIG_SEND, or CONFIG_ALLOW for a name in hold-for= */
@@ -10,6 +11,7 @@ typedef struct route {
     char *name; /* a STORE's directory, a SEND's host:port, or the subscriber's */
     selector *selection;
     char *layout, *catalogue; /* a STORE's; the latter is a path */
+    bucket *remote;           /* a STORE's, unless it has a folder */
 } route;
 
 typedef struct routes {

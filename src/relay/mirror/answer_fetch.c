@@ -4,12 +4,9 @@
 #include "base/checksum.h"
 #include "product/file_read.h"
 #include "relay/common/log.h"
-#include "relay/common/safe_path.h"
 #include "relay/mirror/scope.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 enum { CHECK_STEP = 64 * 1024 };
 
@@ -23,11 +20,10 @@ typedef struct search {
 } search;
 
 typedef struct copy {
-    const char *top;
+    shelf in;
     bool is_watched;
     const catalogue_row *row;
-    int fd;
-    struct stat status;
+    shelf_file content;
 } copy;
 
 static bool add_if_asked(void *context, const catalogue_row *row)
@@ -37,14 +33,14 @@ static bool add_if_asked(void *context, const catalogue_row *row)
            catalogue_list_add(&run->rows, row);
 }
 
-static bool has_checksum(const copy *file, const outbox *box)
+static bool has_checksum(copy *file, const outbox *box)
 {
     char bytes[CHECK_STEP];
     checksum *sum = checksum_new();
     bool whole = sum;
     for (uint64_t at = 0, size; whole && at < file->row->info.size; at += size) {
         size = MIN(file->row->info.size - at, sizeof bytes);
-        whole = !outbox_is_left(box) && file_read(file->fd, at, bytes, size, NULL) == PQ_OK;
+        whole = !outbox_is_left(box) && shelf_read(&file->content, at, bytes, size) == 0;
         if (whole)
             checksum_add(sum, bytes, size);
     }
@@ -57,28 +53,22 @@ static bool has_checksum(const copy *file, const outbox *box)
 /* 0 or an errno: ENOENT for anything but a regular file, and FILE_CHANGED. */
 static int open_copy(copy *file, const outbox *box)
 {
-    const char *path = file->row->path;
-    int folder = safe_path_open(file->top, path, path_folder_length(path), NULL, NULL);
-    if (folder < 0)
-        return errno == ENOTDIR || errno == ELOOP ? ENOENT : errno;
-    file->fd = openat(folder, path_name(path), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    int cause = file->fd < 0 || fstat(file->fd, &file->status) != 0 ? errno : 0;
-    close(folder);
-    if (cause || !S_ISREG(file->status.st_mode))
-        return cause && cause != ELOOP ? cause : ENOENT;
+    int cause = shelf_open(file->in, file->row->path, &file->content);
+    if (cause)
+        return cause;
     bool as_recorded =
-        (uint64_t)file->status.st_size == file->row->info.size &&
-        (nanoseconds(file->status.st_mtim) == file->row->mtime || has_checksum(file, box));
+        (uint64_t)file->content.status.st_size == file->row->info.size &&
+        (nanoseconds(file->content.status.st_mtim) == file->row->mtime || has_checksum(file, box));
     return as_recorded ? 0 : FILE_CHANGED;
 }
 
 /* A folder that cannot be looked at counts as closed. */
 static privacy privacy_around(const copy *file)
 {
-    char *path = must_format("%s/%s", file->top, file->row->path);
-    char *top_end = path + strlen(file->top);
+    char *path = must_format("%s/%s", file->in.top, file->row->path);
+    char *top_end = path + strlen(file->in.top);
     privacy inside = {0};
-    for (char *slash = top_end; slash; slash = strchr(slash + 1, '/')) {
+    for (char *slash = file->in.remote ? NULL : top_end; slash; slash = strchr(slash + 1, '/')) {
         struct stat status;
         *slash = '\0';
         mode_t mode = stat(path, &status) == 0 ? status.st_mode : 0;
@@ -95,23 +85,24 @@ static void send_description(const copy *file, outbox *box)
     pq_info info = file->row->info;
     char *attributes = NULL;
     if (file->is_watched || !*info.origin)
-        info.attributes = attributes =
-            must_format("%s%s", attributes_of_file(&file->status, privacy_around(file)).text,
-                        file->is_watched ? info.attributes : "");
+        info.attributes = attributes = must_format(
+            "%s%s", attributes_of_file(&file->content.status, privacy_around(file)).text,
+            file->is_watched ? info.attributes : "");
     outbox_entry(box, &info);
     free(attributes);
 }
 
-static void send_copy(const copy *file, uint64_t from, outbox *box)
+static void send_copy(copy *file, uint64_t from, outbox *box)
 {
     send_description(file, box);
-    pq_error error;
     for (uint64_t at = from; at < file->row->info.size && !outbox_is_left(box);) {
         size_t size;
         uint8_t *to = outbox_begin(box, 1, &size);
         size = MIN(size, file->row->info.size - at);
-        if (file_read(file->fd, at, to, size, &error) != PQ_OK) {
-            log_warn("cannot serve %s/%s: %s", file->top, file->row->path, error.message);
+        int cause = shelf_read(&file->content, at, to, size);
+        if (cause) {
+            log_warn("cannot serve %s/%s: %s", file->in.top, file->row->path,
+                     shelf_explain(file->in, cause).message);
             outbox_text(box, MIRROR_UNABLE, "the peer cannot read its copy");
             return;
         }
@@ -139,16 +130,16 @@ static bool try_copy(search *run, copy *file)
     bool sends = !cause && !run->to_pass;
     if (sends)
         send_copy(file, run->request->number, run->box);
-    if (file->fd >= 0)
-        close(file->fd);
+    shelf_close(&file->content);
     if (!cause) {
         run->to_pass -= !sends;
         return sends;
     }
     if (file->is_watched && (cause == ENOENT || cause == FILE_CHANGED))
         return false;
-    log_warn("cannot serve %s/%s: %s", file->top, file->row->path,
-             cause == FILE_CHANGED ? "it is not as it was filed" : strerror(cause));
+    log_warn("cannot serve %s/%s: %s", file->in.top, file->row->path,
+             cause == FILE_CHANGED ? "it is not as it was filed"
+                                   : shelf_explain(file->in, cause).message);
     run->fault = fault_of(cause);
     return false;
 }
@@ -161,10 +152,9 @@ pq_status answer_fetch(offer *files, const mirror_request *request, outbox *box,
     for (size_t i = 0; *request->id && i < offer_places(files) && status == PQ_OK && !sent; i++) {
         status = offer_visit(files, i, request->id, request->id, add_if_asked, &run, error);
         for (size_t row = 0; row < run.rows.count && status == PQ_OK && !sent; row++)
-            sent = try_copy(&run, &(copy){.top = offer_top(files, i),
+            sent = try_copy(&run, &(copy){.in = offer_shelf(files, i),
                                           .is_watched = offer_is_watched(files, i),
-                                          .row = run.rows.rows[row],
-                                          .fd = -1});
+                                          .row = run.rows.rows[row]});
         catalogue_list_clear(&run.rows);
     }
     if (status == PQ_OK && !sent)

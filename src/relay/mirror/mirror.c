@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "relay/mirror/partial.h"
 #include "relay/mirror/pass.h"
+#include "relay/s3/bucket.h"
 #include "relay/sets/settle.h"
 #include "relay/store/options.h"
 
@@ -106,10 +107,12 @@ static pq_status fetch_and_file(mirror_pass *pass, const filer_options *options,
     pq_status status = filer_open(options, &pass->files, error);
     if (status != PQ_OK)
         return status;
-    if (lseek(turn, 0, SEEK_END) > 0)
+    if (lseek(turn, 0, SEEK_END) > 0 && !options->remote)
         filer_sweep(pass->files);
     status = ftruncate(turn, 1) == 0 ? pass_fetch(pass, error)
                                      : error_system(error, "cannot write beside the queue");
+    if (status == PQ_OK && options->remote) /* not before, since an upload can be taken up */
+        filer_sweep(pass->files);
     filer_close(pass->files);
     if (ftruncate(turn, 0) != 0 && status == PQ_OK)
         return error_system(error, "cannot write beside the queue");
@@ -126,12 +129,15 @@ static pq_status fill(mirror_pass *pass, const config *settings, const config_li
     filer_options options = store_filer_options(settings, line, catalogue_file, issuing);
     options.owner = owner;
     options.mirrored = true;
-    pass->partials = partial_prefix(options.directory, catalogue_file);
+    options.remote = bucket_open(&line->store);
+    if (!options.remote)
+        pass->partials = partial_prefix(options.directory, catalogue_file);
     pq_status status = fetch_and_file(pass, &options, turn, error);
     if (status == PQ_OK)
         status = file_markers(pass, &options, error);
-    if (status == PQ_OK)
+    if (status == PQ_OK && pass->partials)
         partials_expire(pass->partials);
+    bucket_close(options.remote);
     free(owner);
     issuer_free(issuing);
     umask(mask);
@@ -141,7 +147,7 @@ static pq_status fill(mirror_pass *pass, const config *settings, const config_li
 static pq_status mirror_store(const config *settings, const config_line *line, mirror_pass *pass,
                               pq_error *error)
 {
-    if (access(line->store.directory, F_OK) != 0)
+    if (!config_is_bucket(line->store.directory) && access(line->store.directory, F_OK) != 0)
         return error_system(error, "cannot file in %s", line->store.directory);
     bool dry_run = pass->job->dry_run;
     char *path = catalogue_path(settings->queue, line->store.directory);

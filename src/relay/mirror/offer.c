@@ -16,6 +16,7 @@ typedef struct place {
     bool is_watched;
     mirror_scope scope;
     catalogue *rows;
+    bucket *remote;
     /* Of a watched folder. */
     ledger *sent;
     feed_name feed;
@@ -153,6 +154,7 @@ static place *add_place(offer *files, const config *settings, const config_line 
     }
     place *added = &files->places[files->count++];
     *added = (place){.top = must_copy(top), .records_path = path, .is_watched = is_watched};
+    added->remote = is_watched ? NULL : bucket_open(&line->store);
     if (is_watched) {
         feed_parse(line->feeds, &added->feed, NULL);
         added->marker = line->watch.marker ? must_copy(line->watch.marker) : NULL;
@@ -187,6 +189,7 @@ void offer_close(offer *files)
 {
     for (place *one = files->places; one < files->places + files->count; one++) {
         catalogue_close(one->rows);
+        bucket_close(one->remote);
         if (one->sent)
             ledger_close(one->sent);
         mirror_scope_close(&one->scope);
@@ -205,9 +208,9 @@ size_t offer_places(const offer *files)
     return files->count;
 }
 
-const char *offer_top(const offer *files, size_t index)
+shelf offer_shelf(const offer *files, size_t index)
 {
-    return files->places[index].top;
+    return (shelf){files->places[index].top, files->places[index].remote};
 }
 
 bool offer_is_watched(const offer *files, size_t index)

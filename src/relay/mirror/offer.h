@@ -5,6 +5,7 @@
 
 #include "net/identity.h"
 #include "relay/config/config.h"
+#include "relay/filing/shelf.h"
 #include "relay/records/catalogue.h"
 #include "usw/session/message.h"
 
@@ -24,7 +25,7 @@ void offer_close(offer *files);
 
 /* Each archive or watched folder is a place. */
 size_t offer_places(const offer *files);
-const char *offer_top(const offer *files, size_t place);
+shelf offer_shelf(const offer *files, size_t place);
 bool offer_is_watched(const offer *files, size_t place);
 
 /* Visits a place's files by id, from `from` on, up to `through` (empty: all). A watched file is

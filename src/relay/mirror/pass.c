@@ -10,12 +10,6 @@ typedef struct verdict {
     catalogue_row *mends;
 } verdict;
 
-static bool same_bytes(const pq_info *a, const pq_info *b)
-{
-    return a->size == b->size && a->checksum == b->checksum &&
-           (a->digest_kind != b->digest_kind || !memcmp(a->digest, b->digest, digest_size(a)));
-}
-
 static bool may_be_same_source(const catalogue_row *ours, const pq_info *theirs)
 {
     const pq_info *info = &ours->info;
@@ -36,7 +30,7 @@ static bool judge(void *context, const catalogue_row *row)
 {
     verdict *so_far = context;
     bool is_bad = row->state == CATALOGUE_MISSING || row->state == CATALOGUE_DAMAGED;
-    if (!same_bytes(&row->info, so_far->theirs) || !may_be_same_source(row, so_far->theirs))
+    if (!hashes_agree(&row->info, so_far->theirs) || !may_be_same_source(row, so_far->theirs))
         so_far->is_had |= is_outdated(so_far->theirs, &row->info);
     else if (!is_bad)
         so_far->is_had |= row->state != CATALOGUE_REPLACED; /* a source may go back to old bytes */

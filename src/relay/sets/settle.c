@@ -5,7 +5,7 @@
 #include "relay/common/log.h"
 #include "relay/common/set_list.h"
 #include "relay/config/config.h"
-#include "relay/filing/dot_file.h"
+#include "relay/filing/shelf.h"
 #include "relay/records/owed.h"
 
 #include <errno.h>
@@ -29,8 +29,13 @@ static pq_status file_marker(const settling *job, const pq_info *info, const cha
     options.sets_are_whole = true;
     filer *files = NULL;
     pq_status status = filer_open(&options, &files, error);
+    char *whole = must_format("%s/%s", options.directory, path);
     if (status == PQ_OK)
-        status = filer_adopt(files, info, path, error);
+        status = options.remote ? filer_begin(files, info, error)
+                                : filer_adopt(files, info, whole, error);
+    if (status == PQ_OK && options.remote)
+        status = filer_copy(files, path, error);
+    free(whole);
     if (status == PQ_OK)
         status = filer_flush(files, error);
     filer_close(files);
@@ -38,22 +43,32 @@ static pq_status file_marker(const settling *job, const pq_info *info, const cha
     return status;
 }
 
-/* Without its dot file the archive may be unmounted. */
 static bool was_deleted(const filer_options *options, const char *path)
 {
-    if (access(path, F_OK) == 0 || errno != ENOENT)
-        return false;
-    dot_file dot;
-    dot_file_read(options->directory, &dot);
-    bool listed = dot_file_lists(&dot, options->catalogue);
-    dot_file_free(&dot);
-    return listed;
+    shelf in = {options->directory, options->remote};
+    return shelf_stat(in, path, &(struct stat){0}) == ENOENT &&
+           shelf_is_there(in, options->catalogue);
+}
+
+static bool remove_marker(const filer_options *options, const char *path)
+{
+    if (options->remote)
+        return object_delete(options->remote, path);
+    char *whole = must_format("%s/%s", options->directory, path);
+    unlink(whole);
+    free(whole);
+    return true;
 }
 
 static void forget(const settling *job, const catalogue_row *marker, const char *path)
 {
     set_summary set;
-    unlink(path);
+    if (!remove_marker(job->options, path)) {
+        job->report->waiting++;
+        snprintf(job->report->shortfall, SHORTFALL_SIZE, "%.400s",
+                 shelf_explain((shelf){.remote = job->options->remote}, errno).message);
+        return;
+    }
     owed_remove(job->in.rows, marker->key);
     if (set_summary_of(&marker->info, &set))
         owed_remove_list(job->in.rows, job->in.store, set.list);
@@ -95,13 +110,12 @@ static void settle_each(settling *job)
     job->has_filed = false;
     for (int64_t key = 0; owed_next(job->in.rows, job->in.store, true, key, &marker);) {
         key = marker.file->key;
-        char *path = must_format("%s/%s", job->options->directory, marker.file->path);
+        const char *path = marker.file->path;
         if (was_deleted(job->options, path) || try_filing(job, &marker, path, shortfall))
             forget(job, marker.file, path);
         else
             note_waiting(job->report, &marker, shortfall);
         catalogue_commit(job->in.rows, NULL);
-        free(path);
         free(marker.file);
     }
 }

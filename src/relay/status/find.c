@@ -151,9 +151,7 @@ static pq_status search_archive(search *job, const char *path, pq_error *error)
         lost = catalogue_number(rows, CATALOGUE_LOST);
         status = catalogue_commit(rows, &failure);
     } else if (status == PQ_NOT_FOUND) {
-        dot_file dot;
-        lost = dot_file_read(job->directory, &dot) && dot_file_lists(&dot, path);
-        dot_file_free(&dot);
+        lost = dot_file_has_listed(job->directory, path);
         status = PQ_OK;
     }
     catalogue_close(rows);

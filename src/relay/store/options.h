@@ -3,6 +3,7 @@
 
 #include "relay/store/issuer.h"
 
-/* All but the owner; the arguments are borrowed. It sets the umask, if the line has mode=. */
+/* All but the owner and the bucket; the arguments are borrowed. It sets the umask, if the line has
+ * mode=. */
 filer_options store_filer_options(const config *settings, const config_line *line,
                                   const char *catalogue_file, issuer *issuing);

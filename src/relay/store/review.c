@@ -4,20 +4,20 @@
 #include "base/bytes.h"
 #include "product/selector.h"
 #include "relay/common/log.h"
+#include "relay/common/parallel.h"
 #include "relay/common/path_template.h"
 #include "relay/filing/amend.h"
 #include "relay/filing/aside.h"
+#include "relay/filing/shelf.h"
 #include "relay/store/issuer.h"
 
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #define PASS_EVERY (2 * SECOND)
 #define CONFLICT_SHOWN (7 * DAY)
-enum { BATCH = 1024, IDLE_SHARE = 20 };
+enum { BATCH = 1024, BUCKET_BATCH = 32, IDLE_SHARE = 20 };
 
 static const catalogue_state states[] = {CATALOGUE_WAITING, CATALOGUE_REJECTED, CATALOGUE_CONFLICT};
 
@@ -31,7 +31,13 @@ struct review {
     size_t state; /* with `key`, how far the pass has come */
     int64_t key, due;
     bool is_needed, has_filed;
+    bool has_passed; /* once is enough for a key that a store has refused */
 };
+
+static shelf shelf_of(const review *job)
+{
+    return (shelf){job->options.directory, job->options.remote};
+}
 
 review *review_new(worker *self, const filer_options *options)
 {
@@ -65,24 +71,19 @@ void review_note(review *job, const filer_counts *counts)
 
 /* As any product is, so it is verified, and meets whatever has its path by now. Being filed removes
  * its rejected copy. */
-static void file_again(review *job, const catalogue_row *row, const char *path)
+static void file_again(review *job, const catalogue_row *row)
 {
     pq_error error;
     pq_status status = job->files ? PQ_OK : filer_open(&job->options, &job->files, &error);
     if (status == PQ_OK)
         status = filer_begin(job->files, &row->info, &error);
-    if (status == PQ_OK) {
-        int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-        status = fd < 0 ? error_system(&error, "cannot read %s", path)
-                        : filer_copy(job->files, fd, &error);
-        filer_abort(job->files);
-        if (fd >= 0)
-            close(fd);
-    }
+    if (status == PQ_OK)
+        status = filer_copy(job->files, row->path, &error);
     if (status == PQ_OK && (status = filer_pace(job->files, &error)) == PQ_OK)
         job->has_filed = true;
     else if (status != PQ_BUSY)
-        log_warn("cannot move %s into place: %s", path, error.message);
+        log_warn("cannot move %s/%s into place: %s", job->options.directory, row->path,
+                 error.message);
     if (status != PQ_OK && row->state == CATALOGUE_WAITING) {
         char *text = must_format("%.250s (%.200s)", row->info.id, error.message);
         counters_set_awaited(job->self->row, text);
@@ -102,30 +103,56 @@ static void finish_filing(review *job)
     job->files = NULL;
 }
 
+typedef struct search {
+    shelf in;
+    const catalogue_list *batch;
+    bool gone[BATCH];
+} search;
+
+static void look_for(void *context, size_t index)
+{
+    search *run = context;
+    run->gone[index] =
+        shelf_stat(run->in, run->batch->rows[index]->path, &(struct stat){0}) == ENOENT;
+}
+
+static void look_for_all(const review *job, search *run)
+{
+    bool any_gone = false;
+    if (run->in.remote)
+        parallel_run(&(parallel_job){run->batch->count, BUCKET_BATCH, look_for, .context = run});
+    for (size_t i = 0; i < run->batch->count && worker_check(job->self) != WORKER_STOP; i++) {
+        if (!run->in.remote)
+            look_for(run, i);
+        any_gone |= run->gone[i];
+    }
+    if (any_gone && !shelf_is_there(run->in, job->options.catalogue))
+        memset(run->gone, 0, sizeof run->gone);
+}
+
 /* True at the end of a pass. */
 static bool review_batch(review *job, amender *records)
 {
-    catalogue_list batch = {.most = BATCH};
+    catalogue_list batch = {.most = job->options.remote ? BUCKET_BATCH : BATCH};
     catalogue_in_state(records->files, states[job->state], job->key, catalogue_list_add, &batch);
-    bool gone[BATCH] = {0};
+    search run = {shelf_of(job), .batch = &batch};
+    look_for_all(job, &run);
     for (size_t i = 0; i < batch.count && worker_check(job->self) != WORKER_STOP; i++) {
         const catalogue_row *row = batch.rows[i];
-        char *path = must_format("%s/%s", job->options.directory, row->path);
-        gone[i] = access(path, F_OK) != 0 && errno == ENOENT;
-        if (!gone[i] && row->state != CATALOGUE_CONFLICT &&
-            selector_matches(job->selection, &row->info))
-            file_again(job, row, path);
-        free(path);
+        if (!run.gone[i] && row->state != CATALOGUE_CONFLICT &&
+            !(run.in.remote && job->has_passed) && selector_matches(job->selection, &row->info))
+            file_again(job, row);
     }
     finish_filing(job); /* first, since its thread needs the catalogue's lock */
     for (size_t i = 0; i < batch.count; i++)
-        if (gone[i] && amend_remove(records, batch.rows[i]))
+        if (run.gone[i] && amend_remove(records, batch.rows[i]) && !run.in.remote)
             aside_remove(job->options.directory, batch.rows[i]);
     amend_commit(records, NULL);
-    job->key = batch.count == BATCH ? batch.rows[BATCH - 1]->key : 0;
+    job->key = batch.count == batch.most ? batch.rows[batch.most - 1]->key : 0;
     catalogue_list_clear(&batch);
     if (!job->key)
         job->state = (job->state + 1) % COUNT_OF(states);
+    job->has_passed |= !job->key && !job->state;
     return !job->key && !job->state;
 }
 
@@ -146,7 +173,9 @@ static uint64_t count_rejected(const char *directory)
 static void set_gauges(review *job, catalogue *rows, bool lost)
 {
     counter_row *row = job->self->row;
-    uint64_t aside = count_rejected(job->options.directory);
+    uint64_t aside = !job->options.remote ? count_rejected(job->options.directory)
+                     : rows               ? catalogue_count(rows, CATALOGUE_REJECTED, 0)
+                                          : 0;
     uint64_t waiting = rows ? catalogue_count(rows, CATALOGUE_WAITING, 0) : 0;
     row->files_waiting = waiting = MIN(waiting, aside);
     row->rejected = aside - waiting;
@@ -163,10 +192,7 @@ static void set_gauges(review *job, catalogue *rows, bool lost)
 static void review_some(review *job)
 {
     int64_t began = clock_steady();
-    dot_file dot;
-    dot_file_read(job->options.directory, &dot);
-    bool listed = dot_file_lists(&dot, job->options.catalogue), ended = true;
-    dot_file_free(&dot);
+    bool listed = dot_file_has_listed(job->options.directory, job->options.catalogue), ended = true;
     catalogue *rows = NULL;
     pq_status status = catalogue_open(job->options.catalogue, DATABASE_EXISTING, &rows, NULL);
     amender records = rows ? amend_open(rows) : (amender){0};
@@ -188,26 +214,22 @@ int review_step(review *job)
     return job->is_needed ? (int)(MAX(job->due - clock_steady(), 0) / MILLISECOND) + 1 : -1;
 }
 
-bool review_is_filed(void *self, const pq_info *file)
+bool review_is_filed(const review *job, const pq_info *file)
 {
-    const char *top = ((worker *)self)->line->store.directory;
-    char *path = catalogue_path(((worker *)self)->config->queue, top);
     catalogue *rows = NULL;
     catalogue_list versions = {0};
-    if (catalogue_open(path, DATABASE_EXISTING, &rows, NULL) == PQ_OK)
+    if (catalogue_open(job->options.catalogue, DATABASE_EXISTING, &rows, NULL) == PQ_OK)
         catalogue_versions(rows, file, false, catalogue_list_add, &versions);
     bool found = false;
     for (size_t i = 0; i < versions.count; i++) {
         const catalogue_row *row = versions.rows[i];
-        char *filed = must_format("%s/%s", top, row->path);
         struct stat status;
         found |= row->state == CATALOGUE_OK && row->info.version >= file->version &&
-                 row->info.created >= file->created && lstat(filed, &status) == 0 &&
+                 row->info.created >= file->created &&
+                 shelf_stat(shelf_of(job), row->path, &status) == 0 &&
                  aside_is_as_filed(&status, row);
-        free(filed);
     }
     catalogue_list_clear(&versions);
     catalogue_close(rows);
-    free(path);
     return found;
 }

@@ -17,5 +17,5 @@ void review_note(review *job, const filer_counts *counts);
 /* Does a bounded share of the work, if it is due. Gives the milliseconds until more is; or -1. */
 int review_step(review *job);
 
-/* Whether the archive of `self`, a STORE's worker, has this file in place, or a later version. */
-bool review_is_filed(void *self, const pq_info *file);
+/* Whether the archive has this file in place, or a later version. */
+bool review_is_filed(const review *job, const pq_info *file);

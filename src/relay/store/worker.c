@@ -7,7 +7,9 @@
 #include "base/units.h"
 #include "pq/inspect.h"
 #include "product/segment.h"
+#include "relay/filing/dot_file.h"
 #include "relay/records/catalogue.h"
+#include "relay/s3/bucket.h"
 #include "relay/store/follow_up.h"
 #include "relay/store/options.h"
 #include "relay/store/review.h"
@@ -15,22 +17,39 @@
 #include "relay/worker/runs.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #define STRIDE (16 * MIB) /* of a large product, between looks at the signals */
+#define SWEEP_EVERY (2 * SECOND)
 
 typedef struct store {
     destination to;
     worker *self;
     char *owner, *catalogue;
+    bucket *remote;    /* NULL for a folder */
+    int64_t sweep_due; /* for its leftovers; INT64_MAX: there are none */
     issuer *issuing;
     filer *files;
     review *aside;
     follow_up *after;
 } store;
 
+/* With no backlog, no product will come for an upload that nobody has open. */
+static int sweep_uploads(store *job)
+{
+    if (!job->remote || job->sweep_due == INT64_MAX || job->self->row->backlog)
+        return -1;
+    if (clock_steady() >= job->sweep_due)
+        job->sweep_due = filer_sweep(job->files) ? INT64_MAX : clock_steady() + SWEEP_EVERY;
+    return job->sweep_due == INT64_MAX ? -1 : (int)(SWEEP_EVERY / MILLISECOND);
+}
+
 static int tend(destination *to)
 {
-    return review_step(((store *)to)->aside);
+    store *job = (store *)to;
+    unsigned for_review = (unsigned)review_step(job->aside),
+             for_sweep = (unsigned)sweep_uploads(job);
+    return (int)MIN(for_review, for_sweep); /* -1 is the longest */
 }
 
 static pq_status take_segment(store *job, const pq_product *product, pq_error *error)
@@ -80,6 +99,7 @@ static pq_status finish_sync(destination *to, bool wait, pq_error *error)
     store *job = (store *)to;
     filer_counts counts;
     pq_status status = filer_collect(job->files, wait, &counts, error);
+    job->sweep_due = MIN(job->sweep_due, clock_steady() + SWEEP_EVERY);
     if (status != PQ_OK)
         return status;
     counter_row *row = job->self->row;
@@ -113,34 +133,46 @@ static pq_status open_filer(store *job, pq_error *error)
     job->issuing = issuer_new(self->config, self->queue);
     filer_options options =
         store_filer_options(self->config, self->line, job->catalogue, job->issuing);
+    options.remote = job->remote = bucket_open(&self->line->store);
     options.owner = job->owner = name_owner(job);
     job->aside = review_new(job->self, &options);
     pq_status status = follow_up_start(job->self, &options, &job->after, error);
     return status == PQ_OK ? filer_open(&options, &job->files, error) : status;
 }
 
-static void report_gap(void *self, const pq_gap *gap)
+static void report_gap(void *job, const pq_gap *gap)
 {
-    worker_report_gap(self, gap);
+    worker_report_gap(((store *)job)->self, gap);
 }
 
-static bool must_stop(void *self)
+static bool must_stop(void *job)
 {
-    return worker_check(self) == WORKER_STOP;
+    return worker_check(((store *)job)->self) == WORKER_STOP;
 }
 
-static assembler *open_assembler(worker *self)
+static bool is_filed(void *job, const pq_info *file)
 {
+    return review_is_filed(((store *)job)->aside, file);
+}
+
+static assembler *open_assembler(store *job)
+{
+    const worker *self = job->self;
+    char *folder = dot_file_folder(self->line->store.directory, job->catalogue);
+    if (job->remote)
+        mkdir(folder, 0777);
     const char *layout = self->line->store.layout;
     char *owner = runs_owner(self->queue, self->line->cursor);
-    assembler *runs = assembler_new(&(assembler_options){.directory = self->line->store.directory,
+    assembler *runs = assembler_new(&(assembler_options){.directory = folder,
+                                                         .remote = job->remote,
                                                          .owner = owner,
                                                          .layout = layout ? layout : "%id",
                                                          .report_gap = report_gap,
                                                          .must_stop = must_stop,
-                                                         .is_filed = review_is_filed,
-                                                         .context = self});
+                                                         .is_filed = is_filed,
+                                                         .context = job});
     free(owner);
+    free(folder);
     return runs;
 }
 
@@ -150,7 +182,7 @@ pq_status store_run(worker *self, pq_error *error)
     pq_status status = open_filer(&job, error);
     if (status == PQ_OK) {
         job.to = (destination){take,  is_full, start_sync,           finish_sync,
-                               sweep, tend,    open_assembler(self), filer_fd(job.files)};
+                               sweep, tend,    open_assembler(&job), filer_fd(job.files)};
         status = consumer_run(self, &job.to, error);
     }
     filer_close(job.files);
@@ -158,6 +190,7 @@ pq_status store_run(worker *self, pq_error *error)
     follow_up_stop(job.after);
     review_free(job.aside);
     issuer_free(job.issuing);
+    bucket_close(job.remote);
     free(job.catalogue);
     free(job.owner);
     return status;

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "relay/common/path.h"
 #include "relay/rules/check.h"
+#include "relay/s3/credentials.h"
 #include "usw/zmq/socket.h"
 
 #include <errno.h>
@@ -19,6 +20,18 @@ static void check_folder(const config_line *line, const char *path, findings *fo
         found_warning(found, line->file, line->number,
                       "%s: %s; the relay does not create this folder, and waits for it", path,
                       strerror(cause));
+}
+
+/* The store is not asked: it may be down, and `check` may run without the service's environment. */
+static void check_bucket(const config_line *line, findings *found)
+{
+    const config_bucket *given = &line->store.bucket;
+    credentials keys;
+    pq_error error;
+    if (credentials_read(given->credentials, &keys, &error) != PQ_OK)
+        found_warning(found, line->file, line->number, "%s", error.message);
+    if (given->ca && access(given->ca, R_OK) != 0)
+        found_warning(found, line->file, line->number, "%s: %s", given->ca, strerror(errno));
 }
 
 static void check_rules(const config_line *line, findings *found)
@@ -99,6 +112,8 @@ config *check_config(const char *path, findings *found)
         vet_line_key(line, found);
         if (line->kind == CONFIG_WATCH)
             check_folder(line, line->watch.directory, found);
+        else if (line->kind == CONFIG_STORE && config_is_bucket(line->store.directory))
+            check_bucket(line, found);
         else if (line->kind == CONFIG_STORE)
             check_folder(line, line->store.directory, found);
         else if (line->kind == CONFIG_MIRROR)

@@ -11,6 +11,7 @@
 #include <poll.h>
 
 #define GROUP_TIME (20 * MILLISECOND) /* with a backlog, a group is filled for this long */
+#define SENDING_TIME (2 * SECOND)     /* or this, if its end must wait for parts in flight */
 #define RETRY_LEAST (100 * MILLISECOND)
 #define RETRY_MOST (2 * SECOND)
 
@@ -183,7 +184,8 @@ static pq_status step(consumer *job, pq_error *error)
         status = PQ_OK;
     }
     bool full = job->to->is_full(job->to);
-    if (status == PQ_OK && (full || clock_steady() - job->sync_started >= GROUP_TIME))
+    int64_t group_time = assembler_is_sending(job->to->runs) ? SENDING_TIME : GROUP_TIME;
+    if (status == PQ_OK && (full || clock_steady() - job->sync_started >= group_time))
         status = advance(job, full, error);
     return status;
 }

@@ -3,6 +3,7 @@
 #include "pq/gap_log.h"
 #include "product/gap.h"
 #include "relay/common/log.h"
+#include "relay/s3/credentials.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -57,6 +58,7 @@ static bool reload(process *own)
     own->previous = own->reloaded;
     self->config = own->reloaded = fresh;
     self->line = line;
+    credentials_hide(fresh);
     return true;
 }
 
@@ -121,6 +123,7 @@ static int live(const process_plan *plan)
     snprintf(name, sizeof name, "pqrelay-%s", plan->kind->name);
     prctl(PR_SET_NAME, name);
     log_as_daemon(plan->label);
+    credentials_hide(plan->config);
     self->row->pid = getpid();
     row_set_state(self->row, ROW_UP);
 

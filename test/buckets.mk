@@ -1,0 +1,2 @@
+SCENARIOS += test/scenario/test_bucket.py
+EXTRA_DIST += test/scenario/buckets.py
