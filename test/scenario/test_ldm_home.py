@@ -1,6 +1,8 @@
 """An LDM's home, run unchanged by ldmadmin and LDM's other names."""
 
+import hashlib
 import os
+import re
 import shutil
 import signal
 import socket
@@ -10,6 +12,7 @@ import time
 import pytest
 from harness import BUILD, PATIENCE, until
 from ldm_home import Home
+from ldm_peer import ANY, END, EXP, HEREIS, HIYA, NULLPROC, OK, PRIMARY, Connection, Product, Upstream, words
 
 
 @pytest.fixture
@@ -113,6 +116,76 @@ def test_the_switch_goes_on_where_ldm_stopped_and_leaves_its_queue_alone(home):
     for verb in ("stop", "delqueue", "delqueue", "mkqueue", "start", "stop"):
         home.admin(verb)
     assert home.products() == [] and home.ldm_queue.read_bytes() == before
+
+
+def test_after_the_switch_a_request_goes_on_from_ldms_last_product(home):
+    usual, other = Upstream(home.site), Upstream(home.site)
+    home.register({"/server/port": usual.port})
+    requests = f'REQUEST ANY .* 127.0.0.1 PRIMARY\nREQUEST EXP ^p localhost:{other.port}\n'
+    home.write("etc/ldmd.conf", f'EXEC "pqact"\n{requests}')
+    times = home.leave_ldm_queue("p1", "p2", "p3", origin="far_v_127.0.0.1")
+    home.admin("start")
+    link, asked = usual.agree()
+    assert (asked.specs, asked.after) == ([(ANY, ".*")], hashlib.md5(b"p2").digest())
+    _, asked = other.agree()
+    assert (asked.since, asked.after) == ((times[0], 0), None)
+    link.here_is(Product("p3"), Product("p4"))
+    until(lambda: home.filed() == "p4")
+    assert "gap" not in home.log()
+
+
+def test_a_new_request_starts_at_the_time_offset(home):
+    upstream = Upstream(home.site)
+    home.register({"/server/time-offset": 5000})
+    home.write("etc/ldmd.conf", f"REQUEST ANY .* {upstream.host}\n")
+    before = int(time.time())
+    home.admin("start")
+    assert before <= upstream.agree()[1].since[0] + 5000 <= time.time()
+
+
+def test_a_home_serves_ldms_at_its_port_beside_another_listener(home):
+    home.write("etc/ldmd.conf", f"ALLOW ANY ^127\\.\nLISTEN 127.0.0.1:{home.site.port()} protocol=usw\n")
+    home.admin("start")
+    link = Connection(socket.create_connection(("127.0.0.1", home.port)))
+    link.flush()
+    link.close()
+
+
+def test_rtstats_reports_each_feed_and_origin_as_ldms_does(home):
+    centre = Upstream(home.site)
+    home.admin("mkqueue")
+    hour = int(time.time()) // 3600 * 3600 - 3600
+    late = [("a", 10, "far_v_up"), ("bc", 75, "FAR_v_up"), ("d", 20, "two words/x")]
+    for name, second, origin in late:
+        made = time.strftime("%FT%TZ", time.gmtime(hour + second))
+        flags = ("-f", "IDS|DDPLUS", "-p", name, "--origin", origin, "--created", made)
+        home.site.run("insert", "-q", home.queue, *flags, "-", input=name.encode())
+    home.write("etc/ldmd.conf", f'EXEC "/absent/bin/rtstats -o 600 -h 127.0.0.1 -P {centre.port}"\n')
+    home.admin("start")
+    link = centre.accept()
+    xid, procedure, offer = link.read_call()
+    offer.time()
+    assert (procedure, offer.time(), offer.word(), offer.word()) == (HIYA, END, 1, EXP)
+    link.reply(xid, words(OK, PRIMARY))
+    reports = []
+    while len(reports) < 2:
+        xid, procedure, call = link.read_call()
+        if procedure == NULLPROC:
+            link.reply(xid)
+            continue
+        assert procedure == HEREIS
+        _, signature, origin = call.time(), call.take(16), call.string()
+        assert (origin, call.word(), call.word()) == ("wx.example.org", EXP, len(reports))
+        reports.append((call.string(), call.string()))
+        assert signature == hashlib.md5(reports[-1][1].encode()).digest()
+    (name, text), (second_name, _) = reports
+    assert re.fullmatch(r"rtstats-[^/]+/wx.example.org/IDS\|DDPLUS/far_v_up", name)
+    assert second_name.endswith("/two_words_x")
+    created, _, *counts, last, mean, slowest, version = text.split()
+    assert created == time.strftime("%Y%m%d%H%M%S", time.gmtime(hour + 75))
+    assert counts == ["wx.example.org", "IDS|DDPLUS", "far_v_up", "2", "3"]
+    most, at = slowest.split("@")
+    assert 3500 < float(last) < float(mean) < int(most) and at == "0010" and version in name
 
 
 def test_a_spoilt_ldm_queue_does_not_stop_the_switch(home):

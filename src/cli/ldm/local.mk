@@ -1,4 +1,5 @@
 pqrelay_SOURCES += \
+	%D%/hourly.c %D%/hourly.h \
 	%D%/ldm.c %D%/ldm.h \
 	%D%/ldmping.c \
 	%D%/ldmsend.c \
@@ -15,6 +16,7 @@ pqrelay_SOURCES += \
 	%D%/pqsend.c \
 	%D%/remote.c %D%/remote.h \
 	%D%/regutil.c \
+	%D%/rtstats.c \
 	%D%/scour.c \
 	%D%/site.c
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/ldm/ldm.h"
+#include "ldm/queue_file.h"
 #include "relay/common/log.h"
 #include "relay/config/home.h"
 
@@ -54,6 +55,10 @@ admin_verb admin_printmetrics, admin_addmetrics;
 /* takeover.c: copies what is new in LDM's queue into ours, and has rules and requests go on from
  * where LDM's stopped. It may be repeated after a failure. */
 pq_status admin_take_over(const config *settings, pq_error *error);
+
+/* resume.c: sets the cursor of a REQUEST to an LDM. `from` has at least one product. */
+pq_status admin_resume_request(const config *settings, const config_line *line,
+                               const ldm_queue_file *from, pq *queue, pq_error *error);
 
 /* Says why, and returns LDM_FAILED. */
 #define admin_fail(...) (log_error(__VA_ARGS__), LDM_FAILED)

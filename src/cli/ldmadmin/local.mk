@@ -5,5 +5,6 @@ pqrelay_SOURCES += \
 	%D%/ldmadmin.c \
 	%D%/metrics.c \
 	%D%/queue.c \
+	%D%/resume.c \
 	%D%/server.c \
 	%D%/takeover.c

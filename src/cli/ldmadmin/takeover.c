@@ -156,6 +156,10 @@ static pq_status take(takeover *self, pq_error *error)
         status = pq_open(settings->queue, &(pq_options){.no_wait = true}, &self->queue, error);
     if (status == PQ_OK)
         status = copy_for_rules(self, error);
+    for (const config_line *line = settings->lines;
+         line < settings->lines + settings->line_count && status == PQ_OK; line++)
+        if (line->kind == CONFIG_REQUEST && line->protocol == PROTOCOL_LDM)
+            status = admin_resume_request(settings, line, &self->from, self->queue, error);
     if (status == PQ_OK)
         status = pq_sync(self->queue, error);
     pq_close(self->queue);

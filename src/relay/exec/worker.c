@@ -1,5 +1,6 @@
 #include "relay/exec/worker.h"
 
+#include "relay/config/home.h"
 #include "relay/worker/process.h"
 
 #include <errno.h>
@@ -71,7 +72,8 @@ pq_status exec_run(worker *self, pq_error *error)
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = wake}, NULL);
 
     if (setenv("PQRELAY_QUEUE", self->config->queue, 1) != 0 ||
-        setenv("PQRELAY_CONFIG", self->config->path, 1) != 0)
+        setenv("PQRELAY_CONFIG", self->config->path, 1) != 0 ||
+        (self->config->home && setenv("LDMHOME", self->config->home->folder, 1) != 0))
         return error_system(error, "cannot set the command's environment");
     pid_t child;
     pq_status status = spawn(&self->line->exec, &child, error);
