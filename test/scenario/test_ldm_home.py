@@ -10,7 +10,7 @@ import subprocess
 import time
 
 import pytest
-from harness import BUILD, PATIENCE, until
+from harness import BUILD, PATIENCE, SOURCE, until
 from ldm_home import Home
 from ldm_peer import ANY, END, EXP, HEREIS, HIYA, NULLPROC, OK, PRIMARY, Connection, Product, Upstream, words
 
@@ -91,6 +91,17 @@ def test_commands_run_once_in_the_home_with_its_programs(home):
     home.admin("stop")
     assert (home.folder / "second.pq.pqrelay").exists()
     assert (home.folder / "greeted").read_text() == "hello\n" and "exited" not in home.log()
+
+
+def test_the_registry_can_ask_for_ldms_splitting_of_ids(home):
+    home.write("etc/pqact.conf", "EXP\t^p.*\tFILE\t-close\t&\n")
+    home.admin("start")
+    home.insert("p one")
+    until((home.data / "p one").exists)
+    home.register({"/pqact/ldm-words": 1})
+    home.admin("restart")
+    home.insert("p two")
+    until((home.data / "two").exists)
 
 
 def test_the_switch_goes_on_where_ldm_stopped_and_leaves_its_queue_alone(home):
@@ -310,3 +321,12 @@ def test_a_wrong_registry_is_named_and_no_default_is_used(home, registry, cause)
     assert cause in home.admin("start", status=1).stderr
     assert cause in home("pqinsert", input=b"x", status=2).stderr
     assert cause in home.site.run("check", home.config, status=2).stderr
+
+
+def test_the_man_page_and_completion_have_every_verb(home):
+    verbs = re.findall(r"(?m)^  (\w+) ", home.admin("usage").out)
+    page = (BUILD / "etc/man/pqrelay-ldm.7").read_text()
+    assert "pqactHUP" in verbs and re.findall(r"(?m)^\.TP\n\.B ([a-z]\w+)", page) == verbs
+    script = '. "$0"; COMP_CWORD=1; _pqrelay_ldmadmin "$1"; echo "${COMPREPLY[@]}"'
+    files = (SOURCE / "etc/completion/ldmadmin", BUILD / "ldm/ldmadmin")
+    assert home.site.run("-c", script, *files, program="bash").out.split() == verbs

@@ -43,7 +43,7 @@ static int file_queue(const rules_job *job, rule_table *table)
 
 static int load_and_file(const ldm_args *args, rules_job *job)
 {
-    rule_table *table = rules_check_and_load(job->settings.file, false, &(findings){0});
+    rule_table *table = rules_check_and_load(job->settings.file, job->settings.ldm_words, &(findings){0});
     if (!table) {
         ldm_log(LDM_ERROR, "Error in configuration-file \"%s\"", job->settings.file);
         return LDM_FAILED;
@@ -65,6 +65,7 @@ static int file_in_home(const ldm_args *args, rules_job *job)
         return LDM_FAILED;
     job->settings.file = args->count ? args->operands[0] : home->rules;
     job->settings.directory = must_copy(args->flags['d'] ? args->flags['d'] : home->data);
+    job->settings.ldm_words = home->ldm_words;
     int status = load_and_file(args, job);
     free(job->settings.directory);
     home_free(home);

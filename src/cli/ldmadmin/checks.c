@@ -93,7 +93,7 @@ static bool check_rules(const char *path, bool ldm_words)
 int admin_pqactcheck(const admin *self)
 {
     if (self->args.flags['p'])
-        return !check_rules(self->args.flags['p'], false);
+        return !check_rules(self->args.flags['p'], self->home->ldm_words);
     findings found = {0};
     config *settings = config_read(self->config, &found);
     bool correct = !found.errors;

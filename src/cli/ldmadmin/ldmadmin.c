@@ -56,7 +56,7 @@ static void list_verbs(FILE *to)
 {
     fputs("Usage: ldmadmin VERB [OPTION]...\n\nRuns an LDM home with pqrelay.\n\nVerbs:\n", to);
     for (const verb *each = verbs; each < verbs + COUNT_OF(verbs); each++)
-        fprintf(to, "  %s %-*s %s\n", each->name, 43 - (int)strlen(each->name), each->usage,
+        fprintf(to, "  %s %-*s  %s\n", each->name, 44 - (int)strlen(each->name), each->usage,
                 each->summary);
 }
 

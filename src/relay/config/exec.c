@@ -165,6 +165,7 @@ void pqact_apply(statement *said, const field *options, config_line *line)
     if (said->home || access(data, F_OK) == 0)
         apply_flag(said, options, line, 'd', data);
     free(data);
+    line->rules.ldm_words = said->home && said->home->ldm_words;
 
     char **words = command_split(said->words[1].text);
     const char *file = NULL;

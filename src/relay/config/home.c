@@ -36,6 +36,7 @@ static const setting numbers[] = {
     {"/server/time-offset", "3600", AT(time_offset)},
     {"/server/max-latency", "3600", AT(max_latency)},
     {"/insertion-check-interval", "300", AT(insertion_interval)},
+    {"/pqact/ldm-words", "0", AT(ldm_words)},
     {"/log/count", "7", AT(log_count)},
     {"/log/rotate", "1", AT(log_rotate)},
     {"/metrics/count", "4", AT(metrics_count)},

@@ -20,7 +20,7 @@ typedef struct ldm_home {
     pq_limits limits;
     endpoint address;
     uint64_t time_offset, max_latency, insertion_interval; /* seconds */
-    uint64_t log_count, log_rotate, metrics_count, check_time, clock_limit;
+    uint64_t log_count, log_rotate, metrics_count, check_time, clock_limit, ldm_words;
 } ldm_home;
 
 /* $LDMHOME, or else the user's. It needs no registry, but fails for one that is wrong. */
