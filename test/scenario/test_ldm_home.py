@@ -12,7 +12,20 @@ import time
 import pytest
 from harness import BUILD, PATIENCE, SOURCE, until
 from ldm_home import Home
-from ldm_peer import ANY, END, EXP, HEREIS, HIYA, NULLPROC, OK, PRIMARY, Connection, Product, Upstream, words
+from ldm_peer import (
+    ANY,
+    END,
+    EXP,
+    HEREIS,
+    HIYA,
+    NULLPROC,
+    OK,
+    PRIMARY,
+    Connection,
+    Product,
+    Upstream,
+    words,
+)
 
 
 @pytest.fixture
@@ -155,7 +168,8 @@ def test_a_new_request_starts_at_the_time_offset(home):
 
 
 def test_a_home_serves_ldms_at_its_port_beside_another_listener(home):
-    home.write("etc/ldmd.conf", f"ALLOW ANY ^127\\.\nLISTEN 127.0.0.1:{home.site.port()} protocol=usw\n")
+    other = f"LISTEN 127.0.0.1:{home.site.port()} protocol=usw"
+    home.write("etc/ldmd.conf", f"ALLOW ANY 127.0.0.1\n{other}\n")
     home.admin("start")
     link = Connection(socket.create_connection(("127.0.0.1", home.port)))
     link.flush()
@@ -171,7 +185,7 @@ def test_rtstats_reports_each_feed_and_origin_as_ldms_does(home):
         made = time.strftime("%FT%TZ", time.gmtime(hour + second))
         flags = ("-f", "IDS|DDPLUS", "-p", name, "--origin", origin, "--created", made)
         home.site.run("insert", "-q", home.queue, *flags, "-", input=name.encode())
-    home.write("etc/ldmd.conf", f'EXEC "/absent/bin/rtstats -o 600 -h 127.0.0.1 -P {centre.port}"\n')
+    home.write("etc/ldmd.conf", f'EXEC "/absent/rtstats -o 600 -h 127.0.0.1 -P {centre.port}"\n')
     home.admin("start")
     link = centre.accept()
     xid, procedure, offer = link.read_call()

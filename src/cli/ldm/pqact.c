@@ -43,7 +43,8 @@ static int file_queue(const rules_job *job, rule_table *table)
 
 static int load_and_file(const ldm_args *args, rules_job *job)
 {
-    rule_table *table = rules_check_and_load(job->settings.file, job->settings.ldm_words, &(findings){0});
+    rule_table *table =
+        rules_check_and_load(job->settings.file, job->settings.ldm_words, &(findings){0});
     if (!table) {
         ldm_log(LDM_ERROR, "Error in configuration-file \"%s\"", job->settings.file);
         return LDM_FAILED;

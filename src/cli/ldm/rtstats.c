@@ -3,10 +3,10 @@
 #include "base/io.h"
 #include "cli/ldm/hourly.h"
 #include "cli/ldm/ldm.h"
+#include "ldm/message.h"
 #include "pq/reader.h"
 #include "product/segment.h"
 #include "relay/client/client.h"
-#include "ldm/message.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -50,9 +50,10 @@ static pq_status send_report(reporter *self, link_upload *upload, const hourly_b
                     .signing = PQ_SIGN_CONTENT};
     struct stat file;
     int fd = memfd_create("report", MFD_CLOEXEC);
-    pq_status status = fd >= 0 && pwrite_all(fd, report.text, strlen(report.text), 0) && fstat(fd, &file) == 0
-                           ? link_upload_file(upload, &info, fd, &file, error)
-                           : error_system(error, "cannot make a report");
+    pq_status status =
+        fd >= 0 && pwrite_all(fd, report.text, strlen(report.text), 0) && fstat(fd, &file) == 0
+            ? link_upload_file(upload, &info, fd, &file, error)
+            : error_system(error, "cannot make a report");
     if (fd >= 0)
         close(fd);
     if (status == PQ_OK)

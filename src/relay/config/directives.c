@@ -198,7 +198,8 @@ static void parse_pqact(statement *said, config_line *line)
     set_defaults(said, line);
     pqact_apply(said, form.options, line);
     char *text = syntax_apply(&form, said, line);
-    line->text = must_format("%s\n%s\n%s\n%d", text, line->rules.file, line->rules.directory, line->rules.ldm_words);
+    line->text = must_format("%s\n%s\n%s\n%d", text, line->rules.file, line->rules.directory,
+                             line->rules.ldm_words);
     free(text);
 }
 
