@@ -5,21 +5,6 @@
 
 enum { NO_SUCH_ENTRY = 2, SYSTEM_ERROR = 3 };
 
-static int by_name(const char *a, size_t a_length, const char *b, size_t b_length)
-{
-    int order = strncmp(a, b, a_length < b_length ? a_length : b_length);
-    return order ? order : (a_length > b_length) - (a_length < b_length);
-}
-
-/* A node's own values come before those of its children. */
-static int in_tree_order(const void *first, const void *second)
-{
-    const char *a = ((const registry_value *)first)->path;
-    const char *b = ((const registry_value *)second)->path;
-    int order = by_name(a, (size_t)(strrchr(a, '/') - a), b, (size_t)(strrchr(b, '/') - b));
-    return order ? order : strcmp(a, b);
-}
-
 static bool print_path(const registry *values, const char *path)
 {
     const char *text = registry_find(values, path);
@@ -40,10 +25,8 @@ static bool print_path(const registry *values, const char *path)
     return found;
 }
 
-static int print_all(const ldm_args *args, registry *values)
+static int print_all(const ldm_args *args, const registry *values)
 {
-    if (values->count)
-        qsort(values->values, values->count, sizeof *values->values, in_tree_order);
     if (!args->count)
         print_path(values, "/");
     int status = 0;

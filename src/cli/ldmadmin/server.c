@@ -177,7 +177,8 @@ static int start_with(const admin *self, const config *settings)
 {
     pq_error error;
     if (self->args.flags['m'] || self->args.flags['M'])
-        log_warn("-m and -M are ignored: no product is dropped for its age, nor a client refused");
+        log_warn(
+            "-m and -M are ignored: no product is dropped for its age, and 768 clients are served");
     if (!admin_is_stopped(self) || !admin_make_folder_for(settings->queue))
         return LDM_FAILED;
     return admin_take_over(settings, &error) == PQ_OK ? launch(self) : cli_fail(&error);
