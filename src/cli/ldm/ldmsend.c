@@ -13,9 +13,11 @@ static pq_status send_file(link_upload *upload, pq_info info, pq_error *error)
     if (fd < 0)
         return error_system(error, "cannot read %s", info.id);
     struct stat file;
-    pq_status status = fstat(fd, &file) == 0 && S_ISREG(file.st_mode)
-                           ? link_upload_file(upload, &info, fd, &file, error)
-                           : error_set(error, PQ_INVALID, "not a regular file");
+    const char *fault = fstat(fd, &file) != 0 || !S_ISREG(file.st_mode) ? "not a regular file"
+                        : !file.st_size                                 ? "it is empty"
+                                                                        : NULL;
+    pq_status status = fault ? error_set(error, PQ_INVALID, "%s", fault)
+                             : link_upload_file(upload, &info, fd, &file, error);
     close(fd);
     if (status == PQ_OK)
         ldm_log_product(&info, false);
@@ -24,8 +26,8 @@ static pq_status send_file(link_upload *upload, pq_info info, pq_error *error)
     return status;
 }
 
-/* A file that is unreadable or unwanted is logged, and fails the command after the rest have gone.
- */
+/* A file that is unreadable, empty or unwanted is logged, and fails the command after the rest have
+ * gone. */
 static pq_status send_all(link_upload *upload, char **paths, pq_info info, pq_error *error)
 {
     unsigned unsent = 0;
@@ -46,7 +48,8 @@ static pq_status send_all(link_upload *upload, char **paths, pq_info info, pq_er
 
 static int run(const ldm_args *args)
 {
-    pq_info info = {.digest_kind = PQ_MD5, .signing = PQ_SIGN_CONTENT};
+    ldm_name host = ldm_host_name();
+    pq_info info = {.origin = host.text, .digest_kind = PQ_MD5, .signing = PQ_SIGN_CONTENT};
     feed_name feed;
     client_target peer;
     if (!args->count) {

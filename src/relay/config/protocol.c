@@ -151,6 +151,21 @@ static void settle_line(const config *settings, config_line *line, findings *fou
     line->text = text;
 }
 
+/* An LDM gives no name, so its hold would never move, and would stop the sources. */
+static void check_holds(const config *settings, findings *found)
+{
+    const config_line *end = settings->lines + settings->line_count;
+    unsigned spoken = 0;
+    for (const config_line *line = settings->lines; line < end; line++)
+        spoken |= line->kind == CONFIG_LISTEN ? 1U << line->protocol : 0;
+    if (spoken & 1U << PROTOCOL_USW || !(spoken & 1U << PROTOCOL_LDM))
+        return;
+    for (const config_line *line = settings->lines; line < end; line++)
+        if (line->kind == CONFIG_ALLOW && line->access.hold_for_count)
+            REFUSE("hold-for=: no hold can be kept for an LDM; leave it out, or add a LISTEN line "
+                   "with protocol=usw");
+}
+
 void config_settle_protocols(config *settings, findings *found)
 {
     size_t kept = 0;
@@ -170,4 +185,5 @@ void config_settle_protocols(config *settings, findings *found)
         }
     }
     settings->line_count = kept;
+    check_holds(settings, found);
 }

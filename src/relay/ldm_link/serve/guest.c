@@ -67,8 +67,9 @@ static pq_status feed(guest *one, int64_t now, pq_error *error)
     pq_status status = ldm_sender_step(one->sender, now, error);
     if (one->report.row)
         link_counters_update(&one->report, ldm_sender_figures(one->sender));
+    usw_source *source = queue_source_interface(one->from_queue);
     if (!one->one_off)
-        one->report.row->next_seq = ldm_sender_acknowledged(one->sender)->seq + 1;
+        one->report.row->next_seq = source->position(source).seq + 1;
     return status;
 }
 
@@ -117,6 +118,8 @@ void guest_leave(guest *one, pq_status status, const pq_error *error)
     if (!row)
         return;
     link_counters_down(&one->report);
+    if (one->sender && !one->one_off)
+        row->next_seq = ldm_sender_acknowledged(one->sender)->seq + 1;
     if (status != PQ_END) {
         row->failures++;
         row_set_error(row, "%s", error->message);

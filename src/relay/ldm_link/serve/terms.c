@@ -49,8 +49,9 @@ static pq_status allow_spec(const config *settings, const peer_identity *who, ui
         add_spec(terms, feeds, spec->pattern);
         terms->line = terms->line ? terms->line : line;
         terms->ldm_feed = feeds & alias ? alias : terms->ldm_feed;
-        char *shared =
-            must_format("(%s)-~(%s)", line->feeds, ldm_feeds_text(feeds, feeds & alias).text);
+        feed_text asked = ldm_feeds_text(feeds, feeds & alias);
+        char *shared = feeds & alias ? must_format("(%s)-~(%s)", line->feeds, asked.text)
+                                     : must_copy(asked.text);
         pq_status status = selector_widen(&terms->selection, shared, line->pattern,
                                           line->access.not_pattern, error);
         free(shared);

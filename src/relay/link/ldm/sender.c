@@ -37,6 +37,7 @@ struct ldm_sender {
     bool open;          /* the peer is listening for calls */
     bool unflushed;     /* a call has been made since the last NULLPROC */
     int64_t began, due; /* `due`: when to look at the path again */
+    int64_t called;     /* when the outbox was last added to */
     int64_t moved;      /* when the path last carried something, or had nothing to carry */
     uint64_t carried;
     pq_position acknowledged;
@@ -78,6 +79,7 @@ static pq_status take_reply(ldm_sender *self, ldm_message *reply, pq_error *erro
         return error_set(error, PQ_INVALID, "refused: %s", ldm_status_text(reply->status));
     if (flushed) {
         self->flush.awaited = false;
+        self->unflushed |= !self->open; /* so that the end is told, even of nothing */
         self->open = true;
         return acknowledge(self, &self->flush.position, error);
     }
@@ -116,7 +118,7 @@ static uint32_t call(ldm_sender *self, ldm_procedure procedure, ldm_message mess
 static void flush(ldm_sender *self, int64_t now)
 {
     self->flush.awaited = true;
-    self->flush.time = now;
+    self->flush.time = self->called = now;
     self->flush.position = self->setup.source->position(self->setup.source);
     self->flush.xid = call(self, LDM_NULLPROC, (ldm_message){0});
 }
@@ -277,10 +279,11 @@ static int64_t next_flush(const ldm_sender *self)
         return USW_NEVER;
     if (!self->open)
         return self->began + TURN_AROUND;
-    if (!self->unflushed)
-        return self->flush.time + KEEP_ALIVE;
-    bool caught_up = self->stopped_by == STARVED || self->stopped_by == ENDED;
-    return caught_up ? 0 : self->flush.time + FLUSH_EVERY;
+    if (self->unflushed && (self->stopped_by == STARVED || self->stopped_by == ENDED))
+        return 0;
+    /* A subscriber takes a NULLPROC for the end of the backlog. */
+    return self->unflushed && !self->setup.turned ? self->flush.time + FLUSH_EVERY
+                                                  : self->called + KEEP_ALIVE;
 }
 
 static pq_status fill(ldm_sender *self, int64_t now, pq_error *error)
@@ -290,6 +293,7 @@ static pq_status fill(ldm_sender *self, int64_t now, pq_error *error)
         if (now >= next_flush(self))
             flush(self, now);
         self->stopped_by = put_next(self, error);
+        self->called = self->outbox.end ? now : self->called;
     }
     if (self->stopped_by == FAILED)
         return error->status;
@@ -313,8 +317,9 @@ static pq_status look_at_path(ldm_sender *self, int64_t now, pq_error *error)
     self->carried = carried;
     self->due = now + LOOK_EVERY;
     self->figures.rtt = (int64_t)path.rtt_us;
+    pq_position passed = source->position(source);
     if (source->lag)
-        self->figures.lag = source->lag(source, &self->acknowledged);
+        self->figures.lag = source->lag(source, &passed);
     ldm_drops_record(&self->setup.screen.drops);
     if (now - self->moved < self->setup.timeout)
         return PQ_OK;
@@ -368,6 +373,7 @@ ldm_sender *ldm_sender_new(const ldm_sender_setup *setup)
                          .figures.streams = 1,
                          .open = !setup->turned,
                          .began = now,
+                         .called = now,
                          .moved = now,
                          .flush.time = now,
                          .acknowledged = setup->source->position(setup->source),
