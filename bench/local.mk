@@ -5,6 +5,6 @@ EXTRA_DIST += %D%/hops.py %D%/link.py %D%/parts.py %D%/path.py
 EXTRA_DIST += %D%/inserts.py
 noinst_PROGRAMS += %D%/queue_speed
 EXTRA_DIST += %D%/run %D%/report.py %D%/mix.py
-EXTRA_DIST += %D%/audit.py %D%/mirror.py
+EXTRA_DIST += %D%/audit.py %D%/buckets.py %D%/mirror.py
 EXTRA_DIST += %D%/catalogue.py
 EXTRA_DIST += %D%/large.py

@@ -30,6 +30,16 @@ install_packages() {
         "${missing[@]}" >/dev/null
 }
 
+# install_program PROGRAM PACKAGE: one that Debian lacks, from conda-forge into build-tools/, where
+# the tests and benchmarks look first. It fails if there is no micromamba.
+install_program() {
+    local tools=$top/build-tools verb=create
+    PATH=$tools/bin:$PATH command -v "$1" >/dev/null && return
+    [ ! -d "$tools/conda-meta" ] || verb=install
+    echo "Installing $2 with micromamba" >&2
+    micromamba "$verb" -q -y -p "$tools" -c conda-forge "$2" >/dev/null
+}
+
 # configure_in FOLDER [CONFIGURE-ARGUMENT...]: configures out of tree.
 configure_in() {
     local folder=$1

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "relay/common/log.h"
 #include "relay/common/path_template.h"
+#include "relay/s3/journal.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -13,6 +14,8 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <fnmatch.h>
+#include <stdio.h>
 
 #define PREFIX TEMPORARY_PREFIX "runs-"
 #define TRANSIENT_PREFIX PREFIX "tmp-"
@@ -62,7 +65,10 @@ static bool remove_if_abandoned(int parent, const char *name, int64_t age)
     bool abandoned = flock(fd, LOCK_EX | LOCK_NB) == 0 && is_ours_and_older(folder, age);
     rewinddir(folder);
     for (const struct dirent *entry; abandoned && (entry = readdir(folder));)
-        unlinkat(fd, entry->d_name, 0);
+        if (fnmatch("*" JOURNAL_SUFFIX, entry->d_name, 0) == 0) /* for upload_sweep() */
+            renameat(fd, entry->d_name, parent, entry->d_name);
+        else
+            unlinkat(fd, entry->d_name, 0);
     closedir(folder);
     return abandoned && unlinkat(parent, name, AT_REMOVEDIR) == 0;
 }

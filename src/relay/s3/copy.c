@@ -75,7 +75,9 @@ bool copy_object(bucket *remote, const copy_order *order, const char *folder)
     if (!order->size)
         return object_put(remote, order->path, order->headers, (object_content){0}, order->over);
     char *file = journal_new_name(folder);
-    upload *up = upload_open(remote, file, JOURNAL_CREATE);
+    upload *up;
+    while (!(up = upload_open(remote, file, JOURNAL_CREATE)) && errno == EWOULDBLOCK)
+        continue; /* a sweep came between its making and its lock */
     const char *id = up ? upload_begin_direct(up, order->path, order->headers) : NULL;
     bool done = id && copy_and_complete(remote, order, id);
     if (done)

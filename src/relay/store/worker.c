@@ -27,21 +27,26 @@ typedef struct store {
     worker *self;
     char *owner, *catalogue;
     bucket *remote;    /* NULL for a folder */
-    int64_t sweep_due; /* for its leftovers; INT64_MAX: there are none */
+    int64_t sweep_due, working_since;
     issuer *issuing;
     filer *files;
     review *aside;
     follow_up *after;
 } store;
 
-/* With no backlog, no product will come for an upload that nobody has open. */
+/* An upload that nobody has open is abandoned once its product would have come again. */
 static int sweep_uploads(store *job)
 {
-    if (!job->remote || job->sweep_due == INT64_MAX || job->self->row->backlog)
+    if (!job->remote)
         return -1;
-    if (clock_steady() >= job->sweep_due)
-        job->sweep_due = filer_sweep(job->files) ? INT64_MAX : clock_steady() + SWEEP_EVERY;
-    return job->sweep_due == INT64_MAX ? -1 : (int)(SWEEP_EVERY / MILLISECOND);
+    int64_t now = clock_steady();
+    if (!job->working_since || job->self->row->state == ROW_BLOCKED)
+        job->working_since = now;
+    if (now >= job->sweep_due && (!job->self->row->backlog || now - job->working_since > MINUTE)) {
+        bool done = filer_sweep(job->files);
+        job->sweep_due = clock_steady() + (done ? SWEEP_EVERY : MINUTE);
+    }
+    return (int)(SWEEP_EVERY / MILLISECOND);
 }
 
 static int tend(destination *to)
@@ -99,7 +104,6 @@ static pq_status finish_sync(destination *to, bool wait, pq_error *error)
     store *job = (store *)to;
     filer_counts counts;
     pq_status status = filer_collect(job->files, wait, &counts, error);
-    job->sweep_due = MIN(job->sweep_due, clock_steady() + SWEEP_EVERY);
     if (status != PQ_OK)
         return status;
     counter_row *row = job->self->row;
