@@ -30,6 +30,8 @@ NEED([JANSSON], [jansson >= 2.11], [libjansson-dev])
 NEED([EXPAT], [expat], [libexpat1-dev])
 NEED([MHD], [libmicrohttpd >= 0.9.71], [libmicrohttpd-dev])
 NEED([CURL], [libcurl >= 7.68], [libcurl4-openssl-dev])
+NEED([ISAL], [libisal], [libisal-dev])
+NEED([CRYPT], [libcrypt], [libcrypt-dev])
 AC_CHECK_FUNC([twalk_r], [], [missing="$missing
   glibc >= 2.30 (Debian 11, RHEL 9)"])
 AC_CHECK_MEMBER([struct tcp_info.tcpi_reord_seen], [], [missing="$missing

@@ -19,6 +19,7 @@ include %D%/queue.mk
 include %D%/ldm_home.mk
 include %D%/link.mk
 include %D%/ldm.mk
+include %D%/ngas.mk
 include %D%/daemon.mk
 include %D%/rules.mk
 include %D%/sets.mk

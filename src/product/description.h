@@ -41,6 +41,12 @@ const char *attribute_text(const pq_info *info, const char *key, size_t *length)
  * that files carry. */
 bool attribute_number(const pq_info *info, const char *key, int64_t *value);
 
+/* Whether it was archived through an NGAS listener. STORE keeps every version of those. */
+static inline bool product_is_upload(const pq_info *info)
+{
+    return attribute_text(info, "ngas", &(size_t){0});
+}
+
 struct stat;
 typedef struct file_attributes {
     char text[160];

@@ -8,6 +8,7 @@ include %D%/http/local.mk
 include %D%/ldm_link/local.mk
 include %D%/link/local.mk
 include %D%/mirror/local.mk
+include %D%/ngas_link/local.mk
 include %D%/probe/local.mk
 include %D%/records/local.mk
 include %D%/rules/local.mk

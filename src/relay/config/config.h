@@ -67,6 +67,7 @@ typedef struct config_from {
 typedef struct config_listen {
     endpoint address;
     bool plain;
+    char *users; /* NGAS: a file; NULL: none. The feed of its uploads is the line's */
 } config_listen;
 
 /* ALLOW and ACCEPT. */
@@ -91,6 +92,7 @@ typedef struct config_link {
     timetable rate;
     feed_part share; /* REQUEST */
     int64_t timeout;
+    char *credentials;  /* SEND to an NGAS: a file; NULL: none */
     int64_t every;      /* MIRROR */
     uint32_t ldm_feeds; /* of a REQUEST to an LDM: its feeds, less those of earlier lines like it */
 } config_link;

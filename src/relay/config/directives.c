@@ -35,7 +35,9 @@
 static const syntax forms[] = {
     [CONFIG_LISTEN] = {"LISTEN", "address:port", 1,
         FIELDS({"address", FIELD_LISTENER, AT(listen.address)}),
-        FIELDS(PROTOCOL, LDM_FEED, {"plain", FIELD_YES_NO, AT(listen.plain)})},
+        FIELDS(PROTOCOL, LDM_FEED, {"plain", FIELD_YES_NO, AT(listen.plain)},
+               {"feed", FIELD_FEED, 0},
+               {"users", FIELD_PATH, AT(listen.users)})},
     [CONFIG_ALLOW] = {"ALLOW", "feeds host [\"ok-pattern\" [\"not-pattern\"]]", 2,
         FIELDS(FEEDS, ACCESS_HOST, PATTERN, {"not", FIELD_PATTERN, AT(access.not_pattern)}),
         FIELDS(ACCESS_KEY, HOLD_MAX, LDM_FEED,
@@ -51,7 +53,8 @@ static const syntax forms[] = {
                {"part", FIELD_PART, AT(link.share)})},
     [CONFIG_SEND] = {"SEND", "feeds \"pattern\" host[:port]", 3,
         FIELDS(FEEDS, PATTERN, LINK_HOST),
-        FIELDS(LINK_OPTIONS, PROTOCOL, LDM_FEED, FROM, HOLD, HOLD_MAX)},
+        FIELDS(LINK_OPTIONS, PROTOCOL, LDM_FEED, FROM, HOLD, HOLD_MAX,
+               {"credentials", FIELD_PATH, AT(link.credentials)})},
     [CONFIG_WATCH] = {"WATCH", "feed directory", 2,
         FIELDS({"feed", FIELD_FEED, 0}, {"directory", FIELD_PATH, AT(watch.directory)}),
         FIELDS(FROM,
@@ -230,6 +233,9 @@ void config_line_free(config_line *line)
         free((void *)line->access.hold_for);
     } else if (config_is_link(line)) {
         free(line->link.name);
+        free(line->link.credentials);
+    } else if (line->kind == CONFIG_LISTEN) {
+        free(line->listen.users);
     } else if (line->kind == CONFIG_WATCH) {
         free(line->watch.directory);
         free(line->watch.match);

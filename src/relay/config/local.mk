@@ -15,4 +15,5 @@ librelay_a_SOURCES += \
 	%D%/protocol.c %D%/protocol.h \
 	%D%/registry.c %D%/registry.h \
 	%D%/statement.c %D%/statement.h \
+	%D%/users.c %D%/users.h \
 	%D%/values.c

@@ -11,6 +11,9 @@
 
 #define REFUSE(...) found_error(found, line->file, line->number, __VA_ARGS__)
 
+#define NGAS_TIMEOUT (2 * MINUTE) /* as NGAS waits for its own subscribers */
+#define NGAS_FEED "ngas.archive"
+
 static const struct {
     const char *name;
     uint16_t port;
@@ -105,15 +108,49 @@ static void settle_ldm_link(config_line *line, findings *found)
                line->feeds);
 }
 
-static void check_ldm_listener(const config *settings, const config_line *line, findings *found)
+static void check_plain_listener(const config *settings, const config_line *line, findings *found)
 {
+    const char *whose = line->protocol == PROTOCOL_LDM ? "LDM" : "NGAS";
     if (line->listen.plain)
         return;
     if (has_option(line, "plain"))
-        REFUSE("plain=no: LDM's protocol has no encryption; leave it out, or use protocol=usw");
+        REFUSE("plain=no: %s's protocol has no encryption; leave it out, or use protocol=usw",
+               whose);
     else if (settings->key_file)
         found_warning(found, line->file, line->number,
-                      "LDM's protocol has no encryption, whatever KEY says: add plain=yes");
+                      "%s's protocol has no encryption, whatever KEY says: add plain=yes", whose);
+}
+
+static bool has_line_for(const config *settings, const config_line *listener, bool holds)
+{
+    for (const config_line *line = settings->lines; line < settings->lines + settings->line_count;
+         line++)
+        if ((holds ? line->hold.held : line->kind == CONFIG_ACCEPT) &&
+            feed_sets_overlap(&line->feed_set, &listener->feed_set))
+            return true;
+    return false;
+}
+
+static void settle_ngas_listener(const config *settings, config_line *line, findings *found)
+{
+    check_plain_listener(settings, line, found);
+    if (!line->feeds) {
+        line->feeds = must_copy(NGAS_FEED);
+        feed_set_parse(line->feeds, &line->feed_set, NULL);
+    }
+    if (has_line_for(settings, line, false) && !has_line_for(settings, line, true))
+        found_warning(found, line->file, line->number,
+                      "no hold covers the feed %s, so uploads can leave the queue unread: add a "
+                      "STORE or SEND line",
+                      line->feeds);
+}
+
+static void settle_ngas_link(config_line *line, findings *found)
+{
+    if (line->link.key.set || line->link.streams > 1 || line->link.compress)
+        REFUSE("key=, streams= and compress= are not in NGAS's protocol: leave them out");
+    if (!has_option(line, "timeout"))
+        line->link.timeout = NGAS_TIMEOUT;
 }
 
 static void follow_home(const ldm_home *home, config_line *line, endpoint *where)
@@ -131,6 +168,13 @@ static void settle_line(const config *settings, config_line *line, findings *fou
     line->protocol = protocol_settle(line->protocol, settings->protocol, where);
     if (line->protocol == PROTOCOL_NGAS && line->kind == CONFIG_REQUEST)
         REFUSE("protocol=ngas is for LISTEN and SEND: an NGAS server pushes its files");
+    else if (line->protocol == PROTOCOL_NGAS && listens)
+        settle_ngas_listener(settings, line, found);
+    else if (line->protocol == PROTOCOL_NGAS)
+        settle_ngas_link(line, found);
+    else if (listens ? line->feeds || line->listen.users : line->link.credentials != NULL)
+        REFUSE("%s for NGAS's protocol: add protocol=ngas",
+               listens ? "feed= and users= are" : "credentials= is");
     if (line->protocol != PROTOCOL_LDM) {
         if (line->ldm_feed)
             REFUSE("ldm-feed= is for a line that sends to LDMs: add protocol=ldm");
@@ -141,7 +185,7 @@ static void settle_line(const config *settings, config_line *line, findings *fou
     if (line->kind == CONFIG_REQUEST)
         line->link.ldm_feeds = feeds_left_for(settings, line);
     if (listens)
-        check_ldm_listener(settings, line, found);
+        check_plain_listener(settings, line, found);
     else
         settle_ldm_link(line, found);
     /* So that a reload notices a change of PROTOCOL, or of a registry's port. */

@@ -113,20 +113,31 @@ static bool deserves_path(const group_file *file, const occupant *old)
            time_written(&file->info, file->mtime) > time_written(&old->row->info, old_time);
 }
 
-/* The kept copy's row is committed first: after the rename nothing else would lead to it. */
+/* Each upload is a file of its own, so that none is destroyed, but they are no conflict. */
+static catalogue_state state_of_loser(const group_file *file, const occupant *old)
+{
+    bool both_uploads = old->row && product_is_upload(&old->row->info) &&
+                        product_is_upload(&file->info) && !strcmp(old->row->info.id, file->info.id);
+    return both_uploads ? CATALOGUE_REPLACED : CATALOGUE_CONFLICT;
+}
+
+/* The kept copy's row is synced first: after the rename nothing else would lead to it. */
 static bool displace(const chooser *with, group_file *file, const occupant *old)
 {
     bool mends = old->is_as_filed && hashes_agree(&old->row->info, &file->info);
     bool damaged = old->is_as_filed && old->row->state == CATALOGUE_DAMAGED;
     bool known = old->is_as_filed && !mends && !damaged;
-    file->replaces =
-        known && !old->row->shared && catalogue_same_file(&old->row->info, &file->info);
+    file->replaces = known && !old->row->shared && !product_is_upload(&old->row->info) &&
+                     catalogue_same_file(&old->row->info, &file->info);
     if (file->replaces ? with->options->versions > 0 : !(mends && damaged)) {
         catalogue_row row = known ? *old->row : (catalogue_row){0};
+        catalogue_state state = known ? state_of_loser(file, old) : CATALOGUE_CONFLICT;
+        if (file->replaces)
+            state = CATALOGUE_REPLACED;
         if ((!known && !with->does->describe(with, file, old, &row)) ||
-            !keep(with, file, old, row, file->replaces ? CATALOGUE_REPLACED : CATALOGUE_CONFLICT))
+            !keep(with, file, old, row, state))
             return false;
-        catalogue_commit(with->rows, NULL);
+        database_sync(catalogue_database(with->rows), NULL);
     }
     catalogue_lock(with->rows);
     errno = EIO; /* the catalogue has the cause */
@@ -151,7 +162,7 @@ static bool contend(const chooser *with, group_file *file, occupant *old)
     if (deserves_path(file, old))
         return displace(with, file, old);
     file->outcome = FILE_CONFLICT;
-    return keep(with, file, NULL, row_of(file), CATALOGUE_CONFLICT);
+    return keep(with, file, NULL, row_of(file), state_of_loser(file, old));
 }
 
 static bool look_and_take(const chooser *with, group_file *file)

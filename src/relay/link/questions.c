@@ -225,7 +225,11 @@ static void inquire(survey *all, const receipt *question)
         if (selector_matches(one.at->way->selection, &one.info) &&
             selector_matches(one.at->requested, &one.info))
             (one.at->way->kind == CONFIG_STORE ? ask_archive : ask_link)(&one);
-    if (!one.stores && !one.links)
+    if (!one.stores && !one.links && all->table->has_foreign_link)
+        give_reason(&one, REASON_UNSELECTED,
+                    "no STORE and no held relay selects it, and an LDM or NGAS sends no receipts; "
+                    "widen one, or put confirm=next-hop on the WATCH line");
+    else if (!one.stores && !one.links)
         give_reason(&one, REASON_UNSELECTED,
                     "no STORE and no held subscriber selects it; widen one, or have the WATCH "
                     "line ignore it");

@@ -32,9 +32,10 @@ static void add_line(routes *table, const config *settings, const config_line *l
         way->remote = bucket_open(&line->store);
         way->layout = must_copy(line->store.layout);
         way->catalogue = catalogue_path(settings->queue, line->store.directory);
-    } else if (line->kind == CONFIG_SEND && line->hold.held && line->protocol != PROTOCOL_LDM) {
+    } else if (line->kind == CONFIG_SEND && line->hold.held && line->protocol == PROTOCOL_USW) {
         way = add(table, line->kind, line->cursor, endpoint_show(&line->link.peer).text);
     }
+    table->has_foreign_link |= line->kind == CONFIG_SEND && line->hold.held && !way;
     table->removes |= line->kind == CONFIG_WATCH && line->watch.remove_after >= 0;
     if (way)
         selector_add(&way->selection, line->feeds, line->pattern, NULL, 0, NULL);

@@ -18,7 +18,8 @@ typedef struct routes {
     char *relay, *queue;
     route *all;
     size_t count;
-    bool removes; /* a WATCH line has remove= */
+    bool has_foreign_link; /* a held SEND in a protocol that has no receipts */
+    bool removes;          /* a WATCH line has remove= */
 } routes;
 
 routes *routes_new(const config *settings);

@@ -4,6 +4,7 @@ librelay_a_SOURCES += \
 	%D%/database.c %D%/database.h \
 	%D%/id_summary.c %D%/id_summary.h \
 	%D%/ledger.c %D%/ledger.h \
+	%D%/ngas_index.c %D%/ngas_index.h \
 	%D%/owed.c %D%/owed.h %D%/owed_schema.h \
 	%D%/receipt.c %D%/receipt.h \
 	%D%/receipts.c %D%/receipts.h

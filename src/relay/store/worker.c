@@ -186,7 +186,7 @@ pq_status store_run(worker *self, pq_error *error)
     pq_status status = open_filer(&job, error);
     if (status == PQ_OK) {
         job.to = (destination){take,  is_full, start_sync,           finish_sync,
-                               sweep, tend,    open_assembler(&job), filer_fd(job.files)};
+                               sweep, tend,    open_assembler(&job), .fd = filer_fd(job.files)};
         status = consumer_run(self, &job.to, error);
     }
     filer_close(job.files);

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "relay/common/path.h"
+#include "relay/config/users.h"
 #include "relay/rules/check.h"
 #include "relay/s3/credentials.h"
 #include "usw/zmq/socket.h"
@@ -99,6 +100,20 @@ static void vet_line_key(const config_line *line, findings *found)
         found_error(found, line->file, line->number, "%s", error.message);
 }
 
+static void check_users(const config_line *line, findings *found)
+{
+    pq_error error;
+    char *secret = NULL;
+    pq_status status = PQ_OK;
+    if (line->kind == CONFIG_LISTEN && line->listen.users)
+        status = users_hash_of(line->listen.users, NULL, &secret, &error);
+    else if (line->kind == CONFIG_SEND && line->link.credentials)
+        status = users_credentials(line->link.credentials, &secret, &error);
+    if (status != PQ_OK)
+        found_error(found, line->file, line->number, "%s", error.message);
+    free(secret);
+}
+
 config *check_config(const char *path, findings *found)
 {
     unsigned errors = found->errors;
@@ -110,6 +125,7 @@ config *check_config(const char *path, findings *found)
     for (size_t i = 0; i < settings->line_count; i++) {
         const config_line *line = &settings->lines[i];
         vet_line_key(line, found);
+        check_users(line, found);
         if (line->kind == CONFIG_WATCH)
             check_folder(line, line->watch.directory, found);
         else if (line->kind == CONFIG_STORE && config_is_bucket(line->store.directory))

@@ -7,6 +7,7 @@
 #include "relay/ldm_link/workers.h"
 #include "relay/link/narrowing.h"
 #include "relay/mirror/worker.h"
+#include "relay/ngas_link/workers.h"
 #include "relay/probe/worker.h"
 #include "relay/rules/worker.h"
 #include "relay/store/worker.h"
@@ -52,6 +53,8 @@ static const worker_kind kinds[] = {
     {CONFIG_REQUEST, "request", .run = ldm_request_run, PROTOCOL_LDM},
     {CONFIG_SEND, "send", .run = run_send, PROTOCOL_USW},
     {CONFIG_SEND, "send", .run = run_ldm_send, PROTOCOL_LDM},
+    {CONFIG_LISTEN, "serve-ngas", .run = ngas_serve_run, PROTOCOL_NGAS, .start = START_REQUIRED},
+    {CONFIG_SEND, "send", .run = ngas_send_run, PROTOCOL_NGAS},
     {CONFIG_WATCH, "watch", .run = watch_run, .start = START_AWAITED, .no_wait = true},
     {CONFIG_STORE, "store", .run = run_filing},
     {CONFIG_RULES, "rules", .run = run_filing},

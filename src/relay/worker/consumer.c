@@ -32,12 +32,21 @@ typedef struct consumer {
 static void note_backlog(consumer *job)
 {
     pq_lag lag;
-    if (pq_lag_after(job->self->queue, pq_cursor_position(job->cursor).seq, &lag, NULL) == PQ_OK)
-        job->self->row->backlog = lag.products;
+    counter_row *link = job->to->link;
+    if (pq_lag_after(job->self->queue, pq_cursor_position(job->cursor).seq, &lag, NULL) != PQ_OK)
+        return;
+    job->self->row->backlog = lag.products;
+    if (link) {
+        link->lag_products = lag.products;
+        link->lag_bytes = lag.bytes;
+        link->lag_us = lag.oldest ? (uint64_t)MAX(clock_wall() - lag.oldest, 0) : 0;
+    }
 }
 
 static void note_working(consumer *job)
 {
+    if (job->to->link)
+        job->pause = 0;
     if (!job->pause)
         return;
     log_info("filing goes on");
@@ -72,7 +81,7 @@ static pq_status advance(consumer *job, bool wait, pq_error *error)
             return status;
         note_backlog(job);
         runs_tend(job->to->runs, row);
-        if (row->products != products || row->run_bytes > run_bytes)
+        if (job->to->link || row->products != products || row->run_bytes > run_bytes)
             note_working(job);
     }
     if (memcmp(&job->taken, &job->syncing, sizeof job->taken) != 0) {
@@ -89,6 +98,11 @@ static pq_status flush(consumer *job, pq_error *error)
     return status == PQ_OK ? advance(job, true, error) : status;
 }
 
+static pq_status end_group(consumer *job, bool wait, pq_error *error)
+{
+    return job->to->link ? flush(job, error) : advance(job, wait, error);
+}
+
 static pq_status return_to_cursor(consumer *job, pq_error *error)
 {
     job->taken = job->syncing = pq_cursor_position(job->cursor);
@@ -99,7 +113,9 @@ static pq_status return_to_cursor(consumer *job, pq_error *error)
 static pq_status take(consumer *job, const pq_product *product, pq_error *error)
 {
     pq_status status = job->to->take(job->to, product, error);
-    if (status == PQ_OK) {
+    if (status == PQ_GAP)
+        pq_cursor_lost(job->cursor, product->seq);
+    if (status == PQ_OK || status == PQ_GAP) {
         log_debug("filing %s", product->info.id);
         job->taken = pq_reader_position(job->reader);
         return PQ_OK;
@@ -150,7 +166,7 @@ static pq_status rest(consumer *job, pq_error *error)
 {
     job->tidy = true;
     job->taken = pq_reader_position(job->reader);
-    pq_status status = advance(job, false, error);
+    pq_status status = end_group(job, false, error);
     if (pq_cursor_position(job->cursor).seq == job->taken.seq)
         note_working(job); /* what could not be filed may have left the queue */
     struct pollfd events[] = {{pq_events_fd(job->waiter), POLLIN, 0},
@@ -186,11 +202,21 @@ static pq_status step(consumer *job, pq_error *error)
     bool full = job->to->is_full(job->to);
     int64_t group_time = assembler_is_sending(job->to->runs) ? SENDING_TIME : GROUP_TIME;
     if (status == PQ_OK && (full || clock_steady() - job->sync_started >= group_time))
-        status = advance(job, full, error);
+        status = end_group(job, full, error);
     return status;
 }
 
-static pq_status wait_out(consumer *job, pq_error *error)
+void consumer_note_down(counter_row *link, const pq_error *error)
+{
+    if (strncmp(link->last_error, error->message, ROW_ERROR_SIZE - 1) != 0)
+        log_warn("down: %s", error->message);
+    link->failures++;
+    link->streams = 0;
+    row_set_error(link, "%s", error->message);
+    row_set_state(link, ROW_DOWN);
+}
+
+static void note_blocked(consumer *job, const pq_error *error)
 {
     counter_row *row = job->self->row;
     if (!job->pause || error->system_errno != job->cause) {
@@ -198,10 +224,18 @@ static pq_status wait_out(consumer *job, pq_error *error)
         row->failures++;
     }
     job->cause = error->system_errno;
-    job->failed = false;
-    job->pause = MIN(MAX(2 * job->pause, RETRY_LEAST), RETRY_MOST);
     row_set_error(row, "%s; filing goes on once that is put right", error->message);
     row_set_state(row, ROW_BLOCKED);
+}
+
+static pq_status wait_out(consumer *job, pq_error *error)
+{
+    if (job->to->link)
+        consumer_note_down(job->to->link, error);
+    else
+        note_blocked(job, error);
+    job->failed = false;
+    job->pause = MIN(MAX(2 * job->pause, RETRY_LEAST), RETRY_MOST);
     pq_reader_rest(job->reader);
     note_backlog(job);
     poll(&(struct pollfd){job->self->signal_fd, POLLIN, 0}, 1, (int)(job->pause / MILLISECOND));
@@ -214,7 +248,7 @@ static pq_status set_up(consumer *job, pq_error *error)
     pq *queue = job->self->queue;
     pq_status status = selector_add(&job->selection, line->feeds, line->pattern, NULL, 0, error);
     if (status == PQ_OK)
-        status = pq_cursor_open(queue, PQ_CURSOR_FILING, line->cursor, &job->cursor, error);
+        status = pq_cursor_open(queue, config_cursor_kind(line), line->cursor, &job->cursor, error);
     if (status == PQ_OK)
         status = pq_cursor_select(job->cursor, job->selection, error);
     if (status == PQ_OK)

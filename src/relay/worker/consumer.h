@@ -10,7 +10,8 @@
 typedef struct destination destination;
 struct destination {
     /* The content is unverified: PQ_DAMAGED if it fails its checksum. PQ_INTERRUPTED: dropped,
-     * since the worker is to stop. A failure leaves earlier products unharmed. */
+     * since the worker is to stop. PQ_GAP: given up, and reported. A failure leaves earlier
+     * products unharmed. */
     pq_status (*take)(destination *self, const pq_product *product, pq_error *error);
     /* Whether a sync must start before more is taken. */
     bool (*is_full)(destination *self);
@@ -25,7 +26,13 @@ struct destination {
     int (*tend)(destination *self);
     assembler *runs; /* which `take` gives segments to; the consumer does all else with it */
     int fd;          /* readable when a sync can be finished */
+    /* Set if it is a peer, for which all that is taken is durable at once. The cursor then moves
+     * without delay, and a failure shows in this row, which the destination sets up again. */
+    counter_row *link;
 };
+
+/* Shows, and logs, why a link is down. */
+void consumer_note_down(counter_row *link, const pq_error *error);
 
 /* Runs until the worker is to stop, or the queue fails. */
 pq_status consumer_run(worker *self, destination *to, pq_error *error);

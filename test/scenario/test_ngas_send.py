@@ -1,0 +1,101 @@
+"""SEND with protocol=ngas, and subscriptions."""
+
+from archives import levels, wait_until_filed
+from harness import until
+from links import links, noise, wait_for_link
+from ngas import OPEN, Client, Ngas, server
+
+
+def sending(site, peer, **options):
+    return site.relay("source", f'SEND ANY ".*" {peer.at} protocol=ngas', **options).start()
+
+
+def test_files_go_in_order_and_once_whatever_is_lost(site):
+    troubles = [None, "lose the reply", "lose the request", (200, "disk"), (503, "busy"), None]
+    peer = Ngas(site, troubles)
+    source = sending(site, peer, queue="size=1M")
+    files = [("f", b"one"), ("f", b"two"), ("f", b"six"), ("n1/a=b c&", noise(2_500_000))]
+    files += [(name, b"x") for name in ("n2/a=b c&", "x", "x.bin", "x.y", "x.y.bin")]
+    for name, content in files:
+        source.insert(name, content)
+    wait_until_filed(source)
+    assert peer.files == files
+    stored_as = {query["filename"].removesuffix(".bin") for _, query in peer.posts}
+    assert len(stored_as) == len(dict(files))
+    (row,) = links(source, state="up")
+    assert (row["products"], row["lag_products"], levels(source)) == (len(files), 0, {})
+    source.stop()
+
+
+def test_a_kill_before_the_reply_makes_no_double(site):
+    peer = Ngas(site)
+    peer.refusal = (400, "the disk is full")
+    source = sending(site, peer)
+    files = [("f", b"one"), ("f", b"two"), ("g", b"last")]
+    for name, content in files:
+        source.insert(name, content)
+    until(lambda: any("the disk is full" in row["last_error"] for row in links(source, state="down")))
+    assert levels(source)["link_down"] == "fault"
+    peer.before_reply = lambda: len(peer.files) == 2 and source.kill()
+    peer.refusal = None
+    until(lambda: source.process.returncode is not None)
+    wait_until_filed(source.start())
+    assert peer.files == files
+
+
+def test_what_no_ngas_can_take_is_a_gap(site):
+    peer = Ngas(site, [(400, "NGAMS_ER_DAPI_BAD_FILE:4003:ERROR: no FITS file")])
+    source = sending(site, peer)
+    for name, content in (("bad", b"x"), ("empty", b""), ("é", b"x"), ("l" * 221, b"x")):
+        source.insert(name, content)
+    source.insert("good")
+    wait_until_filed(source)
+    assert peer.files == [("good", b"x")]
+    assert [gap["reason"] for gap in source.gaps()] == ["refused", "unfit", "unfit", "unfit"]
+
+
+def test_delivery_to_an_ngas_is_no_receipt(site):
+    peer = Ngas(site)
+    source = site.relay("source", f'WATCH a.b out remove=0\nSEND ANY ".*" {peer.at} protocol=ngas')
+    (source.folder / "out").mkdir()
+    source.start()
+    (source.folder / "out/f").write_bytes(b"x")
+    until(lambda: levels(source).get("unconfirmed") == "fault")
+    assert "confirm=next-hop" in site.run("where", source.config, "f", status=1).out
+    assert peer.files == [("f", b"x")]
+    assert (source.folder / "out/f").exists()
+
+
+def test_a_subscription_steers_a_send_line(site):
+    peer, stranger = Ngas(site), Ngas(site)
+    others = "ALLOW ANY 127.0.0.2\nACCEPT ANY .* 127.0.0.3\n"
+    hub = server(site, f'{OPEN}{others}SEND ANY ".*" {peer.at} protocol=ngas').start()
+    reader, writer = (Client(hub.ngas.port, f"127.0.0.{n}") for n in (2, 3))
+    url = f"http://{peer.at}/ARCHIVE?feed=a.b"
+    assert "no SEND line" in hub.ngas("SUBSCRIBE", url=f"http://{stranger.at}/QARCHIVE").refusal
+    assert "no SEND line" in hub.ngas("SUBSCRIBE", url=f"http://{peer.at}@{stranger.at}/").refusal
+    assert "no SEND line" in writer("SUBSCRIBE", url=url).refusal
+    assert "no http URL" in hub.ngas("SUBSCRIBE", url=url + "\r\nX: y").refusal
+    assert "itself" in reader("SUBSCRIBE", url=f"http://{peer.at}/EXIT").refusal
+    assert "itself" in reader("SUBSCRIBE", url=url + "&compression=gzip").refusal
+    assert "no such subscription" in hub.ngas("UNSUBSCRIBE", url=url).refusal
+    assert [reader("SUBSCRIBE", url=url).code for _ in range(2)] == [200, 200]
+    assert hub.ngas("SUBSCRIBE", url=url + "c").code == 409
+    assert [row["subscr_url"] for row in hub.ngas.query("subscribers_list")] == [url]
+    hub.ngas.archive("first", b"x")
+    wait_until_filed(hub)
+    assert (peer.posts[0][0], peer.posts[0][1]["feed"]) == ("/ARCHIVE", "a.b")
+
+    assert writer("UNSUBSCRIBE", url=url).refusal
+    assert hub.ngas("UNSUBSCRIBE", url=url).code == 200
+    hub.ngas.archive("second", b"x")
+    hub.kill()
+    hub.start()
+    until(lambda: any("unsubscribed" in row["last_error"] for row in links(hub, state="down")))
+    assert (hub.ngas.query("subscribers_list"), len(peer.files)) == ([], 1)
+    own = f"http://{peer.at}/own/path"
+    assert hub.ngas("SUBSCRIBE", url=own, start_date="2999-01-01T00:00:00.000").code == 200
+    wait_for_link(hub, state="up", peer=peer.at)
+    wait_until_filed(hub)
+    assert [name for name, _ in peer.files] == ["first", "second"]
+    assert (peer.posts[1][0], stranger.posts) == ("/own/path", [])
