@@ -16,7 +16,7 @@ from common import HERE, MB, SOURCE, Host, Lab, Relay, Table, Word
 from common import free_port, until, warm_memory
 
 KEY, SECRET = "bench", "bench-secret"
-RCLONE = ["--no-check-dest", "--s3-no-check-bucket", "--s3-no-head", "--s3-no-head-object"]
+RCLONE = ["--no-check-dest", "--s3-no-check-bucket", "--s3-no-head"]
 CHUNKED = "--s3-disable-checksum --s3-upload-concurrency {} --s3-chunk-size {}"
 # Size, count, our queues, and rclone's best settings of those tried.
 WORK = {
