@@ -60,7 +60,7 @@ class Home:
         # As under cron.
         self.environment = {"HOME": str(self.folder), "PATH": "/usr/bin:/bin"}
         self.environment |= {key: os.environ[key] for key in os.environ if "SAN_OPTIONS" in key}
-        self.values = {}
+        self.values, self.made = {}, int(time.time())
         self.register(
             {
                 "/hostname": "wx.example.org",
@@ -97,8 +97,9 @@ class Home:
 
     def leave_ldm_queue(self, *names, origin="far.example.org"):
         """Returns the insertion times, a second apart."""
-        times = range(int(time.time()) - 100, 1 << 31)
-        self.ldm_queue.write_bytes(ldm_queue((at, n, origin) for at, n in zip(times, names)))  # noqa: B905
+        times = range(self.made - 100, self.made - 100 + len(names))
+        pairs = zip(times, names, strict=True)
+        self.ldm_queue.write_bytes(ldm_queue((at, n, origin) for at, n in pairs))
         return times
 
     def products(self):

@@ -78,6 +78,12 @@ def test_systemd_accepts_the_unit(site):
     assert "pqrelay" not in site.run("verify", "--man=no", unit, program="systemd-analyze").stderr
 
 
+def test_the_service_may_listen_on_ldms_port():
+    text = (BUILD / "etc/pqrelay.service").read_text()
+    for setting in ("CapabilityBoundingSet", "AmbientCapabilities"):
+        assert "CAP_NET_BIND_SERVICE" in re.search(rf"(?m)^{setting}=(.*)", text)[1].split()
+
+
 def test_the_relay_tells_systemd_when_it_is_ready(site):
     port = site.port()
     relay = site.relay("solo", f"HTTP 127.0.0.1:{port}")

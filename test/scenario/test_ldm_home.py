@@ -142,6 +142,29 @@ def test_the_switch_goes_on_where_ldm_stopped_and_leaves_its_queue_alone(home):
     assert home.products() == [] and home.ldm_queue.read_bytes() == before
 
 
+@pytest.mark.parametrize(("own", "filed"), [((), "p4"), (("p0",), "p2p0p3p4")])
+def test_a_switch_that_failed_is_tried_again_after_ldm_has_gone_on(home, own, filed):
+    times = home.leave_ldm_queue("p1", "p2")
+    home.write("etc/pqact.conf.state", f"{times[0]}.000000\n")
+    home.log_file.mkdir(parents=True)
+    assert "Is a directory" in home.admin("start", status=1).stderr
+    home.log_file.rmdir()
+    home.insert(*own)
+    times = home.leave_ldm_queue("p1", "p2", "p3", "p4")
+    home.write("etc/pqact.conf.state", f"{times[2]}.000000\n")
+    home.admin("start")
+    assert until(lambda: "p4" in home.filed() and home.filed()) == filed
+
+
+def test_a_rule_that_pipes_into_ldms_pqinsert_is_warned_of(home):
+    home.write("util/pqinsert", "")
+    theirs = home.folder / "util"
+    actions = [("PIPE", theirs), ("EXEC", theirs), ("PIPE", BUILD / "ldm")]
+    home.write("etc/pqact.conf", "".join(f"EXP\t^p\t{a}\t{at}/pqinsert\n" for a, at in actions))
+    (warning,) = home.admin("pqactcheck").stderr.splitlines()
+    assert "pqact.conf:1: warning: LDM's pqinsert corrupts" in warning
+
+
 def test_after_the_switch_a_request_goes_on_from_ldms_last_product(home):
     usual, other = Upstream(home.site), Upstream(home.site)
     home.register({"/server/port": usual.port})

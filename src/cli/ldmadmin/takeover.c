@@ -18,12 +18,19 @@
 
 enum { BATCH = 256 };
 
+/* Of the last product taken: its insertion time in LDM's queue, and its number in ours. */
+typedef struct mark {
+    int64_t time;
+    uint64_t seq;
+} mark;
+
 typedef struct takeover {
     const config *settings;
+    mark taken;
     ldm_queue_file from;
     size_t next; /* entry */
     pq *queue;
-    uint64_t copied, unfit;
+    uint64_t unfit;
 } takeover;
 
 /* A RULES line, and the time in LDM's queue at which its work starts. */
@@ -32,20 +39,25 @@ typedef struct rules_start {
     int64_t time;
 } rules_start;
 
-static int64_t read_mark(const char *path)
+static mark read_mark(const char *path)
 {
     line_reader *lines = NULL;
-    const char *line = lines_open(path, &lines, NULL) == PQ_OK ? lines_next(lines) : NULL;
-    int64_t time = line ? strtoll(line, NULL, 10) : 0;
+    char *line = lines_open(path, &lines, NULL) == PQ_OK ? lines_next(lines) : NULL;
+    mark taken = {0};
+    if (line) {
+        taken.time = strtoll(line, &line, 10);
+        taken.seq = strtoull(line, NULL, 10);
+    }
     lines_close(lines);
-    return time;
+    return taken;
 }
 
-static pq_status write_mark(const char *path, int64_t time, pq_error *error)
+static pq_status write_mark(const char *path, mark taken, pq_error *error)
 {
     int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
-    bool written =
-        fd >= 0 && dprintf(fd, "%020" PRId64 "\n", time) > 0 && fsync(fd) == 0 && sync_parent(path);
+    bool written = fd >= 0 &&
+                   dprintf(fd, "%020" PRId64 " %020" PRIu64 "\n", taken.time, taken.seq) > 0 &&
+                   fsync(fd) == 0 && sync_parent(path);
     pq_status status = written ? PQ_OK : error_system(error, "cannot write %s", path);
     if (fd >= 0)
         close(fd);
@@ -72,7 +84,6 @@ static pq_status copy_batch(takeover *self, int64_t before, ldm_queue_product *p
     }
     pq_insert_batch(self->queue, items, count, error);
     for (const pq_item *item = items; item < items + count; item++) {
-        self->copied += item->status == PQ_OK;
         if (item->status == PQ_INVALID || item->status == PQ_TOO_BIG)
             self->unfit++;
         else if (item->status != PQ_OK && item->status != PQ_DUPLICATE)
@@ -110,7 +121,15 @@ static pq_status move_to_end(pq *queue, const config_line *line, pq_error *error
     return status;
 }
 
-/* Rules that have work left from an earlier run stay where they are: they may repeat, not skip. */
+static uint64_t newest_seq(pq *queue)
+{
+    pq_stats stats = {0};
+    pq_stat(queue, &stats, NULL);
+    return stats.newest_seq;
+}
+
+/* Rules with work left that LDM may never have seen stay where they are: they may repeat, but they
+ * skip nothing. */
 static bool has_work_left(pq *queue, const config_line *line)
 {
     pq_cursor *cursor;
@@ -133,9 +152,10 @@ static pq_status copy_for_rules(takeover *self, pq_error *error)
     const config *settings = self->settings;
     rules_start *starts = must_alloc(settings->line_count + 1, sizeof *starts);
     size_t count = 0;
+    bool all_from_ldm = newest_seq(self->queue) == self->taken.seq;
     for (const config_line *line = settings->lines; line < settings->lines + settings->line_count;
          line++)
-        if (line->kind == CONFIG_RULES && !has_work_left(self->queue, line))
+        if (line->kind == CONFIG_RULES && (all_from_ldm || !has_work_left(self->queue, line)))
             starts[count++] = (rules_start){line, ldm_pqact_stop(line->rules.file)};
     qsort(starts, count, sizeof *starts, by_time);
     pq_status status = PQ_OK;
@@ -162,6 +182,9 @@ static pq_status take(takeover *self, pq_error *error)
             status = admin_resume_request(settings, line, &self->from, self->queue, error);
     if (status == PQ_OK)
         status = pq_sync(self->queue, error);
+    if (status == PQ_OK)
+        self->taken =
+            (mark){self->from.entries[self->from.count - 1].inserted, newest_seq(self->queue)};
     pq_close(self->queue);
     if (self->unfit)
         log_warn("%s of them are malformed or too big, and are left out",
@@ -174,17 +197,16 @@ pq_status admin_take_over(const config *settings, pq_error *error)
     const char *path = settings->home->ldm_queue;
     if (pq_starts_as_queue(path))
         return PQ_OK;
-    takeover self = {.settings = settings};
-    char *mark = must_format("%s.taken", settings->queue);
-    int64_t taken = read_mark(mark);
+    char *mark_file = must_format("%s.taken", settings->queue);
+    takeover self = {.settings = settings, .taken = read_mark(mark_file)};
     pq_status opened = ldm_queue_file_open(path, &self.from, error), status = PQ_OK;
     if (opened != PQ_OK && opened != PQ_NOT_FOUND)
         log_warn("%s, so its products are not taken over", error->message);
-    while (self.next < self.from.count && self.from.entries[self.next].inserted <= taken)
+    while (self.next < self.from.count && self.from.entries[self.next].inserted <= self.taken.time)
         self.next++;
     if (self.next < self.from.count && (status = take(&self, error)) == PQ_OK)
-        status = write_mark(mark, self.from.entries[self.from.count - 1].inserted, error);
+        status = write_mark(mark_file, self.taken, error);
     ldm_queue_file_close(&self.from);
-    free(mark);
+    free(mark_file);
     return status;
 }
