@@ -254,7 +254,7 @@ char *pq_cursor_selection(const pq_cursor *cursor, const selector *current)
 
 selector *pq_cursor_request(const pq_cursor_state *state)
 {
-    char text[sizeof state->selection];
+    char text[sizeof ANYTHING + sizeof state->selection];
     bool abridged = *state->selection == '#' && strlen(state->selection) >= ABRIDGED_END;
     snprintf(text, sizeof text, "%s%s", abridged ? ANYTHING : "",
              state->selection + (abridged ? ABRIDGED_END : 0));
