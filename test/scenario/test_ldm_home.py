@@ -336,7 +336,7 @@ def test_watch_lists_new_products_until_its_input_ends(home):
 def test_regutil_reads(home):
     home.register({"/pqact/config-path": "\n  etc/a&b.conf "})
     assert home("regutil", "/queue/size", "/pqact/config-path").out == "2M\netc/a&b.conf\n"
-    assert home("regutil", "/log").out == f"/log/count : 2\n/log/file : {home.log_file}\n"
+    assert home("regutil", "/log").out == f"/log/file : {home.log_file}\n/log/count : 2\n"
     everything = home("regutil").out.splitlines()
     assert len(everything) == len(home.values) and everything[0] == "/hostname : wx.example.org"
     assert "No such value" in home("regutil", "/lo", status=2).stderr
