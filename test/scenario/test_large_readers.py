@@ -95,7 +95,8 @@ def test_rules_get_a_change_that_keeps_the_mtime_and_no_repeat(site, cut_by):
         relay = source = with_rules(site, queue="size=16M").start()
     else:
         source = upstream(site, "hub")
-        relay = with_rules(site, f"REQUEST ANY .* {source.at} from=oldest", "size=8M max-product=256K").start()
+        request = f"REQUEST ANY .* {source.at} from=oldest"
+        relay = with_rules(site, request, "size=8M max-product=256K").start()
     expected, seen = b"", set()
     for tail in "abbac":
         content = noise(500 * K) + noise(100 * K, tail)
@@ -116,7 +117,8 @@ def test_a_cut_file_is_a_duplicate_by_its_signature(site, signature):
         insert_file(relay, name, noise(300 * K, seed), mtime, *SPLIT, "--signature", signature)
     second = ("a", "y") if signature == "content" else ("b", "x")
     assert relay.ids() == ["a"] * 5 + [second[0]] * 5
-    assert site.run("cat", "-q", relay.queue).stdout == noise(300 * K, "x") + noise(300 * K, second[1])
+    both = noise(300 * K, "x") + noise(300 * K, second[1])
+    assert site.run("cat", "-q", relay.queue).stdout == both
     assert [feed["products"] for feed in relay.stat()["feeds"]] == [2]
 
 

@@ -127,8 +127,8 @@ static int run(const ldm_args *args)
         .follow = interval > 0, .with_origin = args->flags['O'], .files.complain = complain};
     pq_reader *reader = NULL;
     pq_error error;
-    pq_status status =
-        pq_reader_new(queue, selection, PQ_READ_SEGMENTS | PQ_READ_RESERVED | PQ_READ_PACING, &reader, &error);
+    pq_status status = pq_reader_new(
+        queue, selection, PQ_READ_SEGMENTS | PQ_READ_RESERVED | PQ_READ_PACING, &reader, &error);
     if (status == PQ_OK)
         status = pq_reader_seek_time(reader, since, &error);
     if (status == PQ_OK)
