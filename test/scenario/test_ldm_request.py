@@ -273,7 +273,10 @@ def test_a_rewind_asks_from_that_time(site, ldm):
 
 def test_each_protocol_names_the_other(site, ldm):
     host = f"127.0.0.1:{site.port()}"
-    site.relay("hub", f"LISTEN {host}\nALLOW ANY 127.0.0.1").start()
+    hub = site.relay("hub", f"LISTEN {host}\nALLOW ANY 127.0.0.1").start()
+    site.run(host, program=BUILD / "ldm/ldmping")
+    site.run("notify", host, "--once")
+    assert "LDM" not in hub.log()
     lines = f'REQUEST EXP ".*" {host} protocol=ldm\nREQUEST HDS ".*" {ldm.host}'
     relay = site.relay("down", lines).start()
     ldm.accept()
@@ -281,6 +284,7 @@ def test_each_protocol_names_the_other(site, ldm):
     until(lambda: "protocol=ldm" in (link_to(relay, ldm.host)["last_error"] or ""))
     until(lambda: "pqrelay's own protocol" in link_to(relay, host)["last_error"])
     relay.wait_for_log("it speaks LDM's protocol")
+    hub.wait_for_log("if it is an LDM, it needs a LISTEN line with protocol=ldm")
 
 
 def test_get_takes_what_an_ldm_has_and_cuts_off_no_other_feed(site, ldm):

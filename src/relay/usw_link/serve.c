@@ -31,6 +31,7 @@ typedef struct serving {
     bool company_changed;
     int64_t rates_due, parts_due;
     tcp_figures paths[USW_STREAMS_MAX];
+    int64_t foreign_due; /* when a caller of another protocol may next be logged */
 } serving;
 
 static admission judge(void *context, peer_identity *who, int64_t now)
@@ -178,9 +179,15 @@ static void look_after(served_peer *one, int64_t now)
     }
 }
 
-static void tell_crowding(const serve_state *server_state)
+static void tell_crowding(serving *self, int64_t now)
 {
+    const serve_state *server_state = &self->server_state;
     usw_crowding crowding = usw_server_crowding(server_state->server);
+    if (crowding.foreign && now >= self->foreign_due) {
+        log_warn("a caller did not speak pqrelay's protocol; if it is an LDM, it needs a LISTEN "
+                 "line with protocol=ldm");
+        self->foreign_due = now + MINUTE;
+    }
     if (!crowding.count)
         return;
     counter_row *row = server_state->self->row;
@@ -225,7 +232,7 @@ static pq_status step(serving *self, poll_set *polled, pq_error *error)
     self->events.products = self->events.room = self->events.synced = false;
     follow_timetables(self, now);
     usw_server_step(server_state->server, now);
-    tell_crowding(server_state);
+    tell_crowding(self, now);
     if (self->company_changed)
         set_policies(server_state);
     self->company_changed = false;

@@ -19,12 +19,19 @@
 #define SURPLUS_FOR (5 * SECOND)
 enum { SURPLUS_MAX = 64, SPARE_DESCRIPTORS = 256 };
 
+enum {
+    EVENTS = ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_DISCONNECTED | ZMQ_EVENT_HANDSHAKE_SUCCEEDED |
+             ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL | ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL |
+             ZMQ_EVENT_HANDSHAKE_FAILED_AUTH,
+};
+
 struct usw_listener {
     usw_link_socket link;
     usw_connection **by_fd;
     size_t fds;
     unsigned count, surplus, most; /* the count includes the surplus */
     uint64_t surplus_ever;
+    unsigned open, unjudged; /* by the events: not yet closed; with no end to their handshake */
     usw_crowding *crowding;
     int64_t patrolled;
     clock_t cpu;
@@ -65,8 +72,7 @@ pq_status usw_listener_open(void *context, const char *host, uint16_t number, co
     usw_listener *listener = must_alloc(1, sizeof *listener);
     listener->crowding = crowding;
     listener->most = connections_allowed();
-    status = usw_link_socket_open(&listener->link, context, ZMQ_ROUTER,
-                                  ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_DISCONNECTED, error);
+    status = usw_link_socket_open(&listener->link, context, ZMQ_ROUTER, EVENTS, error);
     if (status == PQ_OK)
         status = bind_to(&listener->link.socket, fd, secret, error);
     if (status != PQ_OK) {
@@ -144,7 +150,7 @@ static void note_accepted(usw_listener *listener, int fd, int64_t now)
     usw_limit passed = limit_reached(listener, &address);
     bool surplus = *passed.text;
     if (surplus)
-        *listener->crowding = (usw_crowding){listener->crowding->count + 1, address, passed};
+        *listener->crowding = (usw_crowding){listener->crowding->count + 1, address, passed, false};
     if ((size_t)fd >= listener->fds) {
         size_t fds = 2 * (size_t)fd + 1;
         listener->by_fd = must_resize(listener->by_fd, fds, sizeof(usw_connection *));
@@ -162,14 +168,32 @@ static void note_accepted(usw_listener *listener, int fd, int64_t now)
     listener->surplus += surplus;
 }
 
+/* ZeroMQ drops a caller of another protocol with no word of its handshake. Such words name no
+ * connection, so it shows only when more are owed than the open ones can account for. */
+static void look_for_foreign(usw_listener *listener)
+{
+    unsigned accounted = listener->open;
+    for (size_t fd = 0; fd < listener->fds && listener->unjudged && accounted; fd++)
+        accounted -= listener->by_fd[fd] && listener->by_fd[fd]->spent;
+    listener->crowding->foreign |= listener->unjudged > accounted;
+    listener->unjudged = MIN(listener->unjudged, accounted);
+}
+
 static void read_events(usw_listener *listener, int64_t now)
 {
     int fd;
     for (int event; (event = usw_link_socket_event(&listener->link, &fd));) {
-        if (event == ZMQ_EVENT_ACCEPTED)
+        if (event == ZMQ_EVENT_ACCEPTED) {
+            listener->open++;
+            listener->unjudged++;
             note_accepted(listener, fd, now);
-        else
+        } else if (event == ZMQ_EVENT_DISCONNECTED) {
+            listener->open -= listener->open > 0;
             note_closed(listener, fd, now);
+            look_for_foreign(listener);
+        } else {
+            listener->unjudged -= listener->unjudged > 0;
+        }
     }
     trim_surplus(listener, now);
 }

@@ -21,6 +21,7 @@ typedef struct usw_crowding {
     unsigned count;
     net_address address;
     usw_limit limit;
+    bool foreign; /* apart from those, a caller spoke another protocol than ZeroMQ's */
 } usw_crowding;
 
 typedef struct usw_connection {

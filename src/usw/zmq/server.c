@@ -312,6 +312,7 @@ usw_crowding usw_server_crowding(usw_server *server)
 {
     usw_crowding crowding = server->crowding;
     server->crowding.count = 0;
+    server->crowding.foreign = false;
     return crowding;
 }
 
