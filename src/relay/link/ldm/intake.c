@@ -2,10 +2,13 @@
 
 #include "base/alloc.h"
 #include "base/bytes.h"
+#include "base/checksum.h"
 #include "base/io.h"
+#include "base/text.h"
 #include "ldm/xdr.h"
 #include "product/description.h"
 #include "product/hasher.h"
+#include "relay/link/ldm/sha256_pairs.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -14,10 +17,11 @@
 #include <unistd.h>
 
 enum { PIECE = 256 * 1024, PIECES_A_FLUSH = 16 };
-enum { DESCRIBED_MAX = DESCRIPTION_MIN + LDM_ID_MAX + LDM_ORIGIN_MAX };
+enum { LARGE = USW_BATCH }; /* the index of the product in the spool */
 
 struct ldm_intake {
     ldm_intake_setup setup;
+    bool in_pairs;
     hasher *hashing;
 
     size_t count, done, described;
@@ -27,11 +31,13 @@ struct ldm_intake {
     int spool; /* -1 unless a product is coming in pieces */
     enum { SPOOL_FILLING, SPOOL_FULL, SPOOL_DRAINING } stage;
     uint64_t drained;
-    usw_product large;
     uint8_t *piece;
 
-    usw_product products[USW_BATCH];
-    uint8_t descriptions[(USW_BATCH + 1) * DESCRIBED_MAX];
+    usw_product products[LARGE + 1];
+    struct {
+        char id[LDM_ID_MAX + 1], origin[LDM_ORIGIN_MAX + 1];
+        uint8_t description[DESCRIPTION_MIN + LDM_ID_MAX + LDM_ORIGIN_MAX];
+    } kept[LARGE + 1];
 };
 
 ldm_intake *ldm_intake_new(const ldm_intake_setup *setup)
@@ -39,6 +45,7 @@ ldm_intake *ldm_intake_new(const ldm_intake_setup *setup)
     ldm_intake *self = must_alloc(1, sizeof *self);
     self->setup = *setup;
     self->spool = -1;
+    self->in_pairs = sha256_pairs_available();
     return self;
 }
 
@@ -61,35 +68,27 @@ void ldm_intake_free(ldm_intake *self)
     free(self);
 }
 
-static pq_status need_hasher(ldm_intake *self, pq_error *error)
+static usw_product *keep(ldm_intake *self, size_t index, const pq_info *info)
 {
-    return self->hashing ? PQ_OK : hasher_new(&self->hashing, error);
+    usw_product *product = &self->products[index];
+    *product = (usw_product){.info = *info, .seq = info->number, .inserted = info->created};
+    text_copy(self->kept[index].id, LDM_ID_MAX + 1, info->id);
+    text_copy(self->kept[index].origin, LDM_ORIGIN_MAX + 1, info->origin);
+    product->info.id = self->kept[index].id;
+    product->info.origin = self->kept[index].origin;
+    return product;
 }
 
-/* The strings of its info then point into the description. */
-static void describe(ldm_intake *self, usw_product *product)
+static void describe(ldm_intake *self, size_t index)
 {
-    uint8_t *to = self->descriptions + self->described;
-    product->description = to;
-    product->description_size = description_encode(&product->info, to);
-    self->described += product->description_size;
-    description_decode(to, product->description_size, &product->info);
+    usw_product *product = &self->products[index];
+    product->description = self->kept[index].description;
+    product->description_size = description_encode(&product->info, self->kept[index].description);
 }
 
-pq_status ldm_intake_add(ldm_intake *self, const pq_info *info, const void *content,
-                         pq_error *error)
+void ldm_intake_add(ldm_intake *self, const pq_info *info, const void *content)
 {
-    usw_product *product = &self->products[self->count];
-    *product = (usw_product){
-        .info = *info, .content = content, .seq = info->number, .inserted = info->created};
-    pq_status status = need_hasher(self, error);
-    if (status == PQ_OK && !self->setup.notices)
-        status = hasher_run(self->hashing, &product->info, content, error);
-    if (status != PQ_OK)
-        return status;
-    describe(self, product);
-    self->count++;
-    return PQ_OK;
+    keep(self, self->count++, info)->content = content;
 }
 
 static pq_status spool_failed(ldm_intake *self, pq_error *error)
@@ -107,8 +106,8 @@ static pq_status start_spool(ldm_intake *self, const pq_info *info, pq_error *er
     self->spool = mkostemp(path, O_CLOEXEC);
     pq_status status = self->spool < 0 || unlink(path) ? spool_failed(self, error) : PQ_OK;
     free(path);
-    if (status == PQ_OK)
-        status = need_hasher(self, error);
+    if (status == PQ_OK && !self->hashing)
+        status = hasher_new(&self->hashing, error);
     return status == PQ_OK ? hasher_start(self->hashing, info, error) : status;
 }
 
@@ -123,10 +122,9 @@ pq_status ldm_intake_add_piece(ldm_intake *self, const pq_info *info, uint64_t o
     hasher_add(self->hashing, bytes, size);
     if (offset + size < info->size)
         return PQ_OK;
-    self->large = (usw_product){.info = *info};
-    if ((status = hasher_finish(self->hashing, &self->large.info, error)) != PQ_OK)
+    if ((status = hasher_finish(self->hashing, &keep(self, LARGE, info)->info, error)) != PQ_OK)
         return status;
-    describe(self, &self->large);
+    describe(self, LARGE);
     self->stage = SPOOL_FULL;
     return PQ_OK;
 }
@@ -187,10 +185,10 @@ static pq_status drain_spool(ldm_intake *self, pq_error *error)
 {
     usw_sink *sink = self->setup.sink;
     self->piece = self->piece ? self->piece : must_alloc(1, PIECE);
-    for (unsigned i = 0; self->drained < self->large.info.size; i++) {
+    for (unsigned i = 0; self->drained < self->products[LARGE].info.size; i++) {
         if (i == PIECES_A_FLUSH)
             return PQ_AGAIN;
-        size_t size = MIN(PIECE, self->large.info.size - self->drained);
+        size_t size = MIN(PIECE, self->products[LARGE].info.size - self->drained);
         if (pread(self->spool, self->piece, size, (off_t)self->drained) != (ssize_t)size)
             return error_system(error, "cannot read a product back from %s", self->setup.spool);
         pq_status status = sink->write(sink, self->piece, size, error);
@@ -205,7 +203,7 @@ static pq_status flush_spool(ldm_intake *self, pq_error *error)
 {
     usw_sink *sink = self->setup.sink;
     pq_status status =
-        self->stage == SPOOL_FULL ? sink->begin(sink, &self->large, 0, error) : PQ_OK;
+        self->stage == SPOOL_FULL ? sink->begin(sink, &self->products[LARGE], 0, error) : PQ_OK;
     if (status == PQ_OK) {
         self->stage = SPOOL_DRAINING;
         status = drain_spool(self, error);
@@ -214,14 +212,41 @@ static pq_status flush_spool(ldm_intake *self, pq_error *error)
         return error_set(error, PQ_NOT_FOUND, "a product was damaged in %s", self->setup.spool);
     if (status != PQ_OK && status != PQ_DUPLICATE)
         return status;
-    ldm_intake_count(self, self->large.info.size, status == PQ_DUPLICATE);
+    ldm_intake_count(self, self->products[LARGE].info.size, status == PQ_DUPLICATE);
     drop_spool(self);
     return PQ_OK;
 }
 
+static pq_status hash_batch(ldm_intake *self, pq_error *error)
+{
+    usw_product *one = self->products, *end = one + self->count;
+    if (self->in_pairs) {
+        sha256_pairs(one, self->count);
+        for (; one < end; one++)
+            one->info.checksum = checksum_of(one->content, one->info.size);
+        return PQ_OK;
+    }
+    pq_status status = self->hashing ? PQ_OK : hasher_new(&self->hashing, error);
+    for (; status == PQ_OK && one < end; one++)
+        status = hasher_run(self->hashing, &one->info, one->content, error);
+    return status;
+}
+
+static pq_status describe_batch(ldm_intake *self, pq_error *error)
+{
+    pq_status status = PQ_OK;
+    if (self->described < self->count && !self->setup.notices)
+        status = hash_batch(self, error);
+    while (status == PQ_OK && self->described < self->count)
+        describe(self, self->described++);
+    return status;
+}
+
 pq_status ldm_intake_flush(ldm_intake *self, pq_error *error)
 {
-    pq_status status = flush_products(self, self->before_gaps, error);
+    pq_status status = describe_batch(self, error);
+    if (status == PQ_OK)
+        status = flush_products(self, self->before_gaps, error);
     if (status == PQ_OK)
         status = flush_gaps(self, error);
     if (status == PQ_OK)

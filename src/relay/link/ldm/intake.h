@@ -21,8 +21,7 @@ ldm_intake *ldm_intake_new(const ldm_intake_setup *setup);
 void ldm_intake_free(ldm_intake *self);
 
 /* The content must last until a flush has succeeded. */
-pq_status ldm_intake_add(ldm_intake *self, const pq_info *info, const void *content,
-                         pq_error *error);
+void ldm_intake_add(ldm_intake *self, const pq_info *info, const void *content);
 
 /* The piece that starts at `offset`; 0 drops any product that is unfinished. PQ_TOO_BIG: the spool
  * cannot take it. */

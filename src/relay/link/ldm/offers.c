@@ -105,7 +105,7 @@ pq_status ldm_offer_fill(ldm_offers *self, const void *bytes, size_t size, pq_er
         return error_set(error, PQ_INVALID, "it sent more of a product than it announced");
     pq_status status = PQ_OK;
     if (self->wanted && size == self->info.size)
-        status = ldm_intake_add(self->intake, &self->info, bytes, error);
+        ldm_intake_add(self->intake, &self->info, bytes);
     else if (self->wanted && size)
         status = ldm_intake_add_piece(self->intake, &self->info, self->filled, bytes, size, error);
     if (status == PQ_TOO_BIG)

@@ -163,7 +163,9 @@ static pq_status take_product(ldm_receiver *self, const ldm_message *call, pq_er
     if (!self->setup.notices)
         return PQ_OK;
     ldm_offer_close(offer);
-    return offer->wanted ? ldm_intake_add(offer->intake, &offer->info, NULL, error) : PQ_OK;
+    if (offer->wanted)
+        ldm_intake_add(offer->intake, &offer->info, NULL);
+    return PQ_OK;
 }
 
 static bool is_streamed(uint32_t procedure)
