@@ -1,15 +1,20 @@
-"""`mirror` beside an rsync daemon: filling an empty archive, and comparing two equal ones."""
+"""`mirror` beside an rsync daemon: filling an empty archive, and comparing two equal ones.
+
+Also what a backfill does to the delay of live products.
+"""
 
 import json
 import os
 import shutil
 import statistics
+import subprocess
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 from common import DISK, HERE, MB, PQRELAY, Host, Lab, Relay, Table, Word
 from common import free_port, pqrelay, until, warm_memory
+from link import seconds as seconds_of
 
 STORE = 'STORE ANY ".*" {}'
 Timed = Callable[[], float]
@@ -84,11 +89,7 @@ def compare(count: int, runs: int) -> tuple[float, float, float]:
     """Both tools compare one tree with itself, which spares rsync half of its cache."""
     with Lab(DISK) as lab:
         files, peak = lab.folder / "files", lab.folder / "peak"
-        for folder in (files / f"night-{number:04}" for number in range(count // 1000)):
-            folder.mkdir(parents=True)
-            (folder / "scan-000.fits").touch()
-            for number in range(1, 1000):
-                os.link(f"{folder}/scan-000.fits", f"{folder}/scan-{number:03}.fits")
+        linked_files(files, 0, count)
         sister, at, module = serve(lab, files, HERE, HERE)
         centre = lab.relay("centre", STORE.format(files))
         for path in sister.folder.glob("queue.*.catalogue*"):
@@ -115,11 +116,70 @@ def comparing(counts: tuple[int, ...], runs: int) -> Table:
     return table
 
 
+def linked_files(top: Path, size: int, count: int) -> None:
+    for number in range(count):
+        path = top / f"night-{number // 1000:04}/scan-{number % 1000:03}.fits"
+        if number % 1000:
+            os.link(path.with_name("scan-000.fits"), path)
+        else:
+            path.parent.mkdir(parents=True)
+            path.write_bytes(os.urandom(size))
+
+
+def live_delays(size: int, count: int, sender: Host, receiver: Host) -> list[float]:
+    """From the sister's queue to the centre's archive, in order; with no files, for 3 s."""
+    with Lab(DISK) as lab:
+        files, copy = lab.folder / "files", lab.folder / "copy"
+        files.mkdir()
+        copy.mkdir()
+        linked_files(files, size, count)
+        at = f"{sender.address}:{free_port()}"
+        lines = f"LISTEN {at}\nALLOW ANY {receiver.address} archive=yes hold-for=centre"
+        sister = lab.relay("sister", f"{lines}\nSTORE ANY ^night {files}", "size=16M", sender)
+        pqrelay("audit", sister.config, "--adopt")
+        lines = f'REQUEST ANY ".*" {at}\n{STORE.format(copy)}'
+        centre = lab.relay("centre", lines, "size=16M", receiver)
+        os.sync()
+        sister.start()
+        centre.start()
+        until(lambda: "connected" in centre.log.read_text(), "the link")
+        words = ("insert", "-q", sister.queue, "-p", "live", "--chunk", 100, "-")
+        source = lab.spawn(PQRELAY, *words, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
+        words = (PQRELAY, "mirror", centre.config, at) if count else ("sleep", 3)
+        backfill, sent = lab.spawn(*words, host=receiver, stdout=subprocess.DEVNULL), 0
+        while backfill.poll() is None:
+            sent += os.write(source.stdin.fileno(), bytes(100)) // 100
+            time.sleep(0.02)
+        source.communicate()
+        assert backfill.returncode == 0
+
+        def times(key: str, *words: Word) -> dict[str, float]:
+            rows = map(json.loads, pqrelay(*words, "-p", "^live", "--json").splitlines())
+            return {row["id"]: seconds_of(row[key]) for row in rows}
+
+        until(lambda: len(times("filed", "find", centre.config)) == sent, "the products")
+        filed = times("filed", "find", centre.config)
+        began = times("inserted", "list", "-q", sister.queue)
+        return sorted(filed[name] - began[name] for name in filed)
+
+
+def beside_live(work: dict[int, int], sender: Host = HERE, receiver: Host = HERE) -> Table:
+    columns = ("Backfill", "Median, ms", "99th percentile, ms")
+    note = "50 products a second, from the sister's queue into the archive that is being filled, "
+    table = Table("Live delay during a backfill", columns, note=note + "on disk; no `rate=`.")
+    for size, count in {0: 0, **work}.items():
+        taken = live_delays(size, count, sender, receiver)
+        name = f"{count:,} files of {size:,} B" if count else "none"
+        table.add(name, taken[len(taken) // 2] * 1e3, taken[len(taken) * 99 // 100] * 1e3)
+    return table
+
+
 def measure(quick: bool) -> list[Table]:
     if quick:
-        return [filling({662_400: 100}, 1), comparing((10_000,), 1)]
+        return [filling({662_400: 100}, 1), comparing((10_000,), 1), beside_live({662_400: 500})]
     work = {4_096: 20_000, 66_240: 6_000, 662_400: 600, 66_240_000: 6}
-    return [filling(work, 3), comparing((100_000, 1_000_000), 3)]
+    live = {4_096: 40_000, 662_400: 3_000}
+    return [filling(work, 3), comparing((100_000, 1_000_000), 3), beside_live(live)]
 
 
 def measure_path(sender: Host, receiver: Host, quick: bool) -> Table:

@@ -276,6 +276,23 @@ def test_get_fetches_from_the_archive_with_keys(site):
     assert os.listdir(site.folder / "got") == ["n"]
 
 
+def test_get_fetches_only_what_differs_and_resumes(site):
+    big = random.Random(5).randbytes(LARGE // 2)
+    sister = adopted(serving(site), {"same": b"1", "rotten": b"2", "z": big}).start()
+    words, got = ("get", sister.address, "got", "--archive", "--json"), site.folder / "got"
+    process = site.spawn(*words, "--rate", "4MB")
+    until(lambda: (got / "same").exists() and (got / "rotten").exists())
+    until(lambda: [path for path in got.glob(".pqrelay-mirror-*") if path.stat().st_size])
+    process.kill()
+    process.wait()
+    rot(got / "rotten")
+    rot(sister.archive / "z")  # which only a get that begins again would see
+    assert site.json_lines(*words)[0]["fetched"] == 2
+    assert (got / "z").read_bytes() == big and not list(got.glob(".pqrelay-*"))
+    assert (got / "rotten").read_bytes() == b"2" and len(tree(got / ".versions")) == 1
+    assert site.json_lines(*words)[0]["fetched"] == 0
+
+
 def under_way(site, centre, sister):
     """A slow mirror, and its unfinished file."""
     words = ("mirror", centre.config, sister.address, "--json", "--rate", "16MB")
@@ -297,6 +314,14 @@ def test_a_killed_mirror_resumes_inside_a_large_file(site, centre, spoilt):
     assert fetched(centre, sister) == 1
     assert sorted(os.listdir(centre.archive)) == [".pqrelay", "big"]
     assert (centre.archive / "big").read_bytes() == random.Random(2).randbytes(LARGE)
+
+
+def test_small_files_do_not_wait_for_a_large_one_that_follows(site, centre):
+    small = {f"a/{number}": b"x" for number in range(50)}
+    sister = adopted(serving(site), {**small, "big": bytes(LARGE // 2)}).start()
+    site.spawn("mirror", centre.config, sister.address, "--rate", "1MB")
+    until(lambda: len(rows(centre)) >= len(small))
+    assert sorted(row["id"] for row in rows(centre)) == sorted(small)
 
 
 def test_a_mirror_rides_out_a_restart_of_its_peer(site, centre):

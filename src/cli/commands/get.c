@@ -168,12 +168,12 @@ static int fetch_into(const cli_args *args, const client_target *peer,
 }
 
 static int fetch_files(const cli_args *args, const client_target *peer,
-                       const fetch_selection *wanted, filer *files)
+                       const fetch_selection *wanted, filer *files, const filer_options *place)
 {
     mirroring self = {.job = {.peer = *peer, .wanted = *wanted}};
     mirroring_start(&self, args);
     pq_error error;
-    pq_status status = mirror_get(files, &self.job, &self.counts, &error);
+    pq_status status = mirror_get(files, place, &self.job, &self.counts, &error);
     return mirroring_finish(&self, status, &error);
 }
 
@@ -216,7 +216,7 @@ static int run(const cli_args *args)
     if (filer_open(&place, &files, &error) != PQ_OK) {
         status = cli_fail(&error);
     } else {
-        status = cli_flag(args, "archive") ? fetch_files(args, &peer, &wanted, files)
+        status = cli_flag(args, "archive") ? fetch_files(args, &peer, &wanted, files, &place)
                                            : fetch_into(args, &peer, &wanted, files, owner);
         filer_close(files);
     }

@@ -145,6 +145,14 @@ static bool displace(const chooser *with, group_file *file, const occupant *old)
            with->does->put(with, file, old) && note_in_place(with, file);
 }
 
+/* With no catalogue to tell, other bytes of the same size and time are taken for rot. */
+static bool seems_rotten(const chooser *with, const group_file *file, const occupant *old)
+{
+    return !with->options->catalogue && !old->row &&
+           (uint64_t)old->status.st_size == file->info.size &&
+           nanoseconds(old->status.st_mtim) == file->mtime;
+}
+
 /* A later version that is not in this catalogue has been filed by another relay. */
 static bool contend(const chooser *with, group_file *file, occupant *old)
 {
@@ -159,7 +167,7 @@ static bool contend(const chooser *with, group_file *file, occupant *old)
         file->outcome = FILE_STALE;
         return true;
     }
-    if (deserves_path(file, old))
+    if (deserves_path(file, old) || seems_rotten(with, file, old))
         return displace(with, file, old);
     file->outcome = FILE_CONFLICT;
     return keep(with, file, NULL, row_of(file), state_of_loser(file, old));

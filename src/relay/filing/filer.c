@@ -167,10 +167,13 @@ static bool is_manifest(const filer *files, const char *path)
            (!path[strlen(own)] || path[strlen(own)] == '/');
 }
 
-/* The name follows from the signature, so that a second try replaces what a crash left. */
+/* The name follows from the signature, so that a second try replaces what a crash left. An adopted
+ * file has none. */
 static int create_temporary(filer *files, group_file *file, mode_t mode)
 {
     uint64_t number = checksum_of(file->info.signature, sizeof file->info.signature);
+    if (!*file->info.origin)
+        number = checksum_seeded(file->info.id, strlen(file->info.id), number);
     for (;;) {
         const char *name = file->temporary;
         hex_encode(stpcpy(file->temporary, files->prefix), &number, sizeof number);

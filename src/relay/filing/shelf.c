@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/bytes.h"
+#include "base/checksum.h"
 #include "base/text.h"
 #include "product/file_read.h"
 #include "relay/common/path_template.h"
@@ -107,6 +108,23 @@ int shelf_hash(shelf_file *file, pq_info *info)
         cause = ENOTSUP;
     hasher_free(hashing);
     return cause;
+}
+
+bool shelf_has_bytes(shelf_file *file, const pq_info *info, bool (*stopped)(void *), void *context)
+{
+    char bytes[HASH_STEP];
+    checksum *sum = checksum_new();
+    bool whole = sum && (uint64_t)file->status.st_size == info->size;
+    for (uint64_t at = 0, size; whole && at < info->size; at += size) {
+        size = MIN(info->size - at, sizeof bytes);
+        whole = !(stopped && stopped(context)) && shelf_read(file, at, bytes, size) == 0;
+        if (whole)
+            checksum_add(sum, bytes, size);
+    }
+    whole = whole && checksum_value(sum) == info->checksum;
+    if (sum)
+        checksum_free(sum);
+    return whole;
 }
 
 bool shelf_is_there(shelf from, const char *catalogue_file)

@@ -35,6 +35,9 @@ int shelf_read(shelf_file *file, uint64_t offset, void *to, size_t size);
 /* Reads it all, and sets size, checksum and digest, by info->digest_kind. */
 int shelf_hash(shelf_file *file, pq_info *info);
 
+/* By size and checksum. False, too, once stopped(context) is true; that may be NULL. */
+bool shelf_has_bytes(shelf_file *file, const pq_info *info, bool (*stopped)(void *), void *context);
+
 /* False if it may be unmounted, so that a file's absence proves nothing. */
 bool shelf_is_there(shelf from, const char *catalogue_file);
 

@@ -1,14 +1,11 @@
 #include "relay/mirror/answer.h"
 
 #include "base/alloc.h"
-#include "base/checksum.h"
 #include "product/file_read.h"
 #include "relay/common/log.h"
 #include "relay/mirror/scope.h"
 
 #include <stdlib.h>
-
-enum { CHECK_STEP = 64 * 1024 };
 
 /* One FETCH being answered. */
 typedef struct search {
@@ -33,32 +30,20 @@ static bool add_if_asked(void *context, const catalogue_row *row)
            catalogue_list_add(&run->rows, row);
 }
 
-static bool has_checksum(copy *file, const outbox *box)
+static bool is_left(void *box)
 {
-    char bytes[CHECK_STEP];
-    checksum *sum = checksum_new();
-    bool whole = sum;
-    for (uint64_t at = 0, size; whole && at < file->row->info.size; at += size) {
-        size = MIN(file->row->info.size - at, sizeof bytes);
-        whole = !outbox_is_left(box) && shelf_read(&file->content, at, bytes, size) == 0;
-        if (whole)
-            checksum_add(sum, bytes, size);
-    }
-    whole = whole && checksum_value(sum) == file->row->info.checksum;
-    if (sum)
-        checksum_free(sum);
-    return whole;
+    return outbox_is_left(box);
 }
 
 /* 0 or an errno: ENOENT for anything but a regular file, and FILE_CHANGED. */
-static int open_copy(copy *file, const outbox *box)
+static int open_copy(copy *file, outbox *box)
 {
     int cause = shelf_open(file->in, file->row->path, &file->content);
     if (cause)
         return cause;
-    bool as_recorded =
-        (uint64_t)file->content.status.st_size == file->row->info.size &&
-        (nanoseconds(file->content.status.st_mtim) == file->row->mtime || has_checksum(file, box));
+    bool as_recorded = (uint64_t)file->content.status.st_size == file->row->info.size &&
+                       (nanoseconds(file->content.status.st_mtim) == file->row->mtime ||
+                        shelf_has_bytes(&file->content, &file->row->info, is_left, box));
     return as_recorded ? 0 : FILE_CHANGED;
 }
 

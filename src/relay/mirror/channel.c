@@ -165,6 +165,11 @@ channel *channel_new(const client_target *peer, const char *feeds, const char *p
     return link;
 }
 
+void channel_hang_up(channel *link)
+{
+    dial_hang_up(&link->dial);
+}
+
 void channel_free(channel *link)
 {
     dial_hang_up(&link->dial);

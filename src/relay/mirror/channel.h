@@ -29,3 +29,6 @@ void channel_ask(channel *link, const mirror_request *request);
 
 /* Until all has been asked and answered. A hook's failure ends it, and is returned. */
 pq_status channel_run(channel *link, const channel_hooks *hooks, pq_error *error);
+
+/* Ends the session, if there is one. The next run calls again. */
+void channel_hang_up(channel *link);

@@ -5,6 +5,8 @@
 
 #include "base/text.h"
 #include "product/segment.h"
+#include "relay/common/path_template.h"
+#include "relay/filing/shelf.h"
 
 #include <unistd.h>
 
@@ -54,15 +56,19 @@ static pq_status ask(void *context, pq_error *error)
     return catalogue_commit(job->pass->rows, error);
 }
 
+static void note_lacking(FILE *lacking, const void *description, size_t size)
+{
+    fwrite(&(uint32_t){(uint32_t)size}, sizeof(uint32_t), 1, lacking);
+    fwrite(description, 1, size, lacking);
+}
+
 static void take_entry(mirror_pass *pass, const mirror_reply *entry)
 {
     const pq_info *info = &entry->info;
     if (product_is_reserved(info) || !mirror_scope_has(&pass->scope, info) ||
         !pass_lacks(pass, info, NULL))
         return;
-    uint32_t size = (uint32_t)entry->body.size;
-    fwrite(&size, sizeof size, 1, pass->lacking);
-    fwrite(entry->body.bytes, 1, size, pass->lacking);
+    note_lacking(pass->lacking, entry->body.bytes, entry->body.size);
     pass->counts->wanted++;
     pass->counts->wanted_bytes += info->size;
 }
@@ -122,4 +128,41 @@ bool pass_next_lacking(mirror_pass *pass, uint8_t description[DESCRIPTION_MAX], 
     return fread(&size, sizeof size, 1, pass->lacking) == 1 && size <= DESCRIPTION_MAX &&
            fread(description, 1, size, pass->lacking) == size &&
            description_decode(description, size, info);
+}
+
+/* Reading may take longer than the peer would wait, so the session ends first. */
+static bool is_in_folder(mirror_pass *pass, const char *directory, const pq_info *info)
+{
+    char below[FILED_PATH_MAX];
+    if (path_template_expand("%id", info, below))
+        return false;
+    const client_target *peer = &pass->job->peer;
+    shelf_file file;
+    bool same = shelf_open((shelf){.top = directory}, below, &file) == 0;
+    if (same) {
+        channel_hang_up(pass->link);
+        same = shelf_has_bytes(&file, info, peer->stopped, peer->context);
+    }
+    shelf_close(&file);
+    return same;
+}
+
+pq_status pass_spare_present(mirror_pass *pass, const char *directory, pq_error *error)
+{
+    FILE *rest = tmpfile();
+    if (!rest)
+        return error_system(error, "cannot make a temporary file");
+    uint8_t description[DESCRIPTION_MAX];
+    for (pq_info info; pass_next_lacking(pass, description, &info);) {
+        if (is_in_folder(pass, directory, &info)) {
+            pass->counts->wanted--;
+            pass->counts->wanted_bytes -= info.size;
+        } else {
+            note_lacking(rest, description, description_size(&info));
+        }
+    }
+    bool failed = ferror(pass->lacking) || fflush(rest) != 0 || ferror(rest);
+    fclose(pass->lacking);
+    rewind(pass->lacking = rest);
+    return failed ? error_system(error, "cannot write a temporary file") : PQ_OK;
 }

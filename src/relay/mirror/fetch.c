@@ -13,12 +13,14 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#define GROUP_EVERY (20 * MILLISECOND) /* each group has its own syncs, however few its files */
 enum { COPIES_TRIED = 8, READ_STEP = 128 * 1024 };
 
 typedef struct fetching {
     mirror_pass *pass;
     hasher *hashing;
     bool any_mends;
+    int64_t paced_at;
 
     /* The file under way. */
     catalogue_row *file; /* NULL: none */
@@ -126,6 +128,16 @@ static pq_status write_partial(fetching *job, usw_blob data, pq_error *error)
     return PQ_OK;
 }
 
+static pq_status pace(fetching *job, pq_error *error)
+{
+    int64_t now = clock_steady();
+    if (now - job->paced_at < GROUP_EVERY && !filer_is_full(job->pass->files))
+        return PQ_OK;
+    job->paced_at = now;
+    return filer_pace(job->pass->files, error);
+}
+
+/* Files that came before a large one do not wait for its end. */
 static pq_status take_data(fetching *job, mirror_request *request, usw_blob data, pq_error *error)
 {
     hasher_add(job->hashing, data.bytes, data.size);
@@ -133,7 +145,7 @@ static pq_status take_data(fetching *job, mirror_request *request, usw_blob data
                                     : filer_write(job->pass->files, data.bytes, data.size, error);
     request->number = job->done += data.size;
     job->pass->counts->received += data.size;
-    return status;
+    return status == PQ_OK && job->partial ? pace(job, error) : status;
 }
 
 static bool has_its_digest(fetching *job)
@@ -185,7 +197,7 @@ static pq_status end_file(fetching *job, const mirror_request *request, pq_error
     if (job->mends)
         pass_tell(job->pass, MIRROR_MENDED, request->id, NULL);
     close_file(job, false);
-    return filer_pace(job->pass->files, error);
+    return pace(job, error);
 }
 
 static void give_up(fetching *job, const mirror_request *request, const mirror_reply *reply)

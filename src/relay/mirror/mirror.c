@@ -203,14 +203,20 @@ pq_status mirror_run(const config *settings, const mirror_job *job, mirror_count
     return outcome->status;
 }
 
-pq_status mirror_get(filer *files, const mirror_job *job, mirror_counts *counts, pq_error *error)
+pq_status mirror_get(filer *files, const filer_options *place, const mirror_job *job,
+                     mirror_counts *counts, pq_error *error)
 {
     mirror_pass pass = {.job = job, .counts = counts, .files = files};
+    pass.partials = partial_prefix(place->directory, place->owner);
     pq_status status = open_pass(&pass, job->wanted.feeds, NULL, error);
     if (status == PQ_OK)
         status = pass_compare(&pass, error);
     if (status == PQ_OK)
+        status = pass_spare_present(&pass, place->directory, error);
+    if (status == PQ_OK)
         status = pass_fetch(&pass, error);
+    if (status == PQ_OK)
+        partials_expire(pass.partials);
     close_pass(&pass);
     return status;
 }

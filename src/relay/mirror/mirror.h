@@ -33,5 +33,7 @@ typedef struct mirror_job {
 pq_status mirror_run(const config *settings, const mirror_job *job, mirror_counts *counts,
                      pq_error *error);
 
-/* The same with no catalogue to compare, so that all of the selection is fetched. */
-pq_status mirror_get(filer *files, const mirror_job *job, mirror_counts *counts, pq_error *error);
+/* The same into a folder with no catalogue, whose files are read to compare them. `place` has the
+ * options of `files`. */
+pq_status mirror_get(filer *files, const filer_options *place, const mirror_job *job,
+                     mirror_counts *counts, pq_error *error);

@@ -12,12 +12,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#define START TEMPORARY_PREFIX "mirror-"
 #define KEPT (7 * DAY)
 
-char *partial_prefix(const char *directory, const char *catalogue_file)
+char *partial_prefix(const char *directory, const char *owner)
 {
-    return must_format("%s/" TEMPORARY_PREFIX "mirror-%08" PRIx32 "-", directory,
-                       (uint32_t)checksum_of(catalogue_file, strlen(catalogue_file)));
+    return must_format("%s/" START "%08" PRIx32 "-", directory,
+                       (uint32_t)checksum_of(owner, strlen(owner)));
 }
 
 char *partial_path(const char *prefix, uint64_t fingerprint)
@@ -38,11 +39,10 @@ uint64_t partial_size(const char *prefix, uint64_t fingerprint)
 void partials_expire(const char *prefix)
 {
     char *directory = must_format("%.*s/", (int)path_folder_length(prefix), prefix);
-    const char *start = path_name(prefix);
     DIR *top = opendir(directory);
     struct stat status;
     for (const struct dirent *entry; top && (entry = readdir(top));)
-        if (!strncmp(entry->d_name, start, strlen(start)) &&
+        if (!strncmp(entry->d_name, START, strlen(START)) &&
             fstatat(dirfd(top), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
             clock_wall() - nanoseconds(status.st_mtim) / 1000 > KEPT)
             unlinkat(dirfd(top), entry->d_name, 0);

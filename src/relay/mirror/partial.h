@@ -6,12 +6,12 @@
 
 #define PARTIAL_FROM (8 * MIB)
 
-/* How the paths start for this archive and catalogue; and the path for one file. For free(). */
-char *partial_prefix(const char *directory, const char *catalogue_file);
+/* How the paths start for this folder and owner; and the path for one file. For free(). */
+char *partial_prefix(const char *directory, const char *owner);
 char *partial_path(const char *prefix, uint64_t fingerprint);
 
 /* How much of it is there. */
 uint64_t partial_size(const char *prefix, uint64_t fingerprint);
 
-/* Removes those that no pass has added to for a week. */
+/* Removes those, of any owner, that no pass has added to for a week. */
 void partials_expire(const char *prefix);

@@ -25,6 +25,9 @@ typedef struct mirror_pass {
 pq_status pass_compare(mirror_pass *pass, pq_error *error);
 pq_status pass_fetch(mirror_pass *pass, pq_error *error);
 
+/* Between those two: takes off the list what a folder with no catalogue has already. */
+pq_status pass_spare_present(mirror_pass *pass, const char *directory, pq_error *error);
+
 /* Reads back what the comparison has noted. False at the end. */
 bool pass_next_lacking(mirror_pass *pass, uint8_t description[DESCRIPTION_MAX], pq_info *info);
 
