@@ -12,8 +12,21 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from common import DISK, HERE, MB, PQRELAY, Host, Lab, Relay, Table, Word
-from common import free_port, pqrelay, until, warm_memory
+from common import (
+    DISK,
+    HERE,
+    MB,
+    PQRELAY,
+    Host,
+    Lab,
+    Relay,
+    Table,
+    Word,
+    free_port,
+    pqrelay,
+    until,
+    warm_memory,
+)
 from link import seconds as seconds_of
 
 STORE = 'STORE ANY ".*" {}'

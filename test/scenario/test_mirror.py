@@ -187,7 +187,9 @@ def test_an_adopted_file_keeps_its_path_under_any_layout(site):
 
 
 def test_a_watched_folder_is_served_and_the_source_gets_its_receipt(site, centre):
-    source = serving(site, "ANY 127.0.0.1 archive=yes hold-for=centre", "WATCH dish.raw archive settle=0")
+    source = serving(
+        site, "ANY 127.0.0.1 archive=yes hold-for=centre", "WATCH dish.raw archive settle=0"
+    )
     write(source.archive / "night/a", b"alpha", 1000)
     (source.archive / "night/a").chmod(0o640)
     until(source.start().products, "the file to be queued")
@@ -247,7 +249,8 @@ def test_a_file_that_a_gap_cut_short_leaves_nothing_behind_once_it_is_mirrored(s
     until((sister.archive / "scan").exists)
     hub.insert("evicts its head", bytes(400_000))
     centre.configure(f'STORE ANY scan archive\nREQUEST ANY ".*" {address}')
-    until(lambda relay=centre.start(): "run_incomplete" in levels(relay))
+    centre.start()
+    until(lambda: "run_incomplete" in levels(centre))
     assert fetched(centre, sister) == 1
     until(lambda: centre.status()["healthy"] and listing(centre.archive) == ["scan"])
     assert (centre.archive / "scan").read_bytes() == content

@@ -123,7 +123,8 @@ def test_a_refusal_is_a_fault_and_a_key_admits(site):
     lines = f"KEY ../theirs.key\nALLOW ANY 127.0.0.1 key={keys['ours']}"
     peer = sister(site, lines=lines)
     centre = storing(site, f"\nKEY ../ours.key\n{peer.mirror} key={keys['theirs']} name=other")
-    until(lambda relay=centre.start(): levels(relay) == {"mirror_failing": "fault"})
+    centre.start()
+    until(lambda: levels(centre) == {"mirror_failing": "fault"})
     assert "archive=yes" in centre.status()["summary"]
     peer.reload(f'STORE ANY ".*" archive\nLISTEN {peer.address}\n{lines} archive=yes')
     in_step(centre, peer)
