@@ -4,9 +4,11 @@ import hashlib
 import json
 import os
 import random
+import re
 import signal
 import subprocess
 import time
+import urllib.request
 
 import pytest
 from harness import BUILD, PATIENCE, tree, until
@@ -61,7 +63,8 @@ def noise(size):
 
 
 def test_a_description_passes_as_ldm_passes_it(ldm):
-    relay = request(ldm, 'EXP|HDS "^a"')
+    port = ldm.site.port()
+    relay = request(ldm, 'EXP|HDS "^a"', f"\nHTTP 127.0.0.1:{port}")
     link, asked = ldm.agree()
     assert (asked.procedure, asked.max_hereis, asked.after) == (FEEDME, PRIMARY, None)
     assert (asked.since, asked.until, asked.specs) == (ZERO, END, [(EXP | HDS, "^a")])
@@ -78,6 +81,12 @@ def test_a_description_passes_as_ldm_passes_it(ldm):
     shown = link_to(relay, ldm.host)
     assert (shown["state"], shown["duplicates"], shown["held"]) == ("up", 1, False)
     assert relay.status()["healthy"]
+
+    def is_in_the_metrics():
+        with urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics") as page:
+            return re.search(rf"link_products_total{{.*{ldm.host}.*}} 3\n", page.read().decode())
+
+    until(is_in_the_metrics)
 
 
 def test_any_size_comes_by_either_call_and_a_hold_loses_none(ldm):
@@ -192,6 +201,15 @@ def test_a_bad_product_is_a_gap_and_a_bad_stream_ends_only_its_connection(ldm):
     link.flush()
     assert relay.ids() == list("abcd") and len(relay.gaps()) == 3
     assert "started again" not in relay.log() and not list(relay.folder.glob(".pqrelay-*"))
+
+
+def test_a_rate_is_kept(ldm):
+    request(ldm, more="rate=1MB")
+    link, _ = ldm.agree()
+    began = time.monotonic()
+    link.here_is(Product("a", bytes(400000)))
+    link.flush()
+    assert time.monotonic() - began > 0.3
 
 
 def test_a_silent_upstream_is_called_again(ldm):

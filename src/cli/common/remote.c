@@ -8,7 +8,7 @@ const cli_option cli_remote_options[] = {
     {"key", 0, "PUBLIC", "the relay's public key, in hex: encrypt the session"},
     {"secret", 0, "FILE", "our secret key, for a line there that has key="},
     {"name", 0, "NAME", "what the relay's log calls us (default: the host name)"},
-    {"timeout", 0, "DURATION", "give up after this much silence (default: 30s)"},
+    {"timeout", 0, "DURATION", "give up after this much silence (default: 30s; 75s for an LDM)"},
     {0},
 };
 

@@ -90,11 +90,9 @@ static uint32_t feeds_left_for(const config *settings, const config_line *line)
 static void settle_ldm_link(config_line *line, findings *found)
 {
     config_link *link = &line->link;
-    bool paced = line->kind == CONFIG_REQUEST && has_option(line, "rate");
     const char *unmet = link->key.set       ? "key=: LDM's protocol has no encryption"
                         : link->streams > 1 ? "streams=: LDM's protocol has one connection"
                         : link->compress    ? "compress=: LDM's protocol has no compression"
-                        : paced             ? "rate=: an LDM cannot be asked to go slower"
                         : link->share.of    ? "part=: an LDM cannot divide a feed"
                                             : NULL;
     if (unmet)

@@ -187,6 +187,7 @@ static pq_status subscribe(request *self, pq_error *error)
                                                    .selection = self->selection,
                                                    .spool = pq_path(queue),
                                                    .timeout = self->peer.timeout,
+                                                   .rate = &self->line->link.rate,
                                                    .start = &self->place,
                                                    .standby = &self->standby});
         status = receive(self, receiver, error);

@@ -90,6 +90,7 @@ pq_status ldm_fetch(link_dial *dial, const fetch_selection *wanted, const fetch_
                                                .selection = selection,
                                                .spool = spool,
                                                .timeout = ldm_timeout_of(dial->peer),
+                                               .rate = &dial->peer->rate,
                                                .start = &place,
                                                .notices = sink->notice},
                          error);

@@ -10,11 +10,11 @@
 #include <unistd.h>
 
 /* Little enough to be still in the cache when it is hashed and copied. */
-enum { READ_MAX = 512 * 1024 };
+enum { READ_MAX = 256 * 1024 };
 
 void ldm_connection_open(ldm_connection *connection, int fd)
 {
-    *connection = (ldm_connection){.fd = fd, .heard = clock_steady()};
+    *connection = (ldm_connection){.fd = fd, .heard = clock_steady(), .read_max = READ_MAX};
     ldm_input_open(&connection->input, LDM_INPUT_LEAST);
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
 }
@@ -43,7 +43,8 @@ pq_status ldm_connection_read(ldm_connection *connection, bool reuse, pq_error *
     uint8_t *to = ldm_input_room(&connection->input, reuse, &room);
     if (!room)
         return PQ_BUSY;
-    ssize_t size = recv(connection->fd, to, MIN(room, READ_MAX), MSG_DONTWAIT);
+    ssize_t size =
+        recv(connection->fd, to, MIN(room, MIN(connection->read_max, READ_MAX)), MSG_DONTWAIT);
     if (size < 0 && errno != ECONNRESET)
         return errno == EAGAIN ? PQ_AGAIN : broken(error);
     if (size <= 0)

@@ -9,6 +9,7 @@ typedef struct ldm_connection {
     ldm_input input;
     int64_t heard;       /* when bytes last came, by clock_steady() */
     uint64_t wire_bytes; /* read, and sent by ldm_connection_send() */
+    size_t read_max;     /* at once; the owner may lower it */
 } ldm_connection;
 
 /* Takes over `fd`. */

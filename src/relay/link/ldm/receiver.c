@@ -6,6 +6,7 @@
 #include "net/tcp.h"
 #include "relay/common/path.h"
 #include "relay/link/ldm/offers.h"
+#include "usw/session/pacer.h"
 
 #include <stdlib.h>
 
@@ -31,6 +32,8 @@ struct ldm_receiver {
     bool filling;    /* its content belongs to the open offer */
     bool reading;    /* nothing but the socket is awaited */
     uint64_t calls;
+    usw_pacer pacer;
+    usw_allowance allowance;
     pq_position durable;
     int64_t began, due, ticked, stepped, listening_since, waiting_since;
 };
@@ -43,6 +46,7 @@ ldm_receiver *ldm_receiver_new(const ldm_receiver_setup *setup)
     self->figures.link.streams = 1;
     self->figures.place = self->offers.place = setup->start ? *setup->start : (ldm_place){0};
     self->figures.place.known = self->offers.place.known = false;
+    self->allowance.pacer = &self->pacer;
     self->offers.setup = &self->setup;
     self->offers.intake = ldm_intake_new(&(ldm_intake_setup){
         setup->sink, &self->figures.link, setup->standby, self->spool, setup->notices});
@@ -210,14 +214,31 @@ static pq_status give_up(ldm_receiver *self, pq_status status)
     return status;
 }
 
-static pq_status read_more(ldm_receiver *self, unsigned *reads, pq_error *error)
+/* An LDM cannot be asked to go slower, but TCP makes it. */
+static pq_status read_paced(ldm_receiver *self, int64_t now, pq_error *error)
+{
+    ldm_connection *connection = self->setup.connection;
+    if (now < self->allowance.ready) {
+        self->due = MIN(self->due, self->allowance.ready);
+        return PQ_AGAIN;
+    }
+    self->pacer.rate = self->setup.rate ? timetable_rate(self->setup.rate) : 0;
+    connection->read_max = usw_allowance_quantum(&self->allowance);
+    uint64_t before = connection->wire_bytes;
+    pq_status status = ldm_connection_read(connection, true, error);
+    usw_allowance_spend(&self->allowance, connection->wire_bytes - before, now);
+    self->reading = status == PQ_AGAIN;
+    return status;
+}
+
+static pq_status read_more(ldm_receiver *self, unsigned *reads, int64_t now, pq_error *error)
 {
     ldm_connection *connection = self->setup.connection;
     pq_status status = flush(self, false, error);
     if (status != PQ_OK)
         return status;
-    status = ++*reads > READS_A_STEP ? PQ_AGAIN : ldm_connection_read(connection, true, error);
-    self->reading = status == PQ_AGAIN;
+    self->reading = ++*reads > READS_A_STEP;
+    status = self->reading ? PQ_AGAIN : read_paced(self, now, error);
     if (status == PQ_END && (self->offers.open || ldm_input_is_partial(&connection->input)))
         return error_set(error, PQ_NOT_FOUND, "the other end closed the connection in mid-product");
     return status;
@@ -234,7 +255,7 @@ static pq_status work(ldm_receiver *self, int64_t now, pq_error *error)
             continue;
         }
         status = ldm_input_next(&self->setup.connection->input, &self->message, error);
-        status = status == PQ_AGAIN ? read_more(self, &reads, error)
+        status = status == PQ_AGAIN ? read_more(self, &reads, now, error)
                                     : give_up(self, status == PQ_OK ? take(self, error) : status);
     }
     return status;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/poll_set.h"
+#include "base/timetable.h"
 #include "relay/link/grant.h"
 #include "relay/link/ldm/connection.h"
 #include "relay/link/ldm/place.h"
@@ -20,6 +21,7 @@ typedef struct ldm_receiver_setup {
     const char *spool;         /* a path beside which large products are put together */
     uint64_t size_max;         /* a larger product is a gap; 0: no limit */
     int64_t timeout;           /* of silence */
+    const timetable *rate;     /* at which to read; may be NULL */
     /* Of a subscription: where it was asked to start. NULL for a push, which cannot be resumed:
      * its NULLPROC is answered only when all before it is on disk. */
     const ldm_place *start;
