@@ -191,6 +191,8 @@ def test_the_remote_commands(ldm):
     until(lambda: log.exists() and "OK" in log.read_text())
     ldm("ldmsend", "-h", host, "-s", "3", "a", "absent", "b", "a", status=3)
     ldm("ldmsend", "-h", host, "a")
+    ldm.write(empty="")
+    assert "it is empty" in ldm("ldmsend", "-h", host, "empty", status=3).stderr
     ldm("ldmsend", "-h", host, "-f", "HDS", "a", status=5)
     assert [each["signature"] for each in relay.products()] == [
         hashlib.md5(content).hexdigest() for content in (b"first", b"second")
