@@ -79,10 +79,8 @@ def test_both_ends_have_a_rate_in_the_middle_of_one_large_product(site):
 
 @pytest.mark.parametrize("folder", ["a (b; c)", "a [b; (c; d)]", 'a "b; c"'])
 def test_a_message_is_not_cut_inside_brackets_or_quotes(site, folder):
-    relay = site.relay("solo", "WATCH a.b out settle=10ms unheld=yes", queue="size=1M")
-    (relay.folder / "out").mkdir()
-    (relay.folder / "out" / folder).write_bytes(bytes(2 << 20))
-    relay.start()
+    absent = folder.replace('"', '\\"')
+    relay = site.relay("solo", f'WATCH a.b "{absent}" unheld=yes', queue="size=1M").start()
     (problem,) = until(lambda: relay.status()["problems"])
     assert problem["message"].count("(") == problem["message"].count(")")
     assert folder[2:].replace('"', "") in problem["message"].replace('"', "").replace("\\", "")

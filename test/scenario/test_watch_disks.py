@@ -26,7 +26,7 @@ def mount(site):
 
     def mount_on(folder):
         folder.mkdir(exist_ok=True)
-        words = ("-t", "tmpfs", "-o", "size=12M", "tmpfs", folder)
+        words = ("-t", "tmpfs", "-o", "size=24M", "tmpfs", folder)
         if site.run(*words, program="mount", status=None).returncode:
             pytest.skip("it takes root to mount")
         mounted.append(folder)
@@ -138,7 +138,8 @@ def test_removal_frees_a_full_disk_that_has_the_ledger(site, mount, when, rule):
     (site.folder / "away").mkdir()
     site.relay("centre", f'REQUEST ANY ".*" {address}\nSTORE ANY ".*" {site.folder}/away').start()
     until(lambda: not tree(relay.out))
-    assert tree(site.folder / "away") == sent and "in memory" in relay.log()
+    until(lambda: tree(site.folder / "away") == sent)
+    assert "in memory" in relay.log()
     until(lambda: not worker_of(relay, "watch")["last_error"])
     assert worker_of(relay, "watch")["restarts"] == 0
     relay.stop()
