@@ -137,10 +137,12 @@ def pqrelay(*words: Word, stdin: bytes = b"") -> str:
     return HERE.run(PQRELAY, *words, stdin=stdin)
 
 
-def ldm_record(number: int, product_id: bytes, content: bytes) -> bytes:
+def ldm_record(
+    number: int, product_id: bytes, content: bytes, created: int = 1_718_454_000 * 10**6
+) -> bytes:
     """An IDS|DDPLUS product as `insert --ldm-stream` reads it. The number makes its signature."""
     origin, signature = b"ldm.example.org", hashlib.md5(b"%d" % number).digest()
-    fields = (signature, len(content), 1_718_454_000, 0, 0xB, number, len(product_id))
+    fields = (signature, len(content), *divmod(created, 10**6), 0xB, number, len(product_id))
     header = struct.pack("=I16sIQIIII", 52 + len(product_id) + len(origin), *fields)
     return header + product_id + struct.pack("=I", len(origin)) + origin + content
 

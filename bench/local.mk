@@ -8,3 +8,4 @@ EXTRA_DIST += %D%/run %D%/report.py %D%/mix.py
 EXTRA_DIST += %D%/audit.py %D%/buckets.py %D%/mirror.py
 EXTRA_DIST += %D%/catalogue.py
 EXTRA_DIST += %D%/large.py
+EXTRA_DIST += %D%/ldm_link.py
