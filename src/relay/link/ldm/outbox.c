@@ -10,14 +10,14 @@
 
 void ldm_outbox_open(ldm_outbox *outbox, usw_pacer *pacer)
 {
-    *outbox = (ldm_outbox){.bytes = must_resize(NULL, LDM_OUTBOX_SIZE, 1),
-                           .xid = (uint32_t)clock_wall(),
-                           .allowance.pacer = pacer};
+    *outbox = (ldm_outbox){.xid = (uint32_t)clock_wall(), .allowance.pacer = pacer};
 }
 
 void ldm_outbox_close(ldm_outbox *outbox)
 {
     free(outbox->bytes);
+    outbox->bytes = NULL;
+    outbox->start = outbox->end = 0;
 }
 
 size_t ldm_outbox_room(const ldm_outbox *outbox)
@@ -25,11 +25,18 @@ size_t ldm_outbox_room(const ldm_outbox *outbox)
     return LDM_OUTBOX_WHOLE - MIN(outbox->end, LDM_OUTBOX_WHOLE);
 }
 
+uint8_t *ldm_outbox_end(ldm_outbox *outbox)
+{
+    if (!outbox->bytes)
+        outbox->bytes = must_resize(NULL, LDM_OUTBOX_SIZE, 1);
+    return outbox->bytes + outbox->end;
+}
+
 uint32_t ldm_outbox_call(ldm_outbox *outbox, ldm_message call)
 {
     call.kind = LDM_CALL;
     call.xid = ++outbox->xid;
-    size_t size = ldm_encode(&call, outbox->bytes + outbox->end);
+    size_t size = ldm_encode(&call, ldm_outbox_end(outbox));
     assert(size);
     outbox->end += size;
     return call.xid;
@@ -52,7 +59,7 @@ pq_status ldm_outbox_write(ldm_outbox *outbox, ldm_connection *connection, int64
     }
     if (outbox->start < outbox->end)
         return PQ_AGAIN;
-    outbox->start = outbox->end = 0;
+    ldm_outbox_close(outbox);
     return PQ_OK;
 }
 

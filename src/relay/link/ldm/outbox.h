@@ -9,7 +9,7 @@
 enum { LDM_OUTBOX_SIZE = 256 * 1024, LDM_OUTBOX_WHOLE = LDM_OUTBOX_SIZE - 2 * LDM_SHORT_HEAD_MAX };
 
 typedef struct ldm_outbox {
-    uint8_t *bytes;
+    uint8_t *bytes;    /* NULL while it is empty, so that only slow peers cost memory */
     size_t start, end; /* of what has yet to be written; the owner may add to it */
     uint32_t xid;      /* of the last call */
     usw_allowance allowance;
@@ -21,6 +21,7 @@ void ldm_outbox_close(ldm_outbox *outbox);
 
 /* How much content can be added, leaving room for a call before it and padding after. */
 size_t ldm_outbox_room(const ldm_outbox *outbox);
+uint8_t *ldm_outbox_end(ldm_outbox *outbox); /* where it goes */
 
 /* Adds a call that has no class, up to its content, and returns its xid. There must be room. */
 uint32_t ldm_outbox_call(ldm_outbox *outbox, ldm_message call);

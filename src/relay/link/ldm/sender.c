@@ -180,7 +180,7 @@ static progress put_piece(ldm_sender *self, const pq_info *info, pq_error *error
     if (done == self->content.record_end)
         begin_record(self, info);
     size_t size = MIN(self->content.record_end - done, room);
-    uint8_t *to = outbox->bytes + outbox->end;
+    uint8_t *to = ldm_outbox_end(outbox);
     if (source->product.content)
         memcpy(to, (const uint8_t *)source->product.content + done, size);
     else if (source->read(source, done, to, size, error) != PQ_OK)
