@@ -5,7 +5,7 @@ import hashlib
 import socket
 import time
 
-from harness import until
+from harness import tree, until
 from ldm_peer import (
     ALTERNATE,
     ANY,
@@ -144,8 +144,11 @@ def test_allow_lines_decide_and_a_reload_is_followed(site):
     alive = [hub.connect().ask(IS_ALIVE, words(n)).word() for n in (feed_id, feed_id - 1)]
     assert alive == [1, 0]
 
+    idle = hub.connect()
+    assert idle.ask(NULLPROC)
     hub.relay.reload(hub.lines(allow.replace("HDS", "WMO").replace("|mwa.*", "")))
     assert narrowed.read() is None and spare.link.read() is None
+    assert idle.ask(NULLPROC)
     hub.relay.insert("still fed")
     assert ids(exp.backlog()) == ["still fed"] and reasons(hub.relay) == []
 
@@ -233,6 +236,17 @@ def test_a_stalled_or_malformed_peer_harms_only_itself(site):
     hub.feed([(EXP, "..")], after=first)
     until(lambda: "unresumed" in dict(reasons(hub.relay)))
     assert hub.relay.status()["workers"][0]["restarts"] == 0
+
+
+def test_get_has_all_of_a_paced_backlog_and_leaves_no_link_behind(site):
+    hub = Hub(site, "ALLOW ANY 127.0.0.1 rate=1MB")
+    sent = [fresh(f"p{number}", noise(130000 + number)) for number in range(10)]
+    hub.push(*sent)
+    began = time.monotonic()
+    site.run("get", "--protocol", "ldm", f"127.0.0.1:{hub.port}", "copy")
+    assert time.monotonic() - began > 2
+    assert tree(site.folder / "copy") == {p.id: hashlib.sha256(p.content).hexdigest() for p in sent}
+    until(lambda: [link["direction"] for link in hub.links().values()] == ["in"])
 
 
 def test_a_push_is_cut_down_to_the_accept_lines(site):

@@ -4,13 +4,10 @@
 #include "base/bytes.h"
 #include "base/text.h"
 #include "relay/client/ldm/subscribe.h"
+#include "relay/link/ldm/class.h"
 #include "relay/link/ldm/receiver.h"
 
 #include <stdlib.h>
-
-/* An LDM ends a feed when the same address asks for it again by the same pattern. So that a command
- * never cuts off a relay beside it, it adds a branch of its own that matches nothing. */
-#define OWN_BRANCH "%08x^|"
 
 static pq_status make_spec(const fetch_selection *wanted, bool notices, struct ldm_spec *spec,
                            pq_error *error)
@@ -26,7 +23,7 @@ static pq_status make_spec(const fetch_selection *wanted, bool notices, struct l
     spec->feeds = feeds.mask;
     const char *pattern = wanted->pattern && *wanted->pattern ? wanted->pattern : ".*";
     int length =
-        snprintf(spec->pattern, sizeof spec->pattern, OWN_BRANCH "%s", arc4random(), pattern);
+        snprintf(spec->pattern, sizeof spec->pattern, LDM_OWN_BRANCH "%s", arc4random(), pattern);
     if (notices || length > LDM_PATTERN_MAX)
         text_copy(spec->pattern, sizeof spec->pattern, pattern);
     return ldm_pattern_check(pattern, error);

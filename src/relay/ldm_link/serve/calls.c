@@ -70,7 +70,8 @@ static pq_status start_feed(ldm_host *host, guest *one, pq_error *error)
     bool notices = call->procedure == LDM_NOTIFYME;
     /* Here max_hereis is only a switch. */
     uint32_t max_hereis = call->number > INT32_MAX ? LDM_PRIMARY : LDM_ALTERNATE;
-    one->one_off = notices || call->version != 6;
+    one->one_off =
+        notices || call->version != 6 || ldm_pattern_is_a_commands(call->class->specs[0].pattern);
     one->feed_id = ++host->last_feed_id;
     announce(host, one, ROW_LINK_OUT,
              notices        ? "for notices"
@@ -92,7 +93,7 @@ static pq_status start_feed(ldm_host *host, guest *one, pq_error *error)
 
 static pq_status subscribe(ldm_host *host, guest *one, ldm_message *reply, pq_error *error)
 {
-    if (!one->asked.count)
+    if (!one->reclassed)
         one->asked = *one->call.class;
     if (terms_of_subscription(host->self->config, &one->who, one->ldm_feed, one->call.class,
                               &one->terms, error) != PQ_OK) {
@@ -102,6 +103,7 @@ static pq_status subscribe(ldm_host *host, guest *one, ldm_message *reply, pq_er
         refuse(one, "ALLOW", reply);
     } else if (!one->terms.as_asked) {
         reply->code = LDM_RECLASS;
+        one->reclassed = true;
     } else {
         pq_status status = start_feed(host, one, error);
         reply->number = one->feed_id;

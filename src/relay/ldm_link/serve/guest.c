@@ -65,8 +65,9 @@ static pq_status converse(ldm_host *host, guest *one, int64_t now, pq_error *err
 static pq_status feed(guest *one, int64_t now, pq_error *error)
 {
     pq_status status = ldm_sender_step(one->sender, now, error);
-    if (one->report.row)
-        link_counters_update(&one->report, ldm_sender_figures(one->sender));
+    if (!one->report.row)
+        return status;
+    link_counters_update(&one->report, ldm_sender_figures(one->sender));
     usw_source *source = queue_source_interface(one->from_queue);
     if (!one->one_off)
         one->report.row->next_seq = source->position(source).seq + 1;
@@ -139,6 +140,7 @@ pq_status guest_review(ldm_host *host, guest *one, pq_error *error)
         terms_of_push(settings, &one->who, &one->asked, &now);
     else
         one->admitted = false;
+    one->due = 0;
     bool same = !one->admitted ||
                 (now.class.count && now.ldm_feed == one->terms.ldm_feed &&
                  !strcmp(one->sender ? selector_text(now.selection) : now.accepted,

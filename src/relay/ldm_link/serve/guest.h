@@ -25,13 +25,14 @@ typedef struct guest {
     nfds_t first_fd, end_fd;
 
     ldm_message call;
-    ldm_class asked; /* in its first call, before any RECLASS */
+    ldm_class asked; /* before any RECLASS */
+    bool reclassed;
     ldm_terms terms;
     char *title, *prefix, *feeds;
     link_counters report; /* no row until there is a feed or a push, nor for notices */
 
     uint32_t feed_id;
-    bool one_off; /* feedme or notifyme, whose losses are not ours to report */
+    bool one_off; /* a command, such as feedme, whose losses are not ours to report */
     char *relay;
     queue_source *from_queue;
     ldm_sender *sender;

@@ -3,9 +3,15 @@
 #include "product/pattern.h"
 
 #include <stdio.h>
+#include <string.h>
 
 /* The last bit has no name. */
 #define NAMED (FEED_ANY >> 1)
+
+bool ldm_pattern_is_a_commands(const char *wanted)
+{
+    return strspn(wanted, "0123456789abcdef") == 8 && !strncmp(wanted + 8, "^|", 2);
+}
 
 feed_text ldm_feeds_text(uint32_t mask, bool dotted)
 {
