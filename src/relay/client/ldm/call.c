@@ -73,11 +73,10 @@ pq_status ldm_dial(link_dial *dial, ldm_connection *connection, pq_error *error)
         return status;
     /* IPv4 first: an LDM listens on nothing else. */
     status = PQ_NOT_FOUND;
-    for (unsigned i = 0; i < 2 * answer.count && status == PQ_NOT_FOUND; i++) {
-        const net_address *address = &answer.addresses[i % answer.count];
-        if ((strchr(address->text, ':') != NULL) == (i >= answer.count))
-            status = connect_at(dial, address, connection, error);
-    }
+    for (int six = 0; six < 2; six++)
+        for (unsigned i = 0; i < answer.count && status == PQ_NOT_FOUND; i++)
+            if ((strchr(answer.addresses[i].text, ':') != NULL) == six)
+                status = connect_at(dial, &answer.addresses[i], connection, error);
     if (status == PQ_OK && dial->pause) /* the last call failed */
         is_greeted(dial, connection);
     return status;

@@ -155,8 +155,8 @@ static pq_status take_product(ldm_receiver *self, const ldm_message *call, pq_er
     }
     if (call->procedure == LDM_BLKDATA) {
         self->filling = offer->open;
-        if (offer->open && (call->status != LDM_SUCCESS ||
-                            memcmp(call->info.signature, offer->info.signature, PQ_SIGNATURE_SIZE)))
+        bool same = !memcmp(call->info.signature, offer->info.signature, PQ_SIGNATURE_SIZE);
+        if (offer->open && (call->status != LDM_SUCCESS || !same))
             return error_set(error, PQ_INVALID, "it sent another product than it announced");
         return PQ_OK;
     }
