@@ -4,5 +4,3 @@ SCENARIOS += test/scenario/test_ldm_request.py
 EXTRA_DIST += test/scenario/ldm_peer.py
 SCENARIOS += test/scenario/test_ldm_send.py test/scenario/test_ldm_serve.py
 EXTRA_DIST += test/scenario/ldm_receiving.py
-UNIT_TESTS += test/unit/sha256_pairs_test
-test_unit_sha256_pairs_test_LDADD = $(TEST_LDADD)

@@ -13,7 +13,6 @@ librelay_a_SOURCES += \
 	%D%/ldm/outbox.c %D%/ldm/outbox.h \
 	%D%/ldm/place.c %D%/ldm/place.h \
 	%D%/ldm/receiver.c %D%/ldm/receiver.h \
-	%D%/ldm/sha256_pairs.c %D%/ldm/sha256_pairs.h \
 	%D%/ldm/screen.c %D%/ldm/screen.h \
 	%D%/ldm/sender.c %D%/ldm/sender.h \
 	%D%/link_counters.c %D%/link_counters.h \

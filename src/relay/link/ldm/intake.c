@@ -2,13 +2,11 @@
 
 #include "base/alloc.h"
 #include "base/bytes.h"
-#include "base/checksum.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "ldm/xdr.h"
 #include "product/description.h"
 #include "product/hasher.h"
-#include "relay/link/ldm/sha256_pairs.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -21,7 +19,6 @@ enum { LARGE = USW_BATCH }; /* the index of the product in the spool */
 
 struct ldm_intake {
     ldm_intake_setup setup;
-    bool in_pairs;
     hasher *hashing;
 
     size_t count, done, described;
@@ -45,7 +42,6 @@ ldm_intake *ldm_intake_new(const ldm_intake_setup *setup)
     ldm_intake *self = must_alloc(1, sizeof *self);
     self->setup = *setup;
     self->spool = -1;
-    self->in_pairs = sha256_pairs_available();
     return self;
 }
 
@@ -220,12 +216,6 @@ static pq_status flush_spool(ldm_intake *self, pq_error *error)
 static pq_status hash_batch(ldm_intake *self, pq_error *error)
 {
     usw_product *one = self->products, *end = one + self->count;
-    if (self->in_pairs) {
-        sha256_pairs(one, self->count);
-        for (; one < end; one++)
-            one->info.checksum = checksum_of(one->content, one->info.size);
-        return PQ_OK;
-    }
     pq_status status = self->hashing ? PQ_OK : hasher_new(&self->hashing, error);
     for (; status == PQ_OK && one < end; one++)
         status = hasher_run(self->hashing, &one->info, one->content, error);
