@@ -4,6 +4,7 @@ $PQRELAY_BENCH_NGAS is a program that takes a new folder and a port, and runs an
 loopback. Without it only pqrelay is measured.
 """
 
+import contextlib
 import os
 import socket
 import statistics
@@ -27,17 +28,19 @@ def call(port: int, head: str, send: Callable[[socket.socket], object]) -> int:
         send(connection)
         start = connection.recv(12, socket.MSG_WAITALL)
         if not start.endswith(b" 200"):
-            raise RuntimeError(start + connection.recv(4096))
+            raise RuntimeError(start + connection.makefile("rb").read())
         buffer = bytearray(4096 if "POST" in head else 1 << 20)
         return sum(iter(lambda: connection.recv_into(buffer), 0))
 
 
 def upload_small(port: int, prefix: str, end: float) -> int:
+    """Returns how many were taken: NGAS refuses some when several come at once."""
     content, count = os.urandom(SMALL), 0
-    while time.monotonic() < end:
-        count += 1
-        head = UPLOAD % f"{prefix}-{count}" + f"Content-Length: {SMALL}\r\n"
-        call(port, head, lambda connection: connection.sendall(content))
+    while (now := time.monotonic()) < end:
+        head = UPLOAD % f"{prefix}-{now}" + f"Content-Length: {SMALL}\r\n"
+        with contextlib.suppress(RuntimeError):
+            call(port, head, lambda connection: connection.sendall(content))
+            count += 1
     return count
 
 

@@ -4,12 +4,13 @@ import contextlib
 import os
 import shutil
 import socket
+import sqlite3
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from archives import kept, levels, wait_until_filed
-from harness import listing, tree, until
+from harness import SOURCE, listing, tree, until
 from links import links, noise
 from ngas import OPEN, SOUND, STORE, server
 from power import CannotMount, freeze, mount, unmount
@@ -183,3 +184,14 @@ def test_a_full_disk_refuses_and_a_power_cut_loses_no_answered_upload(site):
         wait_until_filed(hub)
         assert [state for _, state, _ in kept(hub)] == ["ok"] + 4 * ["replaced"]
         hub.kill()
+
+
+def test_an_index_of_format_1_opens(site):
+    hub = server(site, f'{OPEN}{STORE}\nSEND a.b ".*" 127.0.0.1:1 protocol=ngas')
+    with contextlib.closing(sqlite3.connect(f"{hub.queue}.ngas")) as stored:
+        stored.executescript((SOURCE / "test/formats/ngas-1.sql").read_text())
+    hub.start()
+    assert hub.ngas.archive("n/scan", b"one").version == 3
+    wait_until_filed(hub)
+    assert hub.ngas.retrieve("n/scan", file_version=1) == b"one"
+    assert [row["subscr_id"] for row in hub.ngas.query("subscribers_list")] == ["centre"]

@@ -52,6 +52,7 @@ def test_what_no_ngas_can_take_is_a_gap(site):
     wait_until_filed(source)
     assert peer.files == [("good", b"x")]
     assert [gap["reason"] for gap in source.gaps()] == ["refused", "unfit", "unfit", "unfit"]
+    assert levels(source)["undelivered"] == "fault"
 
 
 def test_delivery_to_an_ngas_is_no_receipt(site):

@@ -93,7 +93,8 @@ static void check_undelivered(problems *found, const hold_view *hold)
     for (size_t i = look->gap_count; hold->worker && i-- > 0;) {
         const pq_gap_entry *entry = &look->gaps[i];
         bool failed = entry->gap.reason == PQ_GAP_FAILED;
-        if ((!failed && entry->gap.reason != PQ_GAP_REFUSED) ||
+        bool refused = entry->gap.reason == PQ_GAP_REFUSED || entry->gap.reason == PQ_GAP_UNFIT;
+        if ((!failed && !refused) ||
             look->now - MAX(entry->logged, entry->gap.to) > UNDELIVERED_LASTS ||
             strncmp(entry->who, hold->worker, sizeof entry->who - 1) != 0)
             continue;
@@ -101,7 +102,7 @@ static void check_undelivered(problems *found, const hold_view *hold)
                must_copy(failed
                              ? "mend the cause, which the log has, then pqrelay rewind; retry= "
                                "tries commands again"
-                             : "narrow the line, or widen the peer's ACCEPT and send them again"),
+                             : "narrow the line, or mend what the log names and send them again"),
                "%s went on without delivering: %s", hold->worker, gap_show(&entry->gap).text);
         return;
     }
