@@ -4,7 +4,6 @@ $PQRELAY_BENCH_NGAS is a program that takes a new folder and a port, and runs an
 loopback. Without it only pqrelay is measured.
 """
 
-import contextlib
 import os
 import socket
 import statistics
@@ -21,26 +20,30 @@ SMALL, LARGE, CLIENTS = 66_240, 662_400_000, 8
 UPLOAD = "POST /QARCHIVE?filename=%s.bin HTTP/1.0\r\nContent-Type: application/octet-stream\r\n"
 
 
-def call(port: int, head: str, send: Callable[[socket.socket], object]) -> int:
-    """Returns the size of the reply, which must be a success."""
+def call(port: int, head: str, send: Callable[[socket.socket], object]) -> None:
     with socket.create_connection(("127.0.0.1", port)) as connection:
         connection.sendall(f"{head}\r\n".encode(), socket.MSG_MORE if "POST" in head else 0)
         send(connection)
-        start = connection.recv(12, socket.MSG_WAITALL)
-        if not start.endswith(b" 200"):
-            raise RuntimeError(start + connection.makefile("rb").read())
-        buffer = bytearray(4096 if "POST" in head else 1 << 20)
-        return sum(iter(lambda: connection.recv_into(buffer), 0))
+        start = b""
+        while b"\r\n\r\n" not in start and (more := connection.recv(4096)):
+            start += more
+        top, _, body = start.partition(b"\r\n\r\n")
+        if top[8:12] != b" 200":
+            raise RuntimeError(start)
+        left = int(top.split(b"Content-Length:")[1].split()[0]) - len(body)
+        buffer = bytearray(min(left, 1 << 20))
+        while left and (size := connection.recv_into(buffer)):
+            left -= size
+        if left:
+            raise RuntimeError("the reply was cut")
 
 
 def upload_small(port: int, prefix: str, end: float) -> int:
-    """Returns how many were taken: NGAS refuses some when several come at once."""
     content, count = os.urandom(SMALL), 0
     while (now := time.monotonic()) < end:
         head = UPLOAD % f"{prefix}-{now}" + f"Content-Length: {SMALL}\r\n"
-        with contextlib.suppress(RuntimeError):
-            call(port, head, lambda connection: connection.sendall(content))
-            count += 1
+        call(port, head, lambda connection: connection.sendall(content))
+        count += 1
     return count
 
 
@@ -63,8 +66,7 @@ def upload_rate(port: int, source: Path) -> float:
 
 def download_rate(port: int, size: int) -> float:
     start = time.monotonic()
-    if call(port, "GET /RETRIEVE?file_id=large.bin HTTP/1.0\r\n", lambda _: None) < size:
-        raise RuntimeError("the download was cut")
+    call(port, "GET /RETRIEVE?file_id=large.bin HTTP/1.0\r\n", lambda _: None)
     return size / (time.monotonic() - start) / MB
 
 
@@ -73,7 +75,7 @@ def start_relay(lab: Lab, port: int) -> Relay:
         ACCEPT ANY ".*" 127.0.0.1
         ALLOW ANY 127.0.0.1 archive=yes
         STORE ANY ".*" archive"""
-    relay = lab.relay("hub", lines)
+    relay = lab.relay("hub", lines, "size=1G")
     (relay.folder / "archive").mkdir()
     return relay.start()
 

@@ -17,6 +17,7 @@ typedef struct pq_file {
     int fd;                    /* its offset may be moved */
     const struct stat *status; /* from before it is read */
     pq_info info;              /* completed as by pq_insert(), for the whole file */
+    bool is_hashed;            /* `info` has its hashes already; the copy must pass that checksum */
     bool may_cut;              /* what cannot fit whole is cut, not refused */
     uint64_t split;            /* with that, so is a file larger than this; 0: none */
     bool changes_version;      /* the caller gives changed content a new version */

@@ -13,7 +13,7 @@ static pq_status start_hashing(cutter *cutting, pq_error *error)
 {
     if (!(cutting->sum = checksum_new()) || !(cutting->whole = checksum_new()))
         return error_system(error, "cannot set up hashing");
-    if (cutting->kind == CUT_DESCRIBED)
+    if (cutting->kind != CUT_NEW)
         return PQ_OK;
     pq_status status = hasher_new(&cutting->hashing, error);
     return status == PQ_OK ? hasher_start(cutting->hashing, &cutting->input, error) : status;

@@ -10,6 +10,7 @@
 typedef enum cutter_input {
     CUT_NEW,       /* a file at its origin, with its defaults applied. A size of 0 means unknown */
     CUT_DESCRIBED, /* a product that has its hashes already. It may itself be a segment */
+    CUT_HASHED,    /* a file at its origin that has its hashes already */
 } cutter_input;
 
 /* Callers may read the members down to `salt`. */

@@ -98,6 +98,11 @@ def test_a_wrong_crc_a_cut_or_a_bad_id_stores_nothing(site):
         assert hub.ngas("QARCHIVE", NINE, {"NGAS-File-CRC": told}, filename=name).version == 1
     assert [hub.ngas.archive("large", large).version for _ in range(2)] == [1, 1]
     assert hub.ngas.retrieve("large") == large
+    assert hub.ngas.archive("whole", large[:300_000]).version == 1
+    assert {product["hops"] for product in hub.products()} == {0}
+    wait_until_filed(hub)
+    site.run("verify", "-q", hub.queue)
+    site.run("audit", hub.config)
 
 
 def test_a_relay_with_no_archive_vouches_only_on_a_receipt(site):

@@ -28,8 +28,8 @@ pq_status pq_check_readable(pq *queue, uint64_t size, pq_error *error)
         queue->path, show_size(queue->limits.size).text);
 }
 
-pq_status cutting_choose(pq *queue, const pq_info *info, uint64_t size, uint64_t split,
-                         cutter **cutting, pq_error *error)
+pq_status cutting_choose(pq *queue, const pq_info *info, cutter_input kind, uint64_t size,
+                         uint64_t split, cutter **cutting, pq_error *error)
 {
     uint64_t most = queue->limits.max_product, cut = segment_cut_size(most, split);
     bool fits = eviction_check_size(queue, description_size(info), size, NULL) == PQ_OK;
@@ -38,6 +38,6 @@ pq_status cutting_choose(pq *queue, const pq_info *info, uint64_t size, uint64_t
     pq_status status =
         eviction_check_size(queue, description_size(info) + SEGMENT_LINE_MAX, cut, error);
     if (status == PQ_OK && (status = upgrade_format(queue, false, error)) == PQ_OK)
-        status = cutter_new(info, CUT_NEW, cut, cutting, error);
+        status = cutter_new(info, kind, cut, cutting, error);
     return status == PQ_TOO_BIG && fits ? PQ_OK : status;
 }

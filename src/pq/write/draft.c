@@ -127,6 +127,18 @@ pq_status pq_reserve(pq *queue, const pq_info *info, pq_draft **made, pq_error *
     return deliver(draft, status, made);
 }
 
+pq_status draft_reserve_hashed(pq *queue, const pq_info *info, pq_draft **made, pq_error *error)
+{
+    pq_draft *draft;
+    pq_status status = draft_new(queue, description_size(info), true, &draft, error);
+    if (status != PQ_OK)
+        return status;
+    draft->arrival = false;
+    description_encode(info, draft->description);
+    decode(draft);
+    return deliver(draft, reserve(draft, error), made);
+}
+
 pq_status pq_reserve_segment(pq *queue, cutter *cutting, pq_draft **made, pq_error *error)
 {
     pq_draft *draft;
@@ -256,7 +268,7 @@ static pq_status finish(pq_draft *draft, pq_error *error)
     if (draft->sum) {
         if (checksum_value(draft->sum) != draft->info.checksum)
             return error_set(error, PQ_DAMAGED, "the content fails its checksum");
-        record_describe(draft->queue, &draft->reserved, draft->description, true);
+        record_describe(draft->queue, &draft->reserved, draft->description, draft->arrival);
         return PQ_OK;
     }
     uint8_t description[DESCRIPTION_MAX];

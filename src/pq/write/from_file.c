@@ -96,7 +96,8 @@ static pq_status prepare(pq_file *file, pq_error *error)
     posix_fadvise(file->fd, 0, 0, POSIX_FADV_SEQUENTIAL);
     pq_status status = defaults_apply(&file->queue->defaults, info, clock_wall(), error);
     return status == PQ_OK && file->may_cut
-               ? cutting_choose(file->queue, info, info->size, file->split, &file->cutting, error)
+               ? cutting_choose(file->queue, info, file->is_hashed ? CUT_HASHED : CUT_NEW,
+                                info->size, file->split, &file->cutting, error)
                : status;
 }
 
@@ -112,7 +113,8 @@ static pq_status begin_part(pq_file *file, pq_error *error)
         cutter_begin(cutting);
     uint64_t end = cutting ? file->done + cutting->info.size : file->info.size;
     if (!cutting)
-        status = pq_reserve(file->queue, &file->info, &file->draft, error);
+        status = (file->is_hashed ? draft_reserve_hashed : pq_reserve)(file->queue, &file->info,
+                                                                       &file->draft, error);
     else if (end > file->resume || cutting->final)
         status = pq_reserve_segment(file->queue, cutting, &file->draft, error);
     if (status != PQ_OK)

@@ -71,7 +71,8 @@ pq_status pq_stream_open(pq *queue, const pq_info *info, uint64_t split, pq_stre
     stream->cut = segment_cut_size(queue->limits.max_product, split);
     stream->spool = -1;
     description_keep(&full, stream->description, &stream->info);
-    status = cutting_choose(queue, &stream->info, full.size, split, &stream->cutting, error);
+    status =
+        cutting_choose(queue, &stream->info, CUT_NEW, full.size, split, &stream->cutting, error);
     if (status == PQ_OK && full.size && !stream->cutting)
         status = pq_reserve(queue, &stream->info, &stream->draft, error);
     if (status == PQ_OK)
@@ -157,8 +158,8 @@ static pq_status pass_on(pq_stream *stream, pq_error *error)
     pq_status status = PQ_OK;
     uint64_t size = stream->spooled + stream->held + 1;
     if (!stream->cutting)
-        status = cutting_choose(stream->queue, &stream->info, size, stream->split, &stream->cutting,
-                                error);
+        status = cutting_choose(stream->queue, &stream->info, CUT_NEW, size, stream->split,
+                                &stream->cutting, error);
     if (status == PQ_OK && stream->cutting)
         return cut_held(stream, UINT64_MAX, error);
     return status == PQ_OK && stream->held == BUFFER ? spool_buffer(stream, error) : status;
@@ -230,8 +231,8 @@ static pq_status finish(pq_stream *stream, pq_error *error)
                                show_count(stream->written).text, show_count(info->size).text);
     pq_status status = PQ_OK;
     if (!stream->cutting)
-        status = cutting_choose(stream->queue, info, stream->spooled + stream->held, stream->split,
-                                &stream->cutting, error);
+        status = cutting_choose(stream->queue, info, CUT_NEW, stream->spooled + stream->held,
+                                stream->split, &stream->cutting, error);
     if (status != PQ_OK)
         return status;
     if (stream->cutting)

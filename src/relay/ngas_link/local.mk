@@ -16,6 +16,7 @@ librelay_a_SOURCES += \
 	%D%/server/query.c \
 	%D%/server/retrieve.c \
 	%D%/server/server.c %D%/server/server.h \
+	%D%/server/spool.c %D%/server/spool.h \
 	%D%/server/stored.c %D%/server/stored.h \
 	%D%/server/subscribe.c \
 	%D%/server/upload.c \

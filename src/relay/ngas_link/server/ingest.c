@@ -92,12 +92,12 @@ static pq_status insert_from_file(writer *hand, const ingest_item *item, pq_item
                     .fd = item->fd,
                     .status = &spool,
                     .info = done->info,
+                    .is_hashed = true,
                     .may_cut = true};
     pq_status status;
     while ((status = pq_file_step(&file, error)) == PQ_AGAIN && !hand->server->stopping)
         hand->deadline = clock_steady() + PATIENCE_IN_A_RUN;
     pq_file_abort(&file);
-    hashes_copy(&done->info, &file.info);
     done->seq = file.seq;
     return status == PQ_AGAIN ? error_set(error, PQ_INTERRUPTED, "the relay is stopping") : status;
 }

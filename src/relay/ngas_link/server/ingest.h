@@ -15,7 +15,7 @@ void ingest_free(ingest *way_in);
 typedef struct ingest_item {
     ngas_entry entry;
     const void *content;
-    int fd; /* has the content, if that is NULL */
+    int fd; /* has the content, if that is NULL; the entry then has its hashes */
     LIST_ENTRY(ingest_item) claim;
     struct ingest_item *next;
     bool is_settled;

@@ -4,7 +4,6 @@
 #include "base/alloc.h"
 #include "base/bytes.h"
 #include "base/checksum.h"
-#include "base/io.h"
 #include "base/text.h"
 #include "ngas/text.h"
 #include "pq/from_file.h"
@@ -15,9 +14,9 @@
 #include "relay/common/safe_path.h"
 #include "relay/ngas_link/server/ingest.h"
 #include "relay/ngas_link/server/lookup.h"
+#include "relay/ngas_link/server/spool.h"
 #include "relay/ngas_link/server/stored.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/statvfs.h>
@@ -28,7 +27,8 @@
 typedef struct upload {
     ingest_item item;
     pq_info *info; /* the item's; its size counts what has come */
-    char *buffer;
+    char *buffer;  /* it has one of these two */
+    upload_spool *spool;
     feed_name feed;
     crc_variant variant;
     crc_pair sums;
@@ -39,8 +39,7 @@ void ngas_upload_free(upload *file)
 {
     if (!file)
         return;
-    if (file->item.fd >= 0)
-        close(file->item.fd);
+    upload_spool_close(file->spool);
     free(file->buffer);
     free(file);
 }
@@ -50,6 +49,12 @@ static uint64_t room_in(const char *folder)
     struct statvfs disk;
     return statvfs(folder, &disk) == 0 && disk.f_blocks ? disk.f_bavail * disk.f_frsize
                                                         : UINT64_MAX;
+}
+
+static pq_status lack_room(const char *folder, uint64_t size, pq_error *error)
+{
+    return error_set(error, PQ_SYSTEM, "the disk of %s is full: no space left for %s", folder,
+                     show_size(size).text);
 }
 
 /* An archive that it could not be filed in would stop for good, with the file acknowledged. */
@@ -67,8 +72,7 @@ static bool check_archives(exchange *asked, const pq_info *info, uint64_t size)
         fault = remote ? bucket_key_fault(remote, path) : fault;
         bucket_close(remote);
         if (room_in(line->store.directory) <= size) {
-            error_fill(&error, PQ_SYSTEM, "the disk of %s is full: no space left for %s",
-                       line->store.directory, show_size(size).text);
+            lack_room(line->store.directory, size, &error);
             return exchange_fail(asked, &error);
         }
     }
@@ -101,14 +105,8 @@ static pq_status open_spool(const exchange *asked, upload *file, uint64_t size, 
             room_in(line->store.directory) > room_in(folder))
             folder = line->store.directory;
     }
-    char *name = must_format("%s/" TEMPORARY_PREFIX "upload-XXXXXX", folder);
-    pq_status status = PQ_OK;
-    if (room_in(folder) <= size)
-        status = error_set(error, PQ_SYSTEM, "the disk of %s is full: no space left for %s", folder,
-                           show_size(size).text);
-    else if ((file->item.fd = mkostemp(name, O_CLOEXEC)) < 0 || unlink(name) != 0)
-        status = error_system(error, "cannot keep an upload in %s", folder);
-    free(name);
+    pq_status status = room_in(folder) > size ? upload_spool_open(folder, &file->spool, error)
+                                              : lack_room(folder, size, error);
     free(beside);
     return status;
 }
@@ -167,7 +165,6 @@ void ngas_upload_begin(exchange *asked)
         return;
     }
     upload *file = asked->upload = must_alloc(1, sizeof *file);
-    file->item.fd = -1;
     file->info = &file->item.entry.info;
     const char *length = exchange_header(asked, MHD_HTTP_HEADER_CONTENT_LENGTH);
     uint64_t size = length ? strtoull(length, NULL, 10) : 0;
@@ -189,13 +186,12 @@ void ngas_upload_begin(exchange *asked)
 void ngas_upload_add(exchange *asked, const char *bytes, size_t size)
 {
     upload *file = asked->upload;
+    pq_error error;
     asked->row->wire_bytes += size;
     crc_add(&file->sums, bytes, size);
     if (file->buffer) {
         memcpy(file->buffer + file->info->size, bytes, size);
-    } else if (!write_all(file->item.fd, bytes, size)) {
-        pq_error error;
-        error_fill_system(&error, "cannot keep an upload until it is whole");
+    } else if (upload_spool_add(file->spool, bytes, size, &error) != PQ_OK) {
         exchange_fail(asked, &error);
         ngas_upload_free(file);
         asked->upload = NULL;
@@ -221,18 +217,15 @@ static bool check_crc(exchange *asked, upload *file)
     return true;
 }
 
-static bool has_digest(const upload *file, const ngas_server *server, const pq_info *wanted)
+/* One in memory is otherwise hashed only as it is inserted. */
+static bool has_digest(const upload *file, const pq_info *wanted)
 {
-    pq_info own = {.size = file->info->size, .signing = PQ_SIGN_GIVEN};
+    pq_info own = *file->info;
     hasher *hashing = NULL;
-    if (!file->buffer)
-        return stored_verify(&(stored_file){.source.fd = file->item.fd, .info = *wanted}, server,
-                             &(crc_pair){0}, NULL) == PQ_OK;
-    bool same = hasher_new(&hashing, NULL) == PQ_OK &&
-                hasher_run(hashing, &own, file->buffer, NULL) == PQ_OK &&
-                !memcmp(own.digest, wanted->digest, sizeof own.digest);
+    bool known = file->spool || (hasher_new(&hashing, NULL) == PQ_OK &&
+                                 hasher_run(hashing, &own, file->buffer, NULL) == PQ_OK);
     hasher_free(hashing);
-    return same;
+    return known && !memcmp(own.digest, wanted->digest, sizeof own.digest);
 }
 
 /* Whether it repeats an upload that is still sound, as after a lost reply. A file that came another
@@ -245,7 +238,7 @@ static bool is_repeat(const exchange *asked, const upload *file, const lookup *l
     ngas_file known = version_describe(version, type);
     return product_is_upload(old) && old->size == new->size && !strcmp(old->feed, new->feed) &&
            old->feed_mask == new->feed_mask &&crc_matches(file->sums, known.variant, known.crc) &&
-           has_digest(file, asked->server, old) &&
+           has_digest(file, old) &&
            (latest->is_awaited || latest->is_passing ||
             (version->row && stored_check(version, asked->server, NULL, NULL) == PQ_OK));
 }
@@ -282,12 +275,15 @@ static pq_status store(exchange *asked, upload *file, lookup *latest, pq_error *
     pq_status status = lookup_run(asked, latest, error);
     if (status != PQ_OK)
         return status;
+    complete_description(file, &latest->list);
+    file->item.fd = file->spool ? upload_spool_fd(file->spool) : -1;
+    if (file->spool && (status = upload_spool_finish(file->spool, file->info, error)) != PQ_OK)
+        return status;
     if (latest->version && is_repeat(asked, file, latest)) {
         asked->row->duplicates++;
         acknowledge(asked, latest->version);
         return PQ_OK;
     }
-    complete_description(file, &latest->list);
     if ((status = ingest_add(asked->server->ingest, asked->settings, &file->item, error)) != PQ_OK)
         return status;
     asked->row->products++;
