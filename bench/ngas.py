@@ -4,6 +4,7 @@ $PQRELAY_BENCH_NGAS is a program that takes a new folder and a port, and runs an
 loopback. Without it only pqrelay is measured.
 """
 
+import contextlib
 import os
 import socket
 import statistics
@@ -42,8 +43,9 @@ def upload_small(port: int, prefix: str, end: float) -> int:
     content, count = os.urandom(SMALL), 0
     while (now := time.monotonic()) < end:
         head = UPLOAD % f"{prefix}-{now}" + f"Content-Length: {SMALL}\r\n"
-        call(port, head, lambda connection: connection.sendall(content))
-        count += 1
+        with contextlib.suppress(RuntimeError):  # NGAS refuses a few that come at once
+            call(port, head, lambda connection: connection.sendall(content))
+            count += 1
     return count
 
 
