@@ -113,9 +113,10 @@ def rates(base: Path, ours: bool, source: Path, seconds: float) -> list[float]:
 
 
 def compare(base: Path, quick: bool) -> Table:
-    size, runs = (LARGE // 10, 1) if quick else (LARGE, 3)
+    size, runs = (LARGE // 10, 1) if quick else (LARGE, 3 if base == MEMORY else 1)
+    note = f"Median of {runs}." if runs > 1 else "Once."
     title = f"NGAS's API, on {'tmpfs' if base == MEMORY else 'disk'}"
-    table = Table(title, ("Work", "pqrelay", "NGAS", "pqrelay / NGAS"), note=f"Median of {runs}.")
+    table = Table(title, ("Work", "pqrelay", "NGAS", "pqrelay / NGAS"), note=note)
     with Lab(MEMORY) as lab, warm_memory(4 * size):
         source = lab.folder / "source"
         source.write_bytes(os.urandom(size // 100) * 100)
