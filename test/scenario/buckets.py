@@ -96,11 +96,13 @@ class Bucket:
         """Those unfinished in the whole server, as its disk has them."""
         return set(self.server.data.glob(".minio.sys/multipart/*/*/xl.meta")) - self.server.earlier
 
+    def line(self, site, via=None):
+        (site.folder / "keys").write_text(CREDENTIALS)
+        return f'STORE ANY ".*" {self.url} endpoint={(via or self).endpoint} credentials=../keys'
+
     def store(self, site, options="", name="relay", lines="", via=None, **settings):
         """A relay that files here, as yet not started."""
-        (site.folder / "keys").write_text(CREDENTIALS)
-        at = f"endpoint={(via or self).endpoint} credentials=../keys"
-        return site.relay(name, f'{lines}\nSTORE ANY ".*" {self.url} {at} {options}', **settings)
+        return site.relay(name, f"{lines}\n{self.line(site, via)} {options}", **settings)
 
 
 @pytest.fixture(scope="session")

@@ -10,6 +10,8 @@ import pytest
 from archives import insert_file, levels, rows, storing, wait_until_filed, write
 from buckets import CREDENTIALS, KEY, PART, SECRET, Bucket, Reply, refusal
 from harness import tree, until
+from links import upstream
+from test_runs_on_links import ACCEPT, push, segment
 
 BIG = random.Random(1).randbytes(2 * PART + 1000)
 WHOLE = "size=64M"  # a queue that takes BIG uncut
@@ -348,6 +350,20 @@ def test_a_cut_file_that_is_changed_but_keeps_its_time_is_filed(site, bucket):
     filed(relay, {"a": BIG[:PART] + b"a new end"})
     until(lambda: is_clean(relay, bucket), "no leftovers")
     assert bucket.files() == {"a": BIG[:PART] + b"a new end"}
+
+
+def test_a_second_upstream_fills_a_hole_and_a_bad_whole_is_never_filed(site, bucket):
+    centre = upstream(site, "centre", lines=f"{ACCEPT}{bucket.line(site)}")
+    run = [segment("scan", 0, b"0123"), segment("scan", 4, b"4567")]
+    run += [segment("scan", 8, b"89", whole=b"0123456789")]
+    bad = [segment("bad", 0, b"0123"), segment("bad", 4, b"45", whole=b"012346")]
+    push(centre, [run[0], run[2], *bad], "first")
+    until(lambda: centre.gaps(), "the bad one")
+    assert "scan" not in bucket.paths()
+    push(centre, run, "second")
+    wait_until_filed(centre)
+    until(lambda: is_clean(centre, bucket), "no leftovers")
+    assert bucket.files() == {"scan": b"0123456789"}
 
 
 def test_a_marker_waits_for_its_set_and_commands_get_urls(site, bucket):
