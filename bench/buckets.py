@@ -20,10 +20,10 @@ RCLONE = ["--no-check-dest", "--s3-no-check-bucket", "--s3-no-head"]
 CHUNKED = "--s3-disable-checksum --s3-upload-concurrency {} --s3-chunk-size {}"
 # Size, count, our queues, and rclone's best settings of those tried.
 WORK = {
-    "small": (66_240, 3_000, ["size=256M"], ["--transfers 16", "--transfers 64"]),
+    "small": (66_240, 1_500, ["size=256M"], ["--transfers 16", "--transfers 64"]),
     "large": (
         662_400_000,
-        2,
+        1,
         ["size=1400M", "size=256M"],
         [CHUNKED.format(4, "16M"), CHUNKED.format(8, "64M")],
     ),
@@ -128,7 +128,7 @@ def measure(quick: bool, kind: str, here: Host = HERE, there: Host = HERE) -> li
     seconds = {name: statistics.median(r.seconds for r in own) for name, own in results.items()}
     best = min(time for name, time in seconds.items() if name.startswith("rclone"))
     table = Table(
-        f"{count:,} files of {size:,} B into a bucket",
+        f"{count:,} x {size:,} B into a bucket",
         ["Tool", "MB/s", "To the best rclone", "Peak memory, MB", "CPU, s/GB"],
         note=f"{'One run' if rounds == 1 else f'Median of {rounds}'}.",
     )
