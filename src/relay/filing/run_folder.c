@@ -10,12 +10,12 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <fnmatch.h>
-#include <stdio.h>
 
 #define PREFIX TEMPORARY_PREFIX "runs-"
 #define TRANSIENT_PREFIX PREFIX "tmp-"

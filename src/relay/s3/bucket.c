@@ -19,7 +19,7 @@
 #define PAUSE_LEAST (50 * MILLISECOND)
 #define PAUSE_MOST SECOND
 #define KEYS_KEPT SECOND /* so that a new credentials file takes effect */
-enum { BLOCKS = 12, TRIES_ALONE = 5, TRIES_MOST = 12, SILENCE = 20, SLOW_SILENCE = 600 };
+enum { BLOCKS = 8, TRIES_ALONE = 5, TRIES_MOST = 12, SILENCE = 20, SLOW_SILENCE = 600 };
 
 struct bucket {
     _Atomic unsigned users;
@@ -53,8 +53,8 @@ static void find_server(bucket *remote, const char *given)
     remote->root = is_in_host ? must_copy("") : must_format("/%s", remote->name);
     remote->server =
         given ? must_copy(given)
-                 : must_format("https://%s%ss3.%s.amazonaws.com", is_in_host ? remote->name : "",
-                               is_in_host ? "." : "", remote->region);
+              : must_format("https://%s%ss3.%s.amazonaws.com", is_in_host ? remote->name : "",
+                            is_in_host ? "." : "", remote->region);
     char *last = strchr(remote->server, '\0') - 1;
     if (*last == '/')
         *last = '\0';

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 #define REPLY_MOST (16 * MIB)
-#define BUFFER_SIZE (256L * 1024)
+#define BUFFER_SIZE (128L * 1024)
 #define CONNECT_SECONDS 10L
 
 struct transport {

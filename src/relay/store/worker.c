@@ -26,7 +26,7 @@ typedef struct store {
     destination to;
     worker *self;
     char *owner, *catalogue;
-    bucket *remote;    /* NULL for a folder */
+    bucket *remote; /* NULL for a folder */
     int64_t sweep_due, working_since;
     issuer *issuing;
     filer *files;
