@@ -25,3 +25,9 @@ test_fuzz_wire_fuzz_LDADD = $(FUZZ_LDADD)
 
 FUZZERS += test/fuzz/ldm_fuzz
 test_fuzz_ldm_fuzz_LDADD = $(FUZZ_LDADD)
+
+FUZZERS += test/fuzz/description_fuzz
+test_fuzz_description_fuzz_LDADD = $(FUZZ_LDADD)
+
+FUZZERS += test/fuzz/bucket_fuzz
+test_fuzz_bucket_fuzz_LDADD = $(FUZZ_LDADD)
