@@ -7,11 +7,11 @@ from links import held_bytes, noise
 ROLES = ("telescope", "hub", "centre")
 
 
-def make_chain(site, release_1, released, push=False):
+def make_chain(site, release_1, released, push=False, watch=""):
     """Three relays, not yet started. Those named in `released` run release 1."""
     first, second = (f"127.0.0.1:{site.port()}" for _ in range(2))
     lines = {
-        "telescope": "WATCH muser.raw out settle=100ms\n",
+        "telescope": f"WATCH muser.raw out settle=100ms {watch}\n",
         "hub": "",
         "centre": 'STORE muser.* ".*" archive manifest=manifest\n',
     }
