@@ -24,6 +24,7 @@ from harness import SOURCE, Site, until
 KEY, SECRET = "tester", "s3cr3t-of-the-tests"
 CREDENTIALS = f"[default]\naws_access_key_id = {KEY}\naws_secret_access_key = {SECRET}\n"
 PART = 8 << 20
+MINIO = shutil.which("minio", path=f"{SOURCE}/build-tools/bin:{os.environ['PATH']}")
 
 
 def signed(method, host, path, query, headers, body):
@@ -76,9 +77,12 @@ class Bucket:
         return self
 
     def paths(self):
-        page = ET.fromstring(self.call("GET", query="encoding-type=url&list-type=2").body)
-        assert page.findtext("{*}IsTruncated") == "false"
-        keys = (unquote_plus(key.text) for key in page.iterfind(".//{*}Key"))
+        keys, more = [], True
+        while more:
+            after = f"&start-after={quote(keys[-1], safe='')}" if keys else ""
+            page = ET.fromstring(self.call("GET", query=f"encoding-type=url&list-type=2{after}").body)
+            keys += (unquote_plus(key.text) for key in page.iterfind(".//{*}Key"))
+            more = page.findtext("{*}IsTruncated") == "true"
         return sorted(key.removeprefix("top/") for key in keys if key != "top/.pqrelay")
 
     def files(self):
@@ -105,13 +109,9 @@ class Bucket:
         return site.relay(name, f"{lines}\n{self.line(site, via)} {options}", **settings)
 
 
-@pytest.fixture(scope="session")
-def minio():
-    program = shutil.which("minio", path=f"{SOURCE}/build-tools/bin:{os.environ['PATH']}")
-    if not program:
-        assert not os.environ.get("PQRELAY_TEST_S3"), "these tests must run, and there is no minio"
-        pytest.skip("there is no minio: with micromamba, scripts/test installs it")
-    server = Site(Path(tempfile.mkdtemp(prefix="pqrelay-minio-")))
+@contextlib.contextmanager
+def running_minio(folder):
+    server = Site(folder)
     server.port, server.data = server.port(), server.folder / "data"
     settings = {"HOME": str(server.folder), "MINIO_ROOT_USER": KEY, "MINIO_ROOT_PASSWORD": SECRET}
     settings |= {f"MINIO_{name}": "off" for name in ("UPDATE", "BROWSER", "CALLHOME_ENABLE")}
@@ -122,18 +122,32 @@ def minio():
             return Bucket(server).create()
 
     try:
-        server.spawn(*words, program=program, env=settings)
+        server.spawn(*words, program=MINIO, env=settings)
         until(is_ready, "MinIO")
         yield server
     finally:
         server.close()
-        shutil.rmtree(server.folder)
+
+
+@pytest.fixture(scope="session")
+def minio():
+    if not MINIO:
+        assert not os.environ.get("PQRELAY_TEST_S3"), "these tests must run, and there is no minio"
+        pytest.skip("there is no minio: with micromamba, scripts/test installs it")
+    with tempfile.TemporaryDirectory(prefix="pqrelay-minio-") as folder:
+        with running_minio(Path(folder)) as server:
+            yield server
+
+
+def callers_settings():
+    """No relay should get the keys or proxies of whoever runs the tests."""
+    return [name for name in os.environ if name.startswith("AWS_") or "proxy" in name.lower()]
 
 
 @pytest.fixture
 def bucket(minio, monkeypatch):
-    """A new one. No relay gets the keys or proxies of whoever runs the tests."""
-    for name in [n for n in os.environ if n.startswith("AWS_") or "proxy" in n.lower()]:
+    """A new one."""
+    for name in callers_settings():
         monkeypatch.delenv(name)
     minio.earlier = set(minio.data.glob(".minio.sys/multipart/*/*/xl.meta"))
     return Bucket(minio).create()
