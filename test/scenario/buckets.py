@@ -80,7 +80,8 @@ class Bucket:
         keys, more = [], True
         while more:
             after = f"&start-after={quote(keys[-1], safe='')}" if keys else ""
-            page = ET.fromstring(self.call("GET", query=f"encoding-type=url&list-type=2{after}").body)
+            reply = self.call("GET", query=f"encoding-type=url&list-type=2{after}")
+            page = ET.fromstring(reply.body)
             keys += (unquote_plus(key.text) for key in page.iterfind(".//{*}Key"))
             more = page.findtext("{*}IsTruncated") == "true"
         return sorted(key.removeprefix("top/") for key in keys if key != "top/.pqrelay")

@@ -2,7 +2,6 @@
 
 import concurrent.futures
 import contextlib
-import os
 import random
 import threading
 
@@ -11,7 +10,8 @@ from custody import REUSED_NAMES, Producer
 from harness import PQRELAY, until
 from test_release_1 import ROLES, make_chain
 
-MORE = int(os.environ.get("PQRELAY_UPGRADE_FILES", 30))  # between two steps
+MORE = 30  # files between two steps
+LARGE = b"more than half a queue" * 200_000
 
 
 @contextlib.contextmanager
@@ -45,8 +45,8 @@ def upgrade(site, relay):
         site.run("audit", "--adopt", relay.config)
 
 
-@pytest.mark.parametrize("push", [False, True], ids=["request", "send"])
 @pytest.mark.parametrize("order", [ROLES, ROLES[::-1]], ids=["source first", "archive first"])
+@pytest.mark.parametrize("push", [False, True], ids=["request", "send"])
 def test_a_busy_chain_is_upgraded_and_loses_nothing(site, release_1, order, push):
     relays = telescope, _, centre = make_chain(site, release_1, ROLES, push, "remove=0")
     producer = Producer(telescope.folder / "out", centre.folder / "archive", random.Random(1))
@@ -55,6 +55,8 @@ def test_a_busy_chain_is_upgraded_and_loses_nothing(site, release_1, order, push
     with writing(producer):
         wait_for_more(centre)
         for name in order:
+            if name == order[-1]:  # release 1 neither sends nor takes it
+                (producer.folder / "large").write_bytes(LARGE)
             upgrade(site, relays[ROLES.index(name)])
             if name == "telescope":  # release 1 took a name's next file for a new version
                 forgiven = {key for key, of in producer.owed.copy().items() if of in REUSED_NAMES}
@@ -63,6 +65,7 @@ def test_a_busy_chain_is_upgraded_and_loses_nothing(site, release_1, order, push
     until(lambda: all(relay.status()["healthy"] for relay in relays), "health")
     producer.owed = {key: of for key, of in producer.owed.items() if key not in forgiven}
     producer.check()
+    assert (producer.archive / "large").read_bytes() == LARGE
     assert [relay.gaps() for relay in relays] == [[], [], []]
     assert len({relay.stat()["inserted"] for relay in relays}) == 1
     site.run("audit", centre.config)
