@@ -9,4 +9,4 @@ EXTRA_DIST += %D%/audit.py %D%/buckets.py %D%/mirror.py
 EXTRA_DIST += %D%/catalogue.py
 EXTRA_DIST += %D%/large.py
 EXTRA_DIST += %D%/ldm_link.py
-EXTRA_DIST += %D%/ngas.py
+EXTRA_DIST += %D%/ngas_api.py

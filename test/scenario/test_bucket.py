@@ -6,6 +6,7 @@ import os
 import random
 import threading
 
+import ngas_peer
 import pytest
 from archives import insert_file, levels, rows, storing, wait_until_filed, write
 from buckets import CREDENTIALS, KEY, PART, SECRET, Bucket, Reply, refusal
@@ -435,3 +436,13 @@ def test_check_names_a_bad_line(site, words, cause):
     assert done.returncode
     assert cause in done.stderr + done.out
     assert "hunter2" not in done.stderr + done.out
+
+
+def test_an_ngas_listener_serves_from_a_bucket(site, bucket):
+    client = ngas_peer.Client(site.port())
+    lines = f"LISTEN 127.0.0.1:{client.port} protocol=ngas\n{ngas_peer.OPEN}"
+    relay = bucket.store(site, lines=lines).start()
+    assert [client.archive("n/f", content).version for content in (b"one", b"two")] == [1, 2]
+    assert ngas_peer.SOUND in client("CHECKFILE", file_id="n/f", file_version=2).message
+    assert [client.retrieve("n/f", file_version=n) for n in (1, 2)] == [b"one", b"two"]
+    assert kept(relay, bucket) == [("n/f", "ok", b"two"), ("n/f", "replaced", b"one")]

@@ -5,7 +5,7 @@ import contextlib
 import urllib.request
 
 from harness import until
-from ngas import OPEN, STORE, Client, server
+from ngas_peer import OPEN, STORE, Client, server
 
 # Made with the least cost, for the password "sesame".
 ANN = "ann:$2y$04$abcdefghijklmnopqrstuuinwY/tkBVrn3xrxQI/TgnMHhkvl85RW"

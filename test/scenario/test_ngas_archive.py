@@ -12,7 +12,7 @@ import pytest
 from archives import kept, levels, wait_until_filed
 from harness import SOURCE, listing, tree, until
 from links import links, noise
-from ngas import OPEN, SOUND, STORE, server
+from ngas_peer import OPEN, SOUND, STORE, server
 from power import CannotMount, freeze, mount, unmount
 
 NINE = b"123456789"

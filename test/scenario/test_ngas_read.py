@@ -8,7 +8,7 @@ import zlib
 import pytest
 from archives import insert_file, wait_until_filed
 from links import make_files, noise
-from ngas import OPEN, SOUND, STORE, server
+from ngas_peer import OPEN, SOUND, STORE, server
 
 
 def rot(path):
@@ -145,7 +145,9 @@ def test_queries(site):
     assert found("files_between", start="2020-01-01", end="2020-01-02") == []
     assert hub.ngas.query("files_stats")[0]["Number of files"] == 4
     assert [r["file_size"] for r in hub.ngas.query("files_list_recent")] == [1, 2, 1, 9]
-    (place,) = ast.literal_eval(hub.ngas("QUERY", query="lastver_location", like="O%2").body.decode())
+    (place,) = ast.literal_eval(
+        hub.ngas("QUERY", query="lastver_location", like="O%2").body.decode()
+    )
     assert place[1:3] == (str(hub.archive / "Obs2"), 2)
     assert len(hub.ngas.query("files_location", like="O%2")) == 2
 

@@ -3,7 +3,7 @@
 from archives import levels, wait_until_filed
 from harness import until
 from links import links, noise, wait_for_link
-from ngas import OPEN, Client, Ngas, server
+from ngas_peer import OPEN, Client, Ngas, server
 
 
 def sending(site, peer, **options):
@@ -34,7 +34,9 @@ def test_a_kill_before_the_reply_makes_no_double(site):
     files = [("f", b"one"), ("f", b"two"), ("g", b"last")]
     for name, content in files:
         source.insert(name, content)
-    until(lambda: any("the disk is full" in row["last_error"] for row in links(source, state="down")))
+    until(
+        lambda: any("the disk is full" in row["last_error"] for row in links(source, state="down"))
+    )
     assert levels(source)["link_down"] == "fault"
     peer.before_reply = lambda: len(peer.files) == 2 and source.kill()
     peer.refusal = None

@@ -57,17 +57,6 @@ static bool succeeds(const audit_job *job, audit_counts *counts)
     return status == PQ_OK;
 }
 
-/* Several lines may file in one directory. */
-static bool is_new_archive(const config *settings, const config_line *line)
-{
-    if (line->kind != CONFIG_STORE)
-        return false;
-    for (const config_line *other = settings->lines; other < line; other++)
-        if (other->kind == CONFIG_STORE && !strcmp(other->store.directory, line->store.directory))
-            return false;
-    return true;
-}
-
 static int audit_all(const cli_args *args, const config *settings)
 {
     bool json = cli_flag(args, "json"), well = true;
@@ -84,7 +73,7 @@ static int audit_all(const cli_args *args, const config *settings)
     cli_catch_stops(true);
     for (size_t i = 0; i < settings->line_count; i++) {
         job.line = &settings->lines[i];
-        if (is_new_archive(settings, job.line) && !cli_stopped(NULL))
+        if (config_is_archive(settings, job.line) && !cli_stopped(NULL))
             well &= succeeds(&job, &counts);
     }
     show_counts(&counts, json);

@@ -132,3 +132,13 @@ int64_t config_from_time(const config_from *from, int64_t now)
         return INT64_MAX;
     return from->kind == FROM_AGO && from->ago < now ? now - from->ago : 0;
 }
+
+bool config_is_archive(const config *settings, const config_line *line)
+{
+    if (line->kind != CONFIG_STORE)
+        return false;
+    for (const config_line *other = settings->lines; other < line; other++)
+        if (other->kind == CONFIG_STORE && !strcmp(other->store.directory, line->store.directory))
+            return false;
+    return true;
+}

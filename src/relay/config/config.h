@@ -251,6 +251,9 @@ config *config_read(const char *path, findings *found) __attribute__((returns_no
 
 bool config_has(const config *settings, config_kind kind);
 
+/* Whether it is the first STORE line with its directory, and so stands for that archive. */
+bool config_is_archive(const config *settings, const config_line *line);
+
 /* Whether the line calls a peer, and so has `link`. */
 static inline bool config_is_link(const config_line *line)
 {

@@ -83,19 +83,11 @@ static void search_archive(search *self, const char *directory, bool by_index)
     free(path);
 }
 
-static bool is_first_of_its_archive(const config *settings, const config_line *line)
-{
-    for (const config_line *other = settings->lines; other < line; other++)
-        if (other->kind == CONFIG_STORE && !strcmp(other->store.directory, line->store.directory))
-            return false;
-    return true;
-}
-
 static void search_archives(search *self, bool by_index)
 {
     for (size_t i = 0; i < self->settings->line_count; i++) {
         const config_line *line = &self->settings->lines[i];
-        if (line->kind == CONFIG_STORE && is_first_of_its_archive(self->settings, line))
+        if (config_is_archive(self->settings, line))
             search_archive(self, line->store.directory, by_index);
     }
 }

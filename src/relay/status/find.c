@@ -163,15 +163,6 @@ static pq_status search_archive(search *job, const char *path, pq_error *error)
     return status == PQ_OK ? PQ_OK : error_set(error, status, "%s", failure.message);
 }
 
-static bool is_first_store_there(const config *settings, const config_line *line)
-{
-    for (const config_line *other = settings->lines; line->kind == CONFIG_STORE && other < line;
-         other++)
-        if (other->kind == CONFIG_STORE && !strcmp(other->store.directory, line->store.directory))
-            return false;
-    return line->kind == CONFIG_STORE;
-}
-
 pq_status find_files(const config *settings, const find_query *query, pq_error *error)
 {
     search job = {.query = query};
@@ -183,7 +174,7 @@ pq_status find_files(const config *settings, const find_query *query, pq_error *
         return outcome;
     study_pattern(&job);
     for (size_t i = 0; i < settings->line_count && !job.stopped; i++) {
-        if (!is_first_store_there(settings, &settings->lines[i]))
+        if (!config_is_archive(settings, &settings->lines[i]))
             continue;
         job.directory = settings->lines[i].store.directory;
         char *path = catalogue_path(settings->queue, job.directory);

@@ -189,7 +189,7 @@ static void gather_ids(desk *at, id_batch *batch)
     text_copy(batch->end, sizeof batch->end, batch->walk->until);
     for (size_t i = 0; i < settings->line_count; i++) {
         const config_line *line = &settings->lines[i];
-        catalogue *rows = is_archive(settings, line) ? desk_catalogue(at, line) : NULL;
+        catalogue *rows = config_is_archive(settings, line) ? desk_catalogue(at, line) : NULL;
         batch->read = 0;
         if (rows) {
             database_begin_reading(catalogue_database(rows));

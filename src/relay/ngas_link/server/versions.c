@@ -19,16 +19,6 @@ typedef struct gathering {
     const config_line *store;
 } gathering;
 
-bool is_archive(const config *settings, const config_line *line)
-{
-    if (line->kind != CONFIG_STORE)
-        return false;
-    for (const config_line *other = settings->lines; other < line; other++)
-        if (other->kind == CONFIG_STORE && !strcmp(other->store.directory, line->store.directory))
-            return false;
-    return true;
-}
-
 static bool add_copy(void *context, const catalogue_row *row)
 {
     const gathering *into = context;
@@ -150,7 +140,7 @@ void versions_find(desk *at, const config *settings, const char *id, version_lis
 {
     for (size_t i = 0; i < settings->line_count; i++) {
         const config_line *line = &settings->lines[i];
-        catalogue *rows = is_archive(settings, line) ? desk_catalogue(at, line) : NULL;
+        catalogue *rows = config_is_archive(settings, line) ? desk_catalogue(at, line) : NULL;
         if (rows)
             catalogue_with_id(rows, id, add_copy, &(gathering){found, line});
     }

@@ -19,9 +19,6 @@ typedef struct version_list {
     size_t copy_count;
 } version_list;
 
-/* Whether it is the first STORE line with its directory, and so stands for that archive. */
-bool is_archive(const config *settings, const config_line *line);
-
 /* Fills a zeroed list. It is sound, and may be shown, only if desk_give() then succeeds. */
 void versions_find(desk *at, const config *settings, const char *id, version_list *found);
 void versions_clear(version_list *found);

@@ -152,4 +152,5 @@ def memory(quick: bool) -> Table:
 
 
 def measure(quick: bool, part: str) -> list[Table]:
-    return [memory(quick) if part == "memory" else compare(DISK if part == "disk" else MEMORY, quick)]
+    base = DISK if part == "disk" else MEMORY
+    return [memory(quick) if part == "memory" else compare(base, quick)]
