@@ -8,7 +8,7 @@ AM_TESTS_ENVIRONMENT = export PQRELAY_BUILD='$(abs_builddir)' PQRELAY_SOURCE='$(
 	PYTHONDONTWRITEBYTECODE=1 CC='$(CC)' CFLAGS='$(CFLAGS)';
 # By name: the folder would bring the build's logs with it.
 EXTRA_DIST += $(SCENARIOS) %D%/scenario/browser.py %D%/scenario/conftest.py \
-	%D%/scenario/custody.py %D%/scenario/power.py %D%/scenario/network.py \
+	%D%/scenario/custody.py %D%/scenario/power.py %D%/scenario/network.py %D%/scenario/kills.py \
 	%D%/scenario/filing.py %D%/scenario/harness.py %D%/scenario/links.py %D%/scenario/peer.py \
 	%D%/scenario/releases.py %D%/scenario/resolver.c %D%/scenario/web.py %D%/tsan.supp
 SCENARIOS = %D%/scenario/test_release_1.py %D%/scenario/test_upgrade.py

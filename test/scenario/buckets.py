@@ -32,7 +32,8 @@ def signed(method, host, path, query, headers, body):
     digest = hashlib.sha256(body).hexdigest()
     headers = headers | {"host": host, "x-amz-date": now, "x-amz-content-sha256": digest}
     names, scope = ";".join(sorted(headers)), f"{now[:8]}/us-east-1/s3/aws4_request"
-    lines = [method, path, query, *(f"{n}:{headers[n]}" for n in sorted(headers)), "", names, digest]
+    pairs = (f"{name}:{headers[name]}" for name in sorted(headers))
+    lines = [method, path, query, *pairs, "", names, digest]
     request = hashlib.sha256("\n".join(lines).encode()).hexdigest()
     key = f"AWS4{SECRET}".encode()
     for text in (*scope.split("/"), f"AWS4-HMAC-SHA256\n{now}\n{scope}\n{request}"):

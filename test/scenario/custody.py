@@ -15,11 +15,11 @@ import hashlib
 import os
 import random
 import shutil
-import signal
 import time
 from pathlib import Path
 
 from harness import PQRELAY, until
+from kills import Kills
 from power import freeze, mount, unmount
 
 SIZES = (20, 3_000, 3_000, 20_000, 70_000)
@@ -98,7 +98,7 @@ class Producer:
         return sorted(str(path.relative_to(self.folder)) for path in files_below(self.folder))
 
 
-class Chain(contextlib.ExitStack):
+class Chain(contextlib.ExitStack, Kills):
     """`programs` gives other releases, by relay. With `disks`, the source and the centre can lose
     power. With `lossy`, holds give way and queues get lost."""
 
@@ -154,21 +154,6 @@ class Chain(contextlib.ExitStack):
             self.producer.write(durable=self.with_disks)
             time.sleep(self.chance.random() * 0.02)
             self.producer.check()
-
-    # Each fault lasts while it is suspended.
-
-    def kill_relay(self, relay):
-        relay.kill()
-        yield
-        relay.start()
-
-    def kill_worker(self, relay):
-        top = relay.process.pid
-        children = Path(f"/proc/{top}/task/{top}/children")
-        workers = until(lambda: children.read_text().split(), "a worker")
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(int(workers[self.chance.randrange(60) % len(workers)]), signal.SIGKILL)
-        yield
 
     def lose_queue(self, relay):
         """Half of the time with all that lies beside it: ledger, catalogue and receipts."""

@@ -12,11 +12,10 @@ import contextlib
 import hashlib
 import os
 import random
-import signal
 import time
-from pathlib import Path
 
 from harness import PATIENCE, tree, until
+from kills import Kills
 
 CENTRES = ("centre-a", "centre-b", "centre-c")
 SIZES = (1, 100, 3_000, 3_000, 20_000, 70_000)
@@ -47,7 +46,7 @@ def overwrite(path, chance):
 HARMS = (delete, delete, rot, rot, truncate, overwrite)
 
 
-class Sisters:
+class Sisters(Kills):
     def __init__(self, site, seed, mirrored=True):
         self.site, self.chance, self.mirrored = site, random.Random(seed), mirrored
         self.relays, self.sent = {}, {}
@@ -117,21 +116,6 @@ class Sisters:
             self.write()
             self.harm()
             time.sleep(self.chance.random() * 0.2)
-
-    # Each fault lasts while it is suspended.
-
-    def kill_relay(self, relay):
-        relay.kill()
-        yield
-        relay.start()
-
-    def kill_worker(self, relay):
-        top = relay.process.pid
-        children = Path(f"/proc/{top}/task/{top}/children")
-        workers = until(lambda: children.read_text().split(), "a worker")
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(int(workers[self.chance.randrange(60) % len(workers)]), signal.SIGKILL)
-        yield
 
     def overrun(self, _):
         """The last file is larger than any queue."""

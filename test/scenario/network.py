@@ -19,6 +19,7 @@ from pathlib import Path
 
 from buckets import CREDENTIALS
 from common import free_port, until
+from kills import Kills
 
 HUBS, CENTRES, UNHELD = ("hub-1", "hub-2"), ("centre-a", "centre-b"), "centre-c"
 NODES, LDMS = ("node-1", "node-2"), ("ldm-1", "ldm-2")
@@ -63,7 +64,7 @@ class Wire:
                 end.shutdown(socket.SHUT_RDWR)
 
 
-class Network:
+class Network(Kills):
     def __init__(self, lab, chance, bucket):
         self.lab, self.chance = lab, chance
         self.ports = {name: free_port() for name in ("source", *HUBS, "ngas", "ldm-1")}
@@ -127,35 +128,27 @@ class Network:
     def victim(self):
         return self.chance.choice([r for name, r in self.relays.items() if name not in self.spared])
 
-    # Each fault lasts while it is suspended.
-
-    def kill_relay(self, name=None):
-        relay = self.relays[name] if name else self.victim()
+    def kill_supervisor(self, relay):
+        """Its workers must die by themselves."""
         relay.process.kill()
         relay.process.wait()
         yield
         self.logs += relay.log.read_text()
         relay.start()
 
-    def kill_worker(self):
-        relay = self.victim()
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(self.chance.choice(until(lambda: relay.pids()[1:], "a worker")), signal.SIGKILL)
-        yield
-
-    def freeze(self):
+    def freeze(self, _):
         group = self.chance.choice(list(self.relays.values())).process.pid
         os.killpg(group, signal.SIGSTOP)
         yield
         os.killpg(group, signal.SIGCONT)
 
-    def cut_link(self):
+    def cut_link(self, _):
         wire = self.chance.choice(list(self.wires.values()))
         wire.is_cut = True
         yield
         wire.is_cut = False
 
-    def fill_disk(self):
+    def fill_disk(self, _):
         """A limit on file size makes writes fail part-way, as a full disk does, without root."""
         relay = self.relays[self.chance.choice(ARCHIVES)]
 
