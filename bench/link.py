@@ -4,11 +4,10 @@ import json
 import statistics
 import subprocess
 import time
-from collections.abc import Callable
 from datetime import datetime
 
 import common
-from common import MB, PQRELAY, Lab, Relay, Table, iperf3, pqrelay, until, warm_memory
+from common import MB, PQRELAY, Lab, Relay, Table, iperf3, pqrelay, warm_memory
 
 SIZES = [100, 4096, 66_240, 662_400, 6_624_000, 66_240_000]
 ENTRY = 200  # bytes of a description, at most
@@ -35,9 +34,7 @@ def upstream(lab: Lab, queue: str, lines: str = "", allow: str = "") -> tuple[Re
     return relay.start(), f'REQUEST ANY ".*" {at}'
 
 
-def catch_up(
-    subscribers: list[Relay], request: str, count: int, meanwhile: Callable[[], None] = lambda: None
-) -> float:
+def catch_up(subscribers: list[Relay], request: str, count: int) -> float:
     """Seconds from being told to connect until the last of them has the last product."""
     start = time.time()
     for relay in subscribers:
@@ -47,7 +44,6 @@ def catch_up(
             if time.time() > start + 300:
                 raise TimeoutError(relay.log.read_text())
             time.sleep(0.2)
-            meanwhile()
     return max(seconds(relay.stat()["newest_time"]) for relay in subscribers) - start
 
 
@@ -95,25 +91,6 @@ def by_option(quick: bool) -> Table:
     return table
 
 
-def fan_out(quick: bool) -> Table:
-    table = Table(
-        "Many subscribers, at 66,240 B",
-        ["Subscribers", "MB/s in all", "iperf3, MB/s", "Ratio", "Upstream's memory, MB"],
-    )
-    size = 66_240
-    for many, count, queue in (17, 2000 if quick else 6000, "8M"), (200, 400, "2M"):
-        with Lab() as lab:
-            a, request = upstream(lab, room_for(count, size))
-            fill(a, count, size)
-            crowd = [lab.relay(f"b{n}", "", f"size={queue}").start() for n in range(many)]
-            seen = []
-            elapsed = catch_up(crowd, request, count, lambda a=a, to=seen: to.append(a.memory()))
-            rate, memory = many * count * size / elapsed, max(seen)
-        peer = iperf3(1 if quick else 2)
-        table.add(many, rate / MB, peer / MB, rate / peer, memory / MB)
-    return table
-
-
 def delays(*listings: str) -> list[float]:
     """Seconds from one queue to another, in order, given `list --json` of both."""
     here, there = (
@@ -121,35 +98,6 @@ def delays(*listings: str) -> list[float]:
         for text in listings
     )
     return [there[name] - here[name] for name in there]
-
-
-def latency(quick: bool) -> Table:
-    table = Table(
-        "Delay to the next queue, at 100 B",
-        ["Products/s", "Median, ms", "99th percentile, ms", "Idle CPU, %"],
-        note="Idle CPU is that of both relays afterwards, while connected.",
-    )
-    for per_second in 20, 100, 1000:
-        count = per_second * (1 if quick else 3)
-        with Lab() as lab:
-            a, request = upstream(lab, "size=16M")
-            b = lab.relay("b", request, "size=16M").start()
-            until(lambda b=b: "connected" in b.log.read_text(), "the link")
-            words = ["insert", "-q", a.queue, "-p", "p", "--chunk", 100, "-"]
-            source = lab.spawn(PQRELAY, *words, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
-            for _ in range(count):
-                source.stdin.write(bytes(100))
-                source.stdin.flush()
-                time.sleep(1 / per_second)
-            source.communicate()
-            until(lambda b=b, count=count: b.stat()["inserted"] == count, "the products")
-            taken = sorted(delays(*(pqrelay("list", "-q", x.queue, "--json") for x in (a, b))))
-            time.sleep(1)
-            before = a.cpu_seconds() + b.cpu_seconds()
-            time.sleep(2)
-            idle = (a.cpu_seconds() + b.cpu_seconds() - before) / 2
-        table.add(per_second, taken[count // 2] * 1e3, taken[count * 99 // 100] * 1e3, idle * 100)
-    return table
 
 
 def rates(quick: bool) -> Table:
@@ -177,4 +125,4 @@ def speeds(relays: list[Relay], duration: float) -> list[float]:
 
 
 def measure(quick: bool) -> list[Table]:
-    return [part(quick) for part in (by_size, fan_out, latency, by_option, rates)]
+    return [part(quick) for part in (by_size, by_option, rates)]

@@ -2,6 +2,7 @@ EXTRA_DIST += %D%/common.py
 EXTRA_DIST += %D%/receipts.py %D%/rules.py
 EXTRA_DIST += %D%/folders.py %D%/tree.py
 EXTRA_DIST += %D%/hops.py %D%/link.py %D%/parts.py %D%/path.py
+EXTRA_DIST += %D%/crowd.py %D%/delay.py
 EXTRA_DIST += %D%/inserts.py
 noinst_PROGRAMS += %D%/queue_speed
 EXTRA_DIST += %D%/run %D%/report.py %D%/mix.py

@@ -53,6 +53,7 @@ libqueue_la_SOURCES += \
 	%D%/lock/futex.c %D%/lock/futex.h \
 	%D%/lock/handles.c %D%/lock/handles.h \
 	%D%/lock/lock.c %D%/lock/lock.h \
+	%D%/read/fetch.c %D%/read/fetch.h \
 	%D%/read/internal.h \
 	%D%/read/pins.c %D%/read/pins.h \
 	%D%/read/reader.c \

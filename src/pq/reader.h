@@ -25,7 +25,14 @@ enum {
     /* A file too large for the queue waits for this reader (write/pace.h), so it must not be
      * inserted by the reader's own thread. */
     PQ_READ_PACING = 16,
+    /* Return PQ_AGAIN while a description, or content of up to PQ_SMALL_MAX, is fetched from disk
+     * in the background. For larger content, ask pq_reader_is_ready(). */
+    PQ_READ_NO_WAIT = 32,
+    /* For a peer. It is refused, with PQ_INVALID, rather than take one of the last few places. */
+    PQ_READ_GUEST = 64,
 };
+
+enum { PQ_SMALL_MAX = 256 * 1024, PQ_READY_MAX = 4 * 1024 * 1024 };
 
 /* Starts at the oldest product. `selection` is borrowed, and may be NULL. */
 pq_status pq_reader_new(pq *queue, const selector *selection, unsigned flags, pq_reader **made,
@@ -62,7 +69,11 @@ bool pq_reader_in_the_way(const pq_reader *reader);
 /* Before waiting on a consumer: unpins the read-ahead, and keeps the product in hand. */
 void pq_reader_narrow(pq_reader *reader);
 
-/* After PQ_AGAIN: whether a peer's slow pattern has earned it a pause that is not yet over. */
+/* Whether these bytes of the queue (the first PQ_READY_MAX) can be read without waiting for the
+ * disk. If not, they are being fetched: ask again a little later. */
+bool pq_reader_is_ready(pq_reader *reader, const void *bytes, size_t size);
+
+/* After PQ_AGAIN: whether it should pause, for the disk or for a peer's slow pattern. */
 bool pq_reader_awaits_turn(const pq_reader *reader);
 
 /* Before a long wait: unpins the product in hand too, unless it is kept. */

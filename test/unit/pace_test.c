@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "usw/session/pacer.h"
 #include "usw/session/stream_count.h"
+#include "usw/session/window.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -34,14 +35,16 @@ typedef struct path {
     int64_t rtt;
     unsigned enough;   /* streams that fill it */
     unsigned too_many; /* from which it drops packets; 0: it never does */
-    bool idle, sagging;
+    bool idle, sagging, crowded;
+    int64_t distance; /* by the kernel */
 } path;
 
 /* The number of streams in use most of the time. */
 static unsigned settles_on(path way, int64_t duration)
 {
     usw_stream_count stream_count = usw_stream_count_start(0);
-    usw_stream_count_input input = {.rtt = way.rtt, .path_bound = !way.idle};
+    usw_stream_count_input input = {
+        .rtt = way.rtt, .path_bound = !way.idle, .crowded = way.crowded, .distance = way.distance};
     unsigned uses[33] = {0}, commonest = 1;
     for (input.now = SECOND; input.now < duration; input.now += 10 * MILLISECOND) {
         /* As after slow start on a lossy path, each stream's rate falls for a while. */
@@ -81,6 +84,43 @@ static void loss_puts_a_trial_off_but_not_for_ever(void **state)
     assert_int_equal(settles_on(policed, 5 * MINUTE), 16);
 }
 
+static void a_crowd_gets_streams_only_where_they_add_to_the_total(void **state)
+{
+    (void)state;
+    path way = {SECOND / 10, .enough = 16, .crowded = true, .distance = SECOND / 10};
+    assert_int_equal(settles_on(way, 5 * MINUTE), 16);
+    way.too_many = 1;
+    assert_int_equal(settles_on(way, 5 * MINUTE), 8);
+    way.too_many = 0;
+    way.distance = MILLISECOND / 10;
+    assert_int_equal(settles_on(way, 5 * MINUTE), 1);
+}
+
+/* The size of parcels, once a stream that delivers `rate` bytes a second has found its limit. */
+static size_t parcels_settle_at(uint64_t rate, unsigned company, int64_t timeout)
+{
+    static usw_window window;
+    window = (usw_window){.company = company};
+    usw_window_open(&window, UINT64_MAX, timeout);
+    window.rtt = MILLISECOND;
+    for (int64_t now = SECOND; window.consumed < 200;) {
+        while (usw_window_choose(&window, 1) == 0)
+            usw_window_send(&window, 0, usw_window_parcel_size(&window, 0), now);
+        now += (int64_t)(window.flights[window.consumed + 1].size * (uint64_t)SECOND / rate);
+        assert_true(
+            usw_window_acknowledge(&window, &(usw_message){.consumed = window.consumed + 1}, now));
+    }
+    return usw_window_parcel_size(&window, 0);
+}
+
+static void parcels_shrink_for_a_slow_path_but_not_for_a_crowd(void **state)
+{
+    (void)state;
+    assert_in_range(parcels_settle_at(2000000, 0, MINUTE), 16 * KIB, 64 * KIB);
+    assert_in_range(parcels_settle_at(2000000, 200, MINUTE), 512 * KIB, MIB);
+    assert_in_range(parcels_settle_at(100000, 1000, 2 * SECOND), 16 * KIB, 64 * KIB);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -88,6 +128,8 @@ int main(void)
         cmocka_unit_test(streams_are_added_while_there_is_a_backlog_and_they_help),
         cmocka_unit_test(a_path_that_sags_gets_its_streams_soon),
         cmocka_unit_test(loss_puts_a_trial_off_but_not_for_ever),
+        cmocka_unit_test(a_crowd_gets_streams_only_where_they_add_to_the_total),
+        cmocka_unit_test(parcels_shrink_for_a_slow_path_but_not_for_a_crowd),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

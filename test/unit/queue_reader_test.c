@@ -226,6 +226,24 @@ static void a_background_sync_reaches_its_ticket(void **state)
     pq_close(queue);
 }
 
+static void peers_leave_room_for_other_readers(void **state)
+{
+    (void)state;
+    pq *queue = kit_create("guests", four);
+    pq_reader *readers[READERS];
+    size_t count = 0;
+    while (count < READERS &&
+           pq_reader_new(queue, NULL, PQ_READ_GUEST, &readers[count], NULL) == PQ_OK)
+        count++;
+    assert_int_equal(count, 1008);
+    pq_reader_close(reader_of(queue, NULL));
+    pq_reader_close(readers[0]);
+    assert_ok(pq_reader_new(queue, NULL, PQ_READ_GUEST, &readers[0], NULL));
+    while (count)
+        pq_reader_close(readers[--count]);
+    pq_close(queue);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -236,6 +254,7 @@ int main(void)
         cmocka_unit_test(a_stalled_reader_keeps_its_bytes_and_stops_no_insert),
         cmocka_unit_test(the_pins_and_reservations_of_the_dead_come_back),
         cmocka_unit_test(sleepers_wake_for_an_insert_by_any_process),
+        cmocka_unit_test(peers_leave_room_for_other_readers),
         cmocka_unit_test(a_background_sync_reaches_its_ticket),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -5,6 +5,7 @@
 #include "base/bytes.h"
 #include "pq/file/runtime.h"
 #include "pq/index/skiplist.h"
+#include "pq/read/fetch.h"
 #include "product/defaults.h"
 #include "product/hasher.h"
 
@@ -58,6 +59,7 @@ struct pq {
     pinned_range pins[READERS];
 
     int64_t slow_readers_resume; /* the last turn given to a reader whose pattern is slow */
+    disk_fetch fetches[FETCHES];
     pq_cursor *open_cursors;
     bool ignore_history;
     product_defaults defaults;

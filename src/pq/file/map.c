@@ -130,6 +130,7 @@ pq_status handle_map(pq *queue, pq_error *error)
 
 void handle_free(pq *queue)
 {
+    fetches_close(queue);
     if (queue->map)
         munmap(queue->map, queue->sections.end);
     if (queue->temporary_name)

@@ -14,8 +14,9 @@ struct pq_reader {
     const selector *selection;
     selector *own_selection;
     unsigned flags;
-    int64_t matching; /* time spent on a peer's pattern since it last yielded */
-    int64_t resumes;  /* after a slow match */
+    int64_t matching;     /* time spent on a peer's pattern since it last yielded */
+    int64_t resumes;      /* after a slow match, or while the disk is read */
+    page_range in_memory; /* when it last looked */
 
     pq_position position, before;
     pq_gap pending;    /* told first, if it has a reason */
@@ -29,7 +30,8 @@ struct pq_reader {
     slot ahead[READ_AHEAD];
 };
 
-/* Moves past the next entry, which is then in hand. Also PQ_END, or PQ_GAP after an overrun. */
+/* Moves past the next entry, which is then in hand. Also PQ_END, PQ_GAP after an overrun, or
+ * PQ_AGAIN while it is fetched from disk. */
 pq_status reader_next_entry(pq_reader *reader, const slot **entry, pq_gap *gap, pq_error *error);
 
 /* The entry after the one in hand, if it has been read ahead; else NULL. */

@@ -10,6 +10,8 @@
 
 #include <stdlib.h>
 
+enum { KEPT_FROM_GUESTS = 16 };
+
 /* What the reader needs now. To widen the pins, the caller holds the lock. */
 static void set_pins(pq_reader *reader)
 {
@@ -65,6 +67,14 @@ static shared_reader *claim_pins(const pq *queue)
     return NULL;
 }
 
+static bool has_room_for_guest(const pq *queue)
+{
+    unsigned taken = 0;
+    for (uint32_t i = 0; i < MIN(queue->shared->readers_used, READERS); i++)
+        taken += handle_is_registered(queue, queue->shared->readers[i].owner);
+    return taken < READERS - KEPT_FROM_GUESTS;
+}
+
 pq_status pq_reader_new(pq *queue, const selector *selection, unsigned flags, pq_reader **made,
                         pq_error *error)
 {
@@ -77,8 +87,12 @@ pq_status pq_reader_new(pq *queue, const selector *selection, unsigned flags, pq
     reader->window = READ_AHEAD;
     pq_status status = queue_lock(queue, error);
     if (status == PQ_OK) {
-        if ((reader->pins = claim_pins(queue)) ||
-            (handles_reap(queue) && (reader->pins = claim_pins(queue))))
+        if (flags & PQ_READ_GUEST && !has_room_for_guest(queue) &&
+            !(handles_reap(queue) && has_room_for_guest(queue)))
+            status = error_set(error, PQ_INVALID, "the queue has %d readers, and takes no more",
+                               READERS - KEPT_FROM_GUESTS);
+        else if ((reader->pins = claim_pins(queue)) ||
+                 (handles_reap(queue) && (reader->pins = claim_pins(queue))))
             go_to(reader, order_position(queue, 0));
         else
             status = error_set(error, PQ_BUSY, "the queue %s has %d readers, the most it allows",
@@ -239,6 +253,15 @@ void reader_pass(pq_reader *reader)
     set_pins(reader);
 }
 
+static bool must_await_disk(pq_reader *reader, const slot *entry)
+{
+    extent record = slot_extent(entry);
+    if (entry->size > PQ_SMALL_MAX)
+        record.length = MIN(record.length, PQ_RECORD_BINDING + (uint64_t)entry->description_size);
+    return reader->flags & PQ_READ_NO_WAIT &&
+           !pq_reader_is_ready(reader, reader->queue->data + record.offset, record.length);
+}
+
 pq_status reader_next_entry(pq_reader *reader, const slot **entry, pq_gap *gap, pq_error *error)
 {
     pq *queue = reader->queue;
@@ -262,6 +285,8 @@ pq_status reader_next_entry(pq_reader *reader, const slot **entry, pq_gap *gap, 
             return status;
         *entry = &reader->ahead[reader->next];
         if (slot_is_sound(queue, *entry) && (*entry)->seq > reader->position.seq) {
+            if (must_await_disk(reader, *entry))
+                return PQ_AGAIN;
             reader_pass(reader);
             return PQ_OK;
         }

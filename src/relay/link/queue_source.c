@@ -116,9 +116,12 @@ _Static_assert((int)PQ_RECORD_BINDING == USW_RECORD_LEAD &&
                    (int)PQ_RECORD_ALIGN == USW_RECORD_ALIGN,
                "the queue's records are the wire's");
 
-/* NULL if its padding still holds bytes of some older product, which are not this peer's. */
+/* NULL if its padding still holds bytes of some older product, which are not this peer's; or if it
+ * is large, since its end may be on disk. */
 static const void *record_of(const pq_product *product)
 {
+    if (product->info.size > PQ_SMALL_MAX)
+        return NULL;
     const uint8_t *record = (const uint8_t *)product->description - USW_RECORD_LEAD;
     const uint8_t *end = record + usw_record_size(product->description_size, product->info.size);
     for (const uint8_t *at = (const uint8_t *)product->content + product->info.size; at < end; at++)
@@ -275,6 +278,13 @@ static pq_status acknowledge(usw_source *source, const pq_position *position, pq
     return status;
 }
 
+static bool is_ready(usw_source *source, uint64_t offset, size_t size)
+{
+    const uint8_t *content = source->product.content;
+    source->resting = !pq_reader_is_ready(((queue_source *)source)->reader, content + offset, size);
+    return !source->resting;
+}
+
 static bool may_lend(usw_source *source)
 {
     const queue_source *self = (queue_source *)source;
@@ -386,10 +396,9 @@ static pq_status start(queue_source *self, const pq_position *from, int64_t sinc
     if (status != PQ_OK)
         return status;
     self->last_seq = setup->finite ? stats.newest_seq : UINT64_MAX;
-    status =
-        pq_reader_new(setup->queue, setup->selection,
-                      PQ_READ_UNVERIFIED | PQ_READ_YIELDING | PQ_READ_SEGMENTS | PQ_READ_RESERVED,
-                      &self->reader, error);
+    unsigned flags = PQ_READ_UNVERIFIED | PQ_READ_YIELDING | PQ_READ_NO_WAIT | PQ_READ_SEGMENTS |
+                     PQ_READ_RESERVED | (setup->guest ? PQ_READ_GUEST : 0);
+    status = pq_reader_new(setup->queue, setup->selection, flags, &self->reader, error);
     if (status != PQ_OK)
         return status;
     bool afresh = !position_is_set(from);
@@ -424,6 +433,7 @@ pq_status queue_source_open(const queue_source_setup *setup, const pq_position *
                                 .pass = pass,
                                 .position = position,
                                 .acknowledge = acknowledge,
+                                .is_ready = is_ready,
                                 .prefetch = pq_prefetch,
                                 .may_lend = may_lend,
                                 .keep = keep,

@@ -20,6 +20,7 @@ typedef struct queue_source_setup {
     int64_t until;                /* an insertion time at which to end; 0: none */
     bool finite;                  /* end with what is there now */
     bool rewind;                  /* start at `since`, if that is before the receiver's position */
+    bool guest;                   /* the receiver called us */
     bool unproven;                /* what the cursor passes is no proof of delivery */
 } queue_source_setup;
 

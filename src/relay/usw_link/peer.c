@@ -201,6 +201,7 @@ static pq_status open_subscription(greeting *self, usw_session **session)
                                 .who = one->one_off ? NULL : one->who,
                                 .until = one->one_off ? hello->until : 0,
                                 .finite = one->one_off && (hello->options & USW_FINITE),
+                                .guest = true,
                                 .rewind = hello->options & USW_REWIND};
     int64_t since = hello->ago ? MAX(clock_wall() - hello->ago, 0) : hello->since;
     status = queue_source_open(&setup, moved ? &(pq_position){0} : &hello->position,

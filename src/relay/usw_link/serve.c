@@ -170,7 +170,7 @@ static void look_after(served_peer *one, int64_t now)
         usw_end(&session->ending, USW_CLOSED, "done");
     if (is_probe(one) && now - one->started > PROBE_MAX)
         usw_end(&session->ending, USW_REFUSED, "the probe went on too long");
-    if (!one->report.row)
+    if (!one->report.row || one->call->served != now)
         return;
     link_counters_update(&one->report, &session->figures);
     if (one->from_queue && !one->cursor && !one->one_off) {

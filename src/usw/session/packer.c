@@ -59,6 +59,8 @@ static pq_status check_content(usw_packer *packer, const usw_product *product)
         packer->checked = 0;
     }
     size_t size = MIN(product->info.size - packer->checked, CHECK_STEP);
+    if (!usw_source_is_ready(packer->source, packer->checked, size))
+        return PQ_AGAIN;
     checksum_add(packer->sum, (const uint8_t *)product->content + packer->checked, size);
     packer->checked += size;
     if (packer->checked < product->info.size)
@@ -183,19 +185,25 @@ static bool is_partly_there(const usw_packer *packer, const pq_info *info)
            !memcmp(partial->signature.bytes, info->signature, PQ_SIGNATURE_SIZE);
 }
 
-static void pack_piece(usw_packer *packer, uint64_t number, size_t capacity, usw_output *parcel)
+/* False if its bytes are not ready. */
+static bool pack_piece(usw_packer *packer, uint64_t number, size_t capacity, usw_output *parcel)
 {
     usw_source *source = packer->source;
     const usw_product *product = &source->product;
+    if (!packer->first_piece)
+        packer->offset = is_partly_there(packer, &product->info) ? packer->partial.size : 0;
+    size_t size = MIN(product->info.size - packer->offset, capacity);
+    if (!usw_source_is_ready(source, packer->offset, size)) {
+        packer->found = USW_FOUND_NOT_YET;
+        return false;
+    }
     if (!packer->first_piece) {
         packer->first_piece = number;
         packer->seq = product->seq;
-        packer->offset = is_partly_there(packer, &product->info) ? packer->partial.size : 0;
         packer->partial.size = 0;
         usw_progress_begin(&packer->session->figures.large, &product->info, packer->offset);
         parcel->message.description = (usw_blob){product->description, product->description_size};
     }
-    size_t size = MIN(product->info.size - packer->offset, capacity);
     parcel->message.options |= USW_PIECE;
     parcel->message.offset = packer->offset;
     attach_piece(packer, size, parcel);
@@ -206,6 +214,7 @@ static void pack_piece(usw_packer *packer, uint64_t number, size_t capacity, usw
         packer->session->figures.products += product_is_counted(&product->info);
         usw_packer_skip(packer);
     }
+    return true;
 }
 
 static size_t record_size(const usw_packer *packer)
@@ -304,10 +313,10 @@ bool usw_pack(usw_packer *packer, uint64_t number, size_t capacity, usw_output *
         return false;
     if (found == USW_FOUND_GAP)
         pack_gap(packer, parcel);
-    else if (goes_in_pieces(packer, capacity))
-        pack_piece(packer, number, capacity, parcel);
-    else
+    else if (!goes_in_pieces(packer, capacity))
         pack_records(packer, capacity, parcel);
+    else if (!pack_piece(packer, number, capacity, parcel))
+        return false;
     return !packer->session->ending.cause;
 }
 

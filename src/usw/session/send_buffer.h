@@ -20,10 +20,11 @@ typedef struct usw_send_buffer {
 /* Safe from any thread. */
 void usw_send_buffer_return(usw_send_buffer *lent);
 
-/* What all the senders in a process have in buffers. Zero it to start. */
+/* What all the senders in a process share. Zero it to start. */
 typedef struct usw_budget {
-    uint64_t used;
+    uint64_t used; /* by buffers */
     unsigned senders;
+    unsigned busy; /* those with a backlog */
 } usw_budget;
 
 /* One sender's send buffers, oldest first. */

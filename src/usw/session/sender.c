@@ -26,7 +26,8 @@ typedef struct sender {
     usw_stream_count stream_count;
     usw_pacer own_rate;
     usw_allowance allowances[2]; /* of its own rate, and of the shared one */
-    bool held, waiting, path_bound, is_caller;
+    bool held, waiting, path_bound, is_caller, busy;
+    int64_t distance;
 
     uint64_t turn, asked_turn;
     pq_position asked_position;
@@ -281,6 +282,22 @@ static void ask_kernel(const sender *self, usw_stream_count_input *input)
         input->queueing += ((int64_t)paths[i].rtt_us - (int64_t)paths[i].min_rtt_us) / in_use;
 }
 
+static int64_t distance_of(sender *self)
+{
+    tcp_figures paths[USW_STREAMS_MAX];
+    if (!self->distance && usw_session_tcp_figures(&self->session, paths))
+        self->distance = MAX((int64_t)paths[0].min_rtt_us, 1);
+    return self->distance ? self->distance : self->window.rtt;
+}
+
+static void set_busy(sender *self, bool busy)
+{
+    usw_budget *budget = self->buffers.budget;
+    self->window.company = budget->busy - self->busy;
+    budget->busy = self->window.company + busy;
+    self->busy = busy;
+}
+
 static void poll_on_streams(sender *self, int64_t now)
 {
     usw_session *session = &self->session;
@@ -288,7 +305,9 @@ static void poll_on_streams(sender *self, int64_t now)
                                     .rtt = self->window.rtt,
                                     .joined = session->figures.streams,
                                     .delivered = self->window.delivered,
-                                    .path_bound = self->path_bound};
+                                    .path_bound = self->path_bound,
+                                    .crowded = usw_window_is_crowded(&self->window),
+                                    .distance = distance_of(self)};
     if (usw_stream_count_is_due(&self->stream_count, now))
         ask_kernel(self, &input);
     usw_stream_count_update(&self->stream_count, &input);
@@ -311,6 +330,7 @@ static bool next(usw_session *session, int64_t now, usw_output *output)
     self->waiting = self->path_bound = false;
     if (next_parcel(self, now, output))
         return true;
+    set_busy(self, !self->waiting && self->window.delivered < self->window.sent_bytes);
     poll_on_streams(self, now);
     if (self->events)
         usw_session_wake_by(session, self->beat_at + NEWS_EVERY);
@@ -323,6 +343,7 @@ static bool next(usw_session *session, int64_t now, usw_output *output)
 static void free_sender(usw_session *session)
 {
     sender *self = (sender *)session;
+    set_busy(self, false);
     usw_packer_close(&self->packer);
     usw_send_buffers_close(&self->buffers);
     free(self);

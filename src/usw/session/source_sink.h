@@ -39,7 +39,8 @@ struct usw_source {
     /* What peek() found. */
     usw_product product;
     pq_gap gap;
-    bool resting; /* with USW_FOUND_NOT_YET: it waits for its turn, so ask again a little later */
+    bool resting; /* with USW_FOUND_NOT_YET: it waits for its turn or the disk, so ask again a
+                     little later */
 
     /* Finds the same thing until pass(), unless a product is lost while in hand. */
     usw_found (*peek)(usw_source *source, pq_error *error);
@@ -53,6 +54,9 @@ struct usw_source {
     pq_status (*acknowledge)(usw_source *source, const pq_position *position, pq_error *error);
     /* Copies from the product in hand, if it has no `content`. */
     pq_status (*read)(usw_source *source, uint64_t offset, void *to, size_t size, pq_error *error);
+    /* Whether this much of the content in hand can be read with no wait. If not, it is `resting`.
+     */
+    bool (*is_ready)(usw_source *source, uint64_t offset, size_t size);
     /* These bytes are about to be sent. */
     void (*prefetch)(const void *bytes, size_t size);
     /* Whether the product in hand may be lent rather than copied. */
@@ -66,6 +70,11 @@ struct usw_source {
     pq_status (*seek)(usw_source *source, const pq_position *position, pq_error *error);
     usw_lag (*lag)(usw_source *source, const pq_position *after);
 };
+
+static inline bool usw_source_is_ready(usw_source *source, uint64_t offset, size_t size)
+{
+    return !source->is_ready || source->is_ready(source, offset, size);
+}
 
 typedef struct usw_sink usw_sink;
 

@@ -86,7 +86,7 @@ static void move_on(usw_stream_count *stream_count, finding found,
     if (found.lossy && stream_count->streams > first_guess(input->rtt))
         try_out(stream_count, stream_count->streams / 2, found.rate, input);
     else if (stream_count->streams < USW_STREAMS_MAX &&
-             (!found.full || input->now >= stream_count->put_off_until))
+             (!found.full || (input->now >= stream_count->put_off_until && !input->crowded)))
         try_out(stream_count, 2 * stream_count->streams, stream_count->lately, input);
     else
         measure(stream_count, input);
@@ -136,7 +136,11 @@ void usw_stream_count_update(usw_stream_count *stream_count, const usw_stream_co
     stream_count->updated = input->now;
     stream_count->path_bound = input->path_bound;
 
-    if (!stream_count->leapt) {
+    if (input->crowded && first_guess(input->distance) == 1) {
+        *stream_count = usw_stream_count_start(0);
+        stream_count->leapt = true;
+        enter(stream_count, COUNT_SETTLING, input, SECOND);
+    } else if (!stream_count->leapt) {
         stream_count->leapt = input->path_bound;
         stream_count->put_off_until = input->now + stream_count->rest;
         if (stream_count->leapt)

@@ -1,6 +1,9 @@
 /* How many streams a sender uses. While the path is what limits it, it tries twice as many, keeps
  * them if the rate rises, and otherwise goes back and tries again later. A trial costs a little, so
- * it is put off while loss or queueing says that the path is full already. */
+ * it is put off while loss or queueing says that the path is full already.
+ *
+ * In a crowd of busy senders, a trial may gain only by taking from the others. So none is made
+ * there on a full path, and a short one has one stream. */
 #pragma once
 
 #include <stdbool.h>
@@ -24,7 +27,9 @@ typedef struct usw_stream_count_input {
     int64_t now, rtt;
     unsigned joined;
     uint64_t delivered;
-    bool path_bound; /* there is more to send, but the streams are not delivering it */
+    bool path_bound;  /* there is more to send, but the streams are not delivering it */
+    bool crowded;     /* several other senders in the process have a backlog */
+    int64_t distance; /* the kernel's least round trip, which busy hosts do not lengthen */
     /* From the kernel. Needed only when usw_stream_count_is_due(). */
     uint64_t retransmitted;
     int64_t queueing; /* by how much the streams' round trip exceeds their least */

@@ -8,6 +8,10 @@
 #define LIMIT_MAX (128 * MIB)
 #define LONG_PATH (5 * MILLISECOND)
 #define DELAY_SLACK (70 * MILLISECOND)
+/* Waiting for other senders' turns is no sign of a slow path, and small parcels would slow them
+ * all. So that much more delay is allowed for each, up to a limit whose parcels are cheap. */
+#define TURN (8 * MILLISECOND)
+#define LIMIT_AMPLE (2 * MIB)
 
 enum { PARCELS_A_LIMIT = 4, GROWTH_MAX = 5 };
 
@@ -49,7 +53,9 @@ int usw_window_choose(const usw_window *window, unsigned streams)
 size_t usw_window_parcel_size(const usw_window *window, unsigned stream)
 {
     uint64_t room = MIN(window->lanes[stream].limit, window->credit - window->consumed_bytes);
-    return MIN(MAX(room, LIMIT_MIN) / PARCELS_A_LIMIT, USW_BODY_MAX);
+    /* In a crowd, the others fill any pause. */
+    unsigned parcels = usw_window_is_crowded(window) ? PARCELS_A_LIMIT / 2 : PARCELS_A_LIMIT;
+    return MIN(MAX(room, LIMIT_MIN) / parcels, USW_BODY_MAX);
 }
 
 uint64_t usw_window_send(usw_window *window, unsigned stream, size_t size, int64_t now)
@@ -83,9 +89,13 @@ static void adjust_limit(const usw_window *window, struct usw_lane *lane, uint64
                          int64_t delay)
 {
     int64_t aim = window->rtt + MIN(window->rtt + DELAY_SLACK, window->patience);
-    uint64_t fitting = MIN(ahead * (uint64_t)aim / (uint64_t)delay, GROWTH_MAX * ahead);
+    int64_t with_turns = MIN(aim + window->company * TURN, window->rtt + window->patience);
+    uint64_t fitting = MAX(ahead * (uint64_t)aim / (uint64_t)delay,
+                           MIN(ahead * (uint64_t)with_turns / (uint64_t)delay, LIMIT_AMPLE));
+    fitting = MIN(fitting, GROWTH_MAX * ahead);
+    bool late = delay > (lane->limit > LIMIT_AMPLE ? aim : with_turns);
     uint64_t limit =
-        delay > aim ? (lane->limit + MIN(lane->limit, fitting)) / 2 : MAX(lane->limit, fitting);
+        late ? (lane->limit + MIN(lane->limit, fitting)) / 2 : MAX(lane->limit, fitting);
     lane->limit = MIN(MAX(limit, LIMIT_MIN), LIMIT_MAX);
 }
 

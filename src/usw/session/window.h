@@ -27,10 +27,16 @@ typedef struct usw_window {
     uint64_t credit;                                /* sent_bytes may go up to here */
     int64_t rtt;                                    /* 0 until it is known */
     int64_t patience;                               /* the longest delay to aim for */
+    unsigned company; /* the owner sets it: other senders that this one takes turns with */
 } usw_window;
 
 /* `window` is zeroed. */
 void usw_window_open(usw_window *window, uint64_t credit, int64_t timeout);
+
+static inline bool usw_window_is_crowded(const usw_window *window)
+{
+    return window->company >= 4;
+}
 
 bool usw_window_has_credit(const usw_window *window);
 

@@ -4,12 +4,15 @@
 #include "base/bytes.h"
 #include "base/text.h"
 
+#include <malloc.h>
 #include <openssl/crypto.h>
 #include <stdlib.h>
 
 /* Time for a BYE that came before a connection closed to be read; and for ours to leave. */
 #define LAST_WORDS (50 * MILLISECOND)
 #define DRAIN_POLL (5 * MILLISECOND)
+/* Freed memory is kept for reuse, but goes back to the system this long after a session has. */
+#define TRIM_AFTER SECOND
 
 enum { READS_A_STEP = 256, SENDS_A_STEP = 4 };
 
@@ -21,12 +24,14 @@ struct usw_server {
     unsigned listener_count;
     usw_call *calls;
     usw_crowding crowding;
+    int64_t trim_at;
 };
 
 pq_status usw_server_open(const usw_server_hooks *hooks, usw_server **made, pq_error *error)
 {
     usw_server *server = *made = must_alloc(1, sizeof *server);
     server->hooks = *hooks;
+    server->trim_at = USW_NEVER;
     pq_status status = usw_context_open(&server->context, error);
     if (status == PQ_OK)
         status = usw_auth_open(server->context, hooks->judge, hooks->context, &server->auth, error);
@@ -277,6 +282,8 @@ static void serve(usw_server *server, usw_call *call, int64_t now)
     usw_session *session = call->session;
     if (now >= lost_by(call))
         usw_end(&session->ending, USW_BROKEN, "the connection was lost");
+    if (session->due <= now)
+        call->served = now;
     usw_output output;
     for (unsigned i = 0;
          i < SENDS_A_STEP && session->due <= now && usw_session_next(session, now, &output); i++)
@@ -300,11 +307,16 @@ void usw_server_step(usw_server *server, int64_t now)
             *link = call->next;
             release_connections(call, now);
             free_call(server, call);
+            server->trim_at = MIN(server->trim_at, now + TRIM_AFTER);
             continue;
         }
         if (call->ended && now >= call->ended + LAST_WORDS)
             usw_call_cut(call);
         link = &call->next;
+    }
+    if (now >= server->trim_at) {
+        server->trim_at = USW_NEVER;
+        malloc_trim(0);
     }
 }
 
@@ -319,6 +331,7 @@ usw_crowding usw_server_crowding(usw_server *server)
 void usw_server_poll_on(usw_server *server, poll_set *polled)
 {
     usw_auth_poll_on(server->auth, polled);
+    poll_set_until(polled, server->trim_at);
     for (unsigned i = 0; i < server->listener_count; i++)
         usw_listener_poll_on(server->listeners[i], polled);
     for (const usw_call *call = server->calls; call; call = call->next) {

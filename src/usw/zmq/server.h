@@ -5,13 +5,14 @@
 #include "usw/zmq/auth.h"
 #include "usw/zmq/listener.h"
 
-enum { USW_LISTENERS_MAX = 32, USW_SESSIONS_MAX = 768, USW_SESSIONS_A_HOST = 256 };
+enum { USW_LISTENERS_MAX = 32, USW_SESSIONS_MAX = 1024, USW_SESSIONS_A_HOST = 256 };
 
 /* One peer's session. */
 typedef struct usw_call {
     peer_identity who;
     usw_session *session; /* NULL until it is welcomed */
     void *owner;          /* the owner's own */
+    int64_t served;       /* the time of the last step in which its session did anything */
     /* The rest belongs to the functions below. */
     usw_token token;
     int64_t ended;

@@ -77,6 +77,7 @@ pq_status feed_open(const worker *self, guest *one, const ldm_class *class, ldm_
 {
     one->relay = must_copy(self->config->name);
     queue_source_setup source = {.queue = self->queue,
+                                 .guest = true,
                                  .selection = one->terms.selection,
                                  .feeds = one->feeds,
                                  .relay = one->relay,

@@ -244,18 +244,26 @@ static progress put_product(ldm_sender *self, const usw_product *product, pq_err
     return put_content(self, &info, false, error);
 }
 
+static bool is_ready(const ldm_sender *self, uint64_t offset)
+{
+    usw_source *source = self->setup.source;
+    size_t size = MIN(source->product.info.size - offset, ldm_outbox_room(&self->outbox));
+    return self->setup.notices || usw_source_is_ready(source, offset, size);
+}
+
 static progress put_next(ldm_sender *self, pq_error *error)
 {
     usw_source *source = self->setup.source;
     if (!ldm_outbox_room(&self->outbox))
         return FULL;
     if (self->content.under_way)
-        return put_piece(self, &source->product.info, error);
+        return is_ready(self, self->content.done) ? put_piece(self, &source->product.info, error)
+                                                  : YIELDING;
     if (self->offer.state == AWAITED || !self->open)
         return ASKING;
     switch (source->peek(source, error)) {
     case USW_FOUND_PRODUCT:
-        return put_product(self, &source->product, error);
+        return is_ready(self, 0) ? put_product(self, &source->product, error) : YIELDING;
     case USW_FOUND_GAP:
         self->figures.gaps++;
         self->figures.lost += source->gap.count;
