@@ -57,6 +57,15 @@ def test_nothing_is_granted_without_a_line(site):
     hub.stop()
 
 
+def test_no_pattern_grants_an_adopted_file_whose_id_a_layout_hides(site):
+    hub = server(site, f'{STORE} layout=%feed/%id\nALLOW ANY 127.0.0.1 .* "^secret" archive=yes')
+    (hub.archive / "a.b").mkdir()
+    (hub.archive / "a.b/secret").write_bytes(b"x")
+    hub.start()
+    site.run("audit", hub.config, "--adopt")
+    assert "no such" in hub.ngas("RETRIEVE", file_id="a.b/secret").refusal
+
+
 def test_users(site):
     hub = server(site, listen="users=users")
     users = hub.folder / "users"

@@ -76,7 +76,7 @@ def test_a_subscription_steers_a_send_line(site):
     reader, writer = (Client(hub.ngas.port, f"127.0.0.{n}") for n in (2, 3))
     url = f"http://{peer.at}/ARCHIVE?feed=a.b"
     assert "no SEND line" in hub.ngas("SUBSCRIBE", url=f"http://{stranger.at}/QARCHIVE").refusal
-    assert "no SEND line" in hub.ngas("SUBSCRIBE", url=f"http://{peer.at}@{stranger.at}/").refusal
+    assert "credentials=" in hub.ngas("SUBSCRIBE", url=f"http://ann:sesame@{peer.at}/").refusal
     assert "no SEND line" in writer("SUBSCRIBE", url=url).refusal
     assert "no http URL" in hub.ngas("SUBSCRIBE", url=url + "\r\nX: y").refusal
     assert "itself" in reader("SUBSCRIBE", url=f"http://{peer.at}/EXIT").refusal

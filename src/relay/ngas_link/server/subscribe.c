@@ -132,6 +132,11 @@ static bool apply(exchange *asked, subscription_change *change)
 
 static bool check_url(exchange *asked, ngas_subscription *wanted, endpoint *where)
 {
+    const char *host = strstr(wanted->url, ":/");
+    host = host ? host + strspn(host, ":/") : wanted->url;
+    if (host[strcspn(host, "@/?#")] == '@')
+        return exchange_refuse(asked, NGAS_ILLEGAL,
+                               "url has a user: put credentials= on the SEND line");
     if (!ngas_is_printable_ascii(wanted->url) || strchr(wanted->url, ' ') ||
         !parse_url(wanted, where))
         return exchange_refuse(asked, NGAS_ILLEGAL, "url is no http URL: %s", wanted->url);
