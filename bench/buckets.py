@@ -12,12 +12,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from common import HERE, MB, SOURCE, Host, Lab, Relay, Table, Word
-from common import free_port, until, warm_memory
+from common import HERE, MB, SOURCE, Host, Lab, Relay, Table, Word, free_port, until, warm_memory
 
 KEY, SECRET = "bench", "bench-secret"
 RCLONE = ["--no-check-dest", "--s3-no-check-bucket", "--s3-no-head"]
-CHUNKED = "--s3-disable-checksum --s3-upload-concurrency {} --s3-chunk-size {}"
+UNCHECKED = ["--s3-disable-checksum", "--s3-use-unsigned-payload=true"]
+CHUNKED = "--s3-upload-concurrency {} --s3-chunk-size {}"
 # Size, count, our queues, and rclone's best settings of those tried.
 WORK = {
     "small": (66_240, 1_500, ["size=256M"], ["--transfers 16", "--transfers 64"]),
@@ -110,7 +110,8 @@ class Bench:
 
     def theirs(self, place: str, flags: str) -> Run:
         usage, start = self.lab.folder / "usage", time.monotonic()
-        words = (*self.rclone, "copy", *RCLONE, *flags.split(), self.files, f":s3:{place}")
+        more = flags.split() + (UNCHECKED if "chunk" in flags else [])
+        words = (*self.rclone, "copy", *RCLONE, *more, self.files, f":s3:{place}")
         self.here.run("time", "-f", "%M %U %S", "-o", usage, *words)
         peak, user, system = map(float, usage.read_text().split())
         return Run(time.monotonic() - start, peak * 1024, user + system)

@@ -103,7 +103,8 @@ def test_versions_are_kept_and_a_touch_is_followed(site, bucket):
     relay = bucket.store(site, "versions=2")
     for mtime, content in enumerate((b"1", b"2", b"", b"4", b"4"), 1000):
         filed(relay, {"a": content}, mtime)
-    assert kept(relay, bucket) == [("a", "ok", b"4"), ("a", "replaced", b""), ("a", "replaced", b"2")]
+    earlier = [("a", "replaced", b""), ("a", "replaced", b"2")]
+    assert kept(relay, bucket) == [("a", "ok", b"4"), *earlier]
     assert len(bucket.paths()) == 3
     assert bucket.metadata("a")["mtime"] == "1004.000000000"
 
@@ -254,7 +255,7 @@ def test_requests_run_side_by_side(site, bucket, proxy):
     relay.stop()
     for number in range(20):
         write(site.folder / "many" / f"f{number}", b"%d" % number, 0)
-    site.run("insert", "-q", relay.queue, *os.listdir(site.folder / "many"), cwd=site.folder / "many")
+    site.run("insert", "-q", relay.queue, "many")
     together, waiting = threading.Event(), []
 
     def wait_for_others(request):

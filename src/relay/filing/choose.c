@@ -104,7 +104,7 @@ static bool deserves_path(const group_file *file, const occupant *old)
     if (old->row && (old->is_as_filed || old->row->state == CATALOGUE_DAMAGED) &&
         hashes_agree(&old->row->info, &file->info))
         return true; /* it mends a damaged file */
-    if (!old->is_as_filed)
+    if (!old->row || !old->is_as_filed)
         return time_written(&file->info, file->mtime) > old_time / 1000;
     pq_info by_name = old->row->info; /* `insert` and `send` know a file by its name alone */
     by_name.attributes = "";
