@@ -328,6 +328,7 @@ config *config_read(const char *path, findings *found)
 {
     loader load = {
         .settings = must_alloc(1, sizeof(config)), .found = found, .errors_before = found->errors};
+    load.settings->lines = must_alloc(1, sizeof(config_line)); /* loops add to it, so not NULL */
     findings_begin(found);
     find_home(&load, path);
     read_file(&load, path, NULL);
