@@ -4,6 +4,7 @@ import random
 import re
 
 import pytest
+from buckets import CREDENTIALS
 from harness import SOURCE, tree, until
 from links import noise, upstream
 
@@ -184,10 +185,15 @@ def test_what_cannot_work_is_refused(site, lines, message):
     assert message in site.run("check", "--config", site.relay("b", lines).config, status=2).stderr
 
 
-def test_the_example_cluster_is_checked_as_one_and_runs(site):
-    port = site.port()
+@pytest.mark.parametrize("medium", ["folder", "bucket"])
+def test_the_example_cluster_is_checked_as_one_and_runs(site, medium, request):
+    port, place = site.port(), "archive"
+    if bucket := medium == "bucket" and request.getfixturevalue("bucket"):
+        (site.folder / "keys").write_text(CREDENTIALS)
+        place = f"{bucket.url} endpoint={bucket.endpoint} credentials=keys"
     for example in (SOURCE / "etc/examples/cluster").iterdir():
-        text = re.sub(r"/var/lib/pqrelay/|/data/|/(?=archive )", "", example.read_text())
+        text = re.sub(r"/var/lib/pqrelay/|/data/", "", example.read_text())
+        text = text.replace(" /archive ", f" {place} ")
         text = re.sub(r"\*:3880|hub.example.org", f"127.0.0.1:{port}", text)
         text = re.sub(r"size=\w+", "size=4M", text).replace("198.51.100.0/24", "127.0.0.1")
         (site.folder / example.name).write_text(text.replace("remove=1h", "remove=0 settle=0"))
@@ -207,4 +213,9 @@ def test_the_example_cluster_is_checked_as_one_and_runs(site):
     for name in sent:
         (site.folder / name).rename(out / name)
     until(lambda: not any(out.iterdir()), "receipts for every file")
+    for name, content in bucket.files().items() if bucket else ():
+        (archive / name).write_bytes(content)
     assert tree(archive) == sent
+    audits = [site.json_lines("audit", node, "--json")[0] for node in configs[1:]]
+    assert sum(audit["checked"] for audit in audits) == len(sent)
+    assert [audit["unknown"] for audit in audits] == [0, 0, 0]
