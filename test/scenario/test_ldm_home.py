@@ -142,6 +142,17 @@ def test_the_switch_goes_on_where_ldm_stopped_and_leaves_its_queue_alone(home):
     assert home.products() == [] and home.ldm_queue.read_bytes() == before
 
 
+def test_a_program_that_still_inserts_into_ldms_queue_is_a_fault(home):
+    home.leave_ldm_queue("p1")
+    home.admin("start")
+    assert "LDM's own queue" not in home.admin("status").out
+    home.leave_ldm_queue("p1", "p2")
+    assert "LDM's own queue" in home.admin("status").out
+    home.admin("restart")
+    assert "LDM's own queue" not in home.admin("status").out
+    assert [product["id"] for product in home.products()] == ["p1", "p2"]
+
+
 @pytest.mark.parametrize(("own", "filed"), [((), "p4"), (("p0",), "p2p0p3p4")])
 def test_a_switch_that_failed_is_tried_again_after_ldm_has_gone_on(home, own, filed):
     times = home.leave_ldm_queue("p1", "p2")

@@ -5,6 +5,7 @@ import json
 import os
 import random
 import re
+import shutil
 import signal
 import subprocess
 import time
@@ -105,6 +106,25 @@ def test_any_size_comes_by_either_call_and_a_hold_loses_none(ldm):
     sent["empty"] = hashlib.sha256().hexdigest()
     until(lambda: tree(relay.folder / "archive") == sent)
     assert reasons(relay) == [] and not list(relay.folder.glob(".pqrelay-*"))
+
+
+def test_a_large_product_comes_although_the_queues_disk_is_full(ldm):
+    site, folder = ldm.site, ldm.site.folder / "down"
+    folder.mkdir()
+    mounted = site.run("-t", "tmpfs", "-o", "size=40M", "x", folder, program="mount", status=None)
+    if mounted.returncode:
+        pytest.skip("it takes root to mount")
+    try:
+        relay = request(ldm, queue="size=24M slots=100")
+        link, _ = ldm.agree()
+        (folder / "filler").write_bytes(bytes(shutil.disk_usage(folder).free - (5 << 20)))
+        content = noise(9000002)
+        link.here_is(Product("large", content))
+        link.flush()
+        until(relay.products)
+        assert site.run("cat", "-q", relay.queue).stdout == content and reasons(relay) == []
+    finally:
+        site.run("--lazy", folder, program="umount")
 
 
 def test_it_resumes_by_signature_and_a_doubt_is_a_gap(ldm):

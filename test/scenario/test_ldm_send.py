@@ -21,7 +21,7 @@ from ldm_peer import (
     words,
 )
 from ldm_receiving import Intake, ago, connect, fresh, noise, read_class, reasons
-from watching import put, watching
+from watching import ARCHIVE, problems, put, watching
 
 
 @pytest.fixture
@@ -109,6 +109,32 @@ def test_an_ldm_is_no_proof_for_remove_and_its_silence_is_noticed(ldm):
     assert "neither read nor answered" in relay.log()
     relay.wait_for_log("file is not removed")
     assert list(tree(relay.out)) == ["file"]
+    assert "remove= will take nothing" in ldm.site.run("check", relay.config).stderr
+
+
+def test_a_file_that_the_ldm_has_not_had_is_not_removed(ldm):
+    line = f'{ARCHIVE}\nSEND a.b ".*" {ldm.host} protocol=ldm ldm-feed=EXP'
+    relay = watching(ldm.site, "remove=0", line).start()
+    intake = welcome(ldm, [(EXP, "^ok")])
+    put(relay, "unaccepted")
+    relay.wait_for_log("unaccepted is not removed")
+    put(relay, "ok")
+    assert intake.through("ok") == ["ok"]
+    until(lambda: list(tree(relay.out)) == ["unaccepted"])
+    assert "at that LDM" in problems(relay, "gap")[0]["remedy"]
+
+
+def test_what_may_not_fit_in_the_ldms_queue_is_offered_and_is_a_gap_if_declined(ldm):
+    line = f'SEND EXP ".*" {ldm.host} protocol=ldm'
+    relay = ldm.site.relay("up", line, queue="size=64M").start()
+    for name, more in (("fits", 2), ("smaller", 1), ("too big", 3)):
+        relay.insert(name, bytes((16 << 20) + more))
+    relay.insert("last")
+    intake = welcome(ldm, declines=["too big"])
+    assert intake.through("last") == ["fits", "smaller", "last"]
+    assert intake.offered == ["fits", "too big"]
+    until(lambda: reasons(relay) == [("refused", 1)])
+    assert "its queue is too small" in relay.log()
 
 
 def test_send_and_ldmsend_say_what_did_not_go(ldm):

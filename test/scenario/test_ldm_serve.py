@@ -39,6 +39,7 @@ from ldm_receiving import (
     refusal,
     subscribe,
 )
+from watching import problems
 from web import Web
 
 IS_ALIVE, BADPATTERN, SPARE, IDS = 14, 2, 0x10, 0x8
@@ -197,6 +198,23 @@ def test_what_an_ldm_does_not_get_is_a_gap(site):
     again = hub.feed([(EXP, "^large")]).opened()
     mark = int.from_bytes(again.link.file.read(4), "big") & 0x7FFFFFFF
     assert len(again.link.file.read()) < mark, "a damaged product must not be completed"
+
+
+def test_status_names_the_protocol_and_suggests_no_hold_for_an_ldm(site):
+    hub = Hub(site, queue="size=1M")
+
+    def remedy(code):
+        return "".join(problem["remedy"] for problem in problems(hub.relay, code))
+
+    feed = hub.feed().opened()
+    assert hub.links()["EXP"]["protocol"] == "ldm"
+    assert "127.0.0.1, ldm" in site.run("status", hub.relay.config).out
+    feed.link.close()
+    until(lambda: hub.links()["EXP"]["state"] == "down")
+    hub.push(*(fresh(f"p{number}", noise(300000 + number)) for number in range(5)))
+    assert "no hold can be kept" in until(lambda: remedy("overrun"))
+    hub.feed().opened()
+    assert "time-offset" in until(lambda: remedy("gap"))
 
 
 def test_a_stalled_or_malformed_peer_harms_only_itself(site):

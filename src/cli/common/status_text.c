@@ -74,11 +74,13 @@ static void add_error(table *rows, const json_t *row)
 
 static void add_link(table *rows, const json_t *row)
 {
-    table_add(rows, "%s\t%s\t%s\t%s%s\t%s\t%s\t%s, %s, %s\t%s\t%s\t%.3g ms", TEXT("direction"),
+    bool is_own = !strcmp(TEXT("protocol"), "usw");
+    table_add(rows, "%s\t%s\t%s%s%s\t%s%s\t%s\t%s\t%s, %s, %s\t%s\t%s\t%.3g ms", TEXT("direction"),
               TEXT(*field_text(row, "peer_name") ? "peer_name" : "name"), TEXT("peer"),
-              TEXT("state"), field_flag(row, "held") ? ", held" : "", RATE("bytes_per_second"),
-              COUNT("products"), COUNT("lag_products"), SIZE("lag_bytes"), SPAN("lag_seconds"),
-              COUNT("gaps"), COUNT("streams"), field_number(row, "rtt_ms"));
+              is_own ? "" : ", ", is_own ? "" : TEXT("protocol"), TEXT("state"),
+              field_flag(row, "held") ? ", held" : "", RATE("bytes_per_second"), COUNT("products"),
+              COUNT("lag_products"), SIZE("lag_bytes"), SPAN("lag_seconds"), COUNT("gaps"),
+              COUNT("streams"), field_number(row, "rtt_ms"));
     add_error(rows, row);
 }
 

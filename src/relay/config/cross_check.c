@@ -234,13 +234,14 @@ static void check_pair(const config_line *line, const config_line *other, findin
 
 static void check_watch_is_held(const config *settings, const config_line *line, findings *found)
 {
-    bool any = false, fitting = false, proving = false;
+    bool any = false, fitting = false, proving = false, beyond_ldm = false;
     for (size_t i = 0; i < settings->line_count; i++) {
         const config_line *other = &settings->lines[i];
         any |= other->hold.held;
         bool fits = other->hold.held && feed_sets_overlap(&other->feed_set, &line->feed_set);
         fitting |= fits;
         proving |= fits && other->kind != CONFIG_RULES; /* which may match no rule, or fail */
+        beyond_ldm |= fits && other->kind != CONFIG_RULES && other->protocol != PROTOCOL_LDM;
     }
     if (line->watch.prune && line->watch.remove_after < 0)
         ERROR(line, "prune=yes removes the folders that remove= has emptied: add remove=");
@@ -249,6 +250,9 @@ static void check_watch_is_held(const config *settings, const config_line *line,
               "remove= needs a hold on %s, as proof of delivery: add hold-for=NAME to an ALLOW "
               "line, or a SEND or STORE line",
               line->feeds);
+    else if (!beyond_ldm && line->watch.remove_after >= 0)
+        WARNING(line, "an LDM is no proof of delivery, so remove= will take nothing: add a STORE "
+                      "line, or a held link to a pqrelay");
     else if (!any && !line->watch.unheld)
         ERROR(line, "nothing holds the queue, so watched files could pass through it unread: add "
                     "hold-for=NAME to an ALLOW line, or a SEND or STORE line, or say unheld=yes");

@@ -57,6 +57,7 @@ static pq_status send_products(sending *self, ldm_push *push, queue_source *from
     const config_line *line = self->line;
     ldm_drops drops = {.who = line->label,
                        .queue = self->worker->queue,
+                       .cursor = self->cursor,
                        .receiver = self->peer.where.host,
                        .feeds = line->feeds};
     ldm_push_attach(push, queue_source_interface(from), drops, line->ldm_feed);

@@ -225,10 +225,14 @@ static void inquire(survey *all, const receipt *question)
         if (selector_matches(one.at->way->selection, &one.info) &&
             selector_matches(one.at->requested, &one.info))
             (one.at->way->kind == CONFIG_STORE ? ask_archive : ask_link)(&one);
-    if (!one.stores && !one.links && all->table->has_foreign_link)
+    if (!one.stores && !one.links && all->table->sends_to_ngas)
         give_reason(&one, REASON_UNSELECTED,
-                    "no STORE and no held relay selects it, and an LDM or NGAS sends no receipts; "
+                    "no STORE and no held relay selects it, and an NGAS sends no receipts; "
                     "widen one, or put confirm=next-hop on the WATCH line");
+    else if (!one.stores && !one.links && all->table->sends_to_ldm)
+        give_reason(&one, REASON_UNSELECTED,
+                    "no STORE and no held relay selects it, and an LDM is no proof of delivery; "
+                    "add or widen one");
     else if (!one.stores && !one.links)
         give_reason(&one, REASON_UNSELECTED,
                     "no STORE and no held subscriber selects it; widen one, or have the WATCH "

@@ -35,7 +35,8 @@ static void add_line(routes *table, const config *settings, const config_line *l
     } else if (line->kind == CONFIG_SEND && line->hold.held && line->protocol == PROTOCOL_USW) {
         way = add(table, line->kind, line->cursor, endpoint_show(&line->link.peer).text);
     }
-    table->has_foreign_link |= line->kind == CONFIG_SEND && line->hold.held && !way;
+    table->sends_to_ldm |= line->hold.held && line->protocol == PROTOCOL_LDM;
+    table->sends_to_ngas |= line->hold.held && line->protocol == PROTOCOL_NGAS;
     table->removes |= line->kind == CONFIG_WATCH && line->watch.remove_after >= 0;
     if (way)
         selector_add(&way->selection, line->feeds, line->pattern, NULL, 0, NULL);

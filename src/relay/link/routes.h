@@ -18,8 +18,8 @@ typedef struct routes {
     char *relay, *queue;
     route *all;
     size_t count;
-    bool has_foreign_link; /* a held SEND in a protocol that has no receipts */
-    bool removes;          /* a WATCH line has remove= */
+    bool sends_to_ldm, sends_to_ngas; /* by a held SEND; neither has receipts */
+    bool removes;                     /* a WATCH line has remove= */
 } routes;
 
 routes *routes_new(const config *settings);

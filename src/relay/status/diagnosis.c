@@ -6,7 +6,10 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "pq/inspect.h"
+#include "product/file_state.h"
 #include "product/gap.h"
+#include "relay/config/home.h"
 #include "relay/records/receipts.h"
 #include "relay/status/audit_problems.h"
 #include "relay/status/hold_problems.h"
@@ -20,12 +23,16 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define RECENT_ERROR (15 * MINUTE)
 #define RECENT_LIMIT (30 * SECOND)
 #define RECENT_GAP HOUR
 #define FAR_BEHIND (5 * MINUTE)
+
+#define LDM_OVERRUN                                                                                \
+    "no hold can be kept for an LDM: enlarge this queue, or see why that LDM is slow or away"
 
 static void check_queue(problems *found)
 {
@@ -45,6 +52,24 @@ static void check_queue(problems *found)
         report(found, FAULT, "sync_failed", "queue",
                must_copy("check the disk, then restart the relay"),
                "the disk failed to sync %s, so nothing more is acknowledged", look->config->queue);
+}
+
+/* A program that is linked with LDM's library goes on using LDM's queue after a site's switch. */
+static void check_ldm_queue(problems *found)
+{
+    const snapshot *look = found->look;
+    const ldm_home *home = look->config->home;
+    struct stat file;
+    if (!home || stat(home->ldm_queue, &file) != 0 || pq_starts_as_queue(home->ldm_queue))
+        return;
+    int64_t written = nanoseconds(file.st_mtim) / 1000;
+    if (written > counters_started(look->counters) && written <= clock_wall())
+        report(found, FAULT, "ldm_queue_used", "queue",
+               must_copy("stop that program, or give it an LDM of its own to REQUEST from; "
+                         "ldmadmin restart then takes over what it has inserted"),
+               "a program has written to LDM's own queue, %s, whose products this relay does not "
+               "see",
+               home->ldm_queue);
 }
 
 static bool is_watcher(const snapshot *look, const counter_entry *worker)
@@ -142,6 +167,7 @@ static void check_link(problems *found, const counter_entry *link)
     char *title =
         *link->peer_name ? must_format("%s (%s)", link->peer_name, subject) : must_copy(subject);
     shown span = since(found, link->state_since);
+    bool is_own = snapshot_protocol(found->look, link) == PROTOCOL_USW;
     if (link->state == ROW_BLOCKED)
         report(found, FAULT, "link_blocked", subject,
                remedy_of(link->last_error, "mend that, and it goes on by itself"),
@@ -149,11 +175,13 @@ static void check_link(problems *found, const counter_entry *link)
     else if (link->state == ROW_DOWN && link->configured)
         report(found, FAULT, "link_down", subject,
                remedy_of(link->last_error,
-                         "check that the relay there is running and admits this host"),
+                         "check that the server there is running and admits this host"),
                "%s has been down for %s: %s", title, span.text, cause_of(link->last_error).text);
     else if (link->state == ROW_UP && link->lag_us > (uint64_t)FAR_BEHIND)
         report(found, WARNING, "link_behind", subject,
-               must_copy("if it is not catching up, measure the path with pqrelay probe"),
+               must_copy(is_own ? "if it is not catching up, measure the path with pqrelay probe"
+                                : "if it is not catching up, check that host and the path, of "
+                                  "which this protocol uses only one stream"),
                "%s is %s behind (%s in %s)", title, show_duration((int64_t)link->lag_us).text,
                show_size(link->lag_bytes).text, show_amount(link->lag_products, "product").text);
     free(subject);
@@ -169,8 +197,36 @@ static void check_line(problems *found, const config_line *line)
                "%s is down: it has not started yet", line->label);
 }
 
-static const char *gap_remedy(const pq_gap *gap)
+/* The link to or from an LDM that met this gap; or NULL. */
+static const counter_entry *ldm_link_of(const snapshot *look, const pq_gap_entry *entry)
 {
+    for (const counter_entry *link = look->entries; link < look->entries + look->entry_count;
+         link++) {
+        if (snapshot_protocol(look, link) != PROTOCOL_LDM)
+            continue;
+        char *who = link->configured
+                        ? must_copy(snapshot_owner(look, link))
+                        : must_format("%s %s", link->kind == ROW_LINK_IN ? "sender" : "subscriber",
+                                      link->name);
+        bool met = !strncmp(who, entry->who, sizeof entry->who - 1);
+        free(who);
+        if (met)
+            return link;
+    }
+    return NULL;
+}
+
+static const char *gap_remedy(const pq_gap *gap, const counter_entry *ldm)
+{
+    bool subscribes = ldm && ldm->kind == ROW_LINK_OUT && !ldm->configured;
+    if (subscribes && gap->reason == PQ_GAP_EVICTED && !gap->hops)
+        return LDM_OVERRUN;
+    if (subscribes && gap->reason == PQ_GAP_UNRESUMED && !gap->hops)
+        return "enlarge this queue, or have that LDM's time-offset raised";
+    if (ldm && ldm->kind == ROW_LINK_IN && gap->reason == PQ_GAP_TOO_BIG)
+        return "enlarge this queue, or make room on its disk, as the log says";
+    if (ldm && gap->reason == PQ_GAP_REFUSED && !gap->hops)
+        return "mend the cause at that LDM; this relay's log has it";
     switch (gap->reason) {
     case PQ_GAP_EVICTED:
         return "hold for this reader (hold-for=, hold=yes), or enlarge that queue";
@@ -201,7 +257,8 @@ static void check_gaps(problems *found)
     char total[96] = "";
     if (count > 1 && lost)
         snprintf(total, sizeof total, ", of up to %s in all", show_amount(lost, "product").text);
-    report(found, WARNING, "gap", last->who, mirror_remedy(look, last, gap_remedy(&last->gap)),
+    report(found, WARNING, "gap", last->who,
+           mirror_remedy(look, last, gap_remedy(&last->gap, ldm_link_of(look, last))),
            "%s in the last hour%s, most recently at %s: %s", show_amount(count, "gap").text, total,
            last->who, gap_show(&last->gap).text);
 }
@@ -209,7 +266,8 @@ static void check_gaps(problems *found)
 static void check_overrun(problems *found, const overrun *reader)
 {
     report(found, WARNING, "overrun", reader->name,
-           must_copy(gap_remedy(&(pq_gap){.reason = PQ_GAP_EVICTED})),
+           must_copy(reader->is_ldm ? LDM_OVERRUN
+                                    : gap_remedy(&(pq_gap){.reason = PQ_GAP_EVICTED}, NULL)),
            "%s has no hold, and has lost up to %s to eviction", reader->name,
            show_amount(reader->products, "product").text);
 }
@@ -240,6 +298,7 @@ json_t *diagnose(const snapshot *look)
     problems found = {look, json_array(), json_array()};
     /* Trouble spreads upstream: a blocked worker stops its hold, which stops the links. */
     check_queue(&found);
+    check_ldm_queue(&found);
     check_process(&found, "the supervisor", counters_supervisor(look->counters));
     for (size_t i = 0; i < look->entry_count; i++)
         if (look->entries[i].kind == ROW_WORKER)

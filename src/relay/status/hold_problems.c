@@ -31,12 +31,19 @@ static void put_word(FILE *out, const char *word)
     fputs(plain ? "" : "'", out);
 }
 
+static const char *how_to_see_why(const snapshot *look, const hold_view *hold)
+{
+    return snapshot_protocol(look, hold->reader) == PROTOCOL_USW
+               ? "see why it is slow, with pqrelay status there"
+               : "see why it is slow, in that server's log";
+}
+
 static char *hold_remedy(const snapshot *look, const hold_view *hold)
 {
     const char *first = hold->orphan                            ? "put its line back"
                         : hold->cursor.kind == PQ_CURSOR_FILING ? "get its filing going"
-                        : hold->connected ? "see why it is slow, with pqrelay status there"
-                                          : "bring it back";
+                        : hold->connected                       ? how_to_see_why(look, hold)
+                                                                : "bring it back";
     char *text;
     size_t size;
     FILE *out = must_open_text(&text, &size);
@@ -80,7 +87,7 @@ bool check_progress(problems *found, const hold_view *hold)
     const char *name = hold->worker ? hold->worker : cursor->name;
     report(found, FAULT, "reader_stalled", name,
            must_copy(cursor->kind == PQ_CURSOR_FILING ? "look for a disk or a command that hangs"
-                                                      : "see why, with pqrelay status there"),
+                                                      : how_to_see_why(look, hold)),
            "%s has not advanced for %s, with %s waiting", name, since(found, look->now - idle).text,
            show_size(cursor->lag.bytes).text);
     return true;

@@ -52,12 +52,13 @@ void losses_merge_gaps(snapshot *look)
     look->gap_count = kept;
 }
 
-static void check_reader(snapshot *look, const char *name, uint64_t seq)
+static void check_reader(snapshot *look, const char *name, uint64_t seq, bool is_ldm)
 {
     if (!look->stats.has_evicted || seq + 1 >= look->stats.oldest_seq)
         return;
     overrun *found = &look->overruns[look->overrun_count++];
     text_copy(found->name, sizeof found->name, name);
+    found->is_ldm = is_ldm;
     found->products = MIN(look->stats.oldest_seq - 1 - seq, MAX(look->stats.evicted, 1));
 }
 
@@ -81,13 +82,14 @@ void losses_find_overruns(snapshot *look, const pq_cursor_state *cursors, size_t
         const counter_entry *link = &look->entries[i];
         if (link->next_seq && !link->held && !snapshot_forgets(look, link) &&
             !is_superseded(look, link))
-            check_reader(look, link->name, link->next_seq - 1);
+            check_reader(look, link->name, link->next_seq - 1,
+                         snapshot_protocol(look, link) == PROTOCOL_LDM);
     }
     for (const pq_cursor_state *cursor = cursors; cursor < cursors + count; cursor++) {
         const config_line *line = config_line_of_cursor(look->config, cursor);
         if (line && line->kind != CONFIG_ALLOW && cursor->kind != PQ_CURSOR_INBOUND &&
             !cursor->hold.held)
-            check_reader(look, line->label, cursor->position.seq);
+            check_reader(look, line->label, cursor->position.seq, false);
     }
 }
 

@@ -85,6 +85,7 @@ static json_t *json_of_link(const json_t *report, const snapshot *look, const co
     put(object, "direction", json_string(entry->kind == ROW_LINK_IN ? "in" : "out"));
     put(object, "peer", json_of_text(entry->peer));
     put(object, "worker", json_of_text(snapshot_owner(look, entry)));
+    put(object, "protocol", json_string(protocol_name(snapshot_protocol(look, entry))));
     put(object, "configured", json_boolean(entry->configured));
     put(object, "held", json_boolean(entry->held));
     put(object, "lag_seconds", json_of_seconds((int64_t)MIN(entry->lag_us, INT64_MAX)));

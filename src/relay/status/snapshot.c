@@ -109,6 +109,16 @@ const char *snapshot_owner(const snapshot *look, const counter_entry *link)
     return "link";
 }
 
+link_protocol snapshot_protocol(const snapshot *look, const counter_entry *link)
+{
+    for (const counter_entry *worker = look->entries;
+         link && worker < look->entries + look->entry_count; worker++)
+        if (worker->number == link->owner &&
+            (worker->protocol == PROTOCOL_LDM || worker->protocol == PROTOCOL_NGAS))
+            return (link_protocol)worker->protocol;
+    return PROTOCOL_USW;
+}
+
 /* Of the rows with a subscriber's name, the one that is up, or else was last. */
 static const counter_entry *subscriber(const snapshot *look, const char *name)
 {

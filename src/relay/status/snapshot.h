@@ -24,6 +24,7 @@ typedef struct hold_view {
 typedef struct overrun {
     char name[ROW_NAME_SIZE]; /* of a subscriber, or the label of a line */
     uint64_t products;        /* at most */
+    bool is_ldm;              /* a subscriber that no hold can be kept for */
 } overrun;
 
 typedef struct snapshot {
@@ -64,3 +65,6 @@ bool snapshot_forgets(const snapshot *look, const counter_entry *link);
 
 /* The label of a link's worker. */
 const char *snapshot_owner(const snapshot *look, const counter_entry *link);
+
+/* What a link speaks; pqrelay's own protocol for NULL, or a worker. */
+link_protocol snapshot_protocol(const snapshot *look, const counter_entry *link);

@@ -61,6 +61,7 @@
     X(part, GAUGE, "The K of a subscriber's part=K/N; else 0")                                     \
     X(parts, GAUGE, "Its N")                                                                       \
     X(part_request, GAUGE, "Equal for subscribers that ask for the same feeds and pattern")        \
+    X(protocol, GAUGE, "Of a worker that has links: its link_protocol")                            \
     X(rtt_us, GAUGE, "Round-trip time")
 
 typedef enum row_kind { ROW_WORKER = 1, ROW_LINK_IN, ROW_LINK_OUT } row_kind;

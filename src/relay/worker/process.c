@@ -125,6 +125,7 @@ static int live(const process_plan *plan)
     log_as_daemon(plan->label);
     credentials_hide(plan->config);
     self->row->pid = getpid();
+    self->row->protocol = plan->kind->protocol;
     row_set_state(self->row, ROW_UP);
 
     pq_error error;

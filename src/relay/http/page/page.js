@@ -47,7 +47,8 @@ function linkNeighbour(link, ago) {
   const doing = link.state === "down" ? `went down ${ago(link.since)}` : rate(link.bytes_per_second);
   const lag = link.state !== "down" && link.lag_seconds >= 1 && `${duration(link.lag_seconds)} behind`;
   return { title: linkTitle(link), state: linkState(link), tone: troubleTone(link),
-    detail: join(role[link.direction], link.peer_name && link.peer, link.held && "held", doing, lag) };
+    detail: join(role[link.direction], link.peer_name && link.peer, link.protocol !== "usw" && link.protocol.toUpperCase(),
+      link.held && "held", doing, lag) };
 }
 
 function workerNeighbours(status, ...kinds) {

@@ -32,6 +32,9 @@ void ldm_drops_add(ldm_drops *self, pq_gap_reason reason, const usw_product *pro
     figures->lost++;
     if (!self->who)
         return;
+    if (self->cursor)
+        pq_cursor_lost(self->cursor,
+                       product ? product->seq : pq_cursor_live(self->cursor, NULL).seq);
     struct ldm_drop *drop = reason == PQ_GAP_UNFIT ? &self->unfit : &self->refused;
     int64_t time = product ? product->inserted : clock_wall();
     if (!drop->gap.count || clock_steady() - drop->began >= MINUTE) {

@@ -2,6 +2,7 @@
  * gaps in this queue's log. Those of one reason and one minute make one gap. */
 #pragma once
 
+#include "pq/cursor.h"
 #include "usw/session/session.h"
 
 #include <pqrelay/pq.h>
@@ -10,6 +11,7 @@
 typedef struct ldm_drops {
     const char *who; /* for the gap log; NULL: they are only counted, and the rest is not needed */
     pq *queue;
+    pq_cursor *cursor; /* it is told, so that remove= spares what was lost; may be NULL */
     const char *receiver;
     const char *feeds; /* may be NULL */
     /* The rest belongs to the functions below. */

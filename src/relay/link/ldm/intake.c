@@ -12,10 +12,16 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
 enum { PIECE = 256 * 1024, PIECES_A_FLUSH = 16 };
 enum { LARGE = USW_BATCH }; /* the index of the product in the spool */
+
+/* For spools that have no room on disk. All of a process's links share it, so that many peers
+ * cannot use up the machine's memory. */
+static uint64_t memory_left = 512 * MIB;
 
 struct ldm_intake {
     ldm_intake_setup setup;
@@ -27,7 +33,7 @@ struct ldm_intake {
 
     int spool; /* -1 unless a product is coming in pieces */
     enum { SPOOL_FILLING, SPOOL_FULL, SPOOL_DRAINING } stage;
-    uint64_t drained;
+    uint64_t drained, in_memory;
     uint8_t *piece;
 
     usw_product products[LARGE + 1];
@@ -51,7 +57,8 @@ static void drop_spool(ldm_intake *self)
         close(self->spool);
     self->spool = -1;
     self->stage = SPOOL_FILLING;
-    self->drained = 0;
+    memory_left += self->in_memory;
+    self->drained = self->in_memory = 0;
 }
 
 void ldm_intake_free(ldm_intake *self)
@@ -95,12 +102,28 @@ static pq_status spool_failed(ldm_intake *self, pq_error *error)
     return PQ_TOO_BIG;
 }
 
+/* An LDM neither waits for room nor sends a product again. */
+static bool move_to_memory(ldm_intake *self, const pq_info *info, uint64_t written)
+{
+    if (self->in_memory || info->size > memory_left)
+        return false;
+    int disk = self->spool;
+    memory_left -= self->in_memory = info->size;
+    self->spool = memfd_create("spool", MFD_CLOEXEC);
+    bool moved = self->spool >= 0 && (!written || sendfile(self->spool, disk, &(off_t){0},
+                                                           written) == (ssize_t)written);
+    if (disk >= 0)
+        close(disk);
+    return moved;
+}
+
 static pq_status start_spool(ldm_intake *self, const pq_info *info, pq_error *error)
 {
     drop_spool(self);
     char *path = must_format("%s/.pqrelay-XXXXXX", self->setup.spool);
     self->spool = mkostemp(path, O_CLOEXEC);
-    pq_status status = self->spool < 0 || unlink(path) ? spool_failed(self, error) : PQ_OK;
+    bool made = (self->spool >= 0 && unlink(path) == 0) || move_to_memory(self, info, 0);
+    pq_status status = made ? PQ_OK : spool_failed(self, error);
     free(path);
     if (status == PQ_OK && !self->hashing)
         status = hasher_new(&self->hashing, error);
@@ -113,8 +136,9 @@ pq_status ldm_intake_add_piece(ldm_intake *self, const pq_info *info, uint64_t o
     pq_status status = offset ? PQ_OK : start_spool(self, info, error);
     if (status != PQ_OK)
         return status;
-    if (!write_all(self->spool, bytes, size))
-        return spool_failed(self, error);
+    while (!write_all(self->spool, bytes, size))
+        if (!move_to_memory(self, info, offset))
+            return spool_failed(self, error);
     hasher_add(self->hashing, bytes, size);
     if (offset + size < info->size)
         return PQ_OK;

@@ -7,6 +7,7 @@
 #define ASK_AGAIN SECOND
 
 #define TOO_OLD "it is too old for that LDM; raise its max-latency and time-offset"
+#define TOO_BIG "that LDM declined it: unless it has it already, its queue is too small"
 
 static ldm_passage withhold(ldm_screen *self, const usw_product *product, pq_gap_reason reason,
                             const char *cause, usw_figures *figures)
@@ -49,13 +50,19 @@ ldm_passage ldm_screen_judge(ldm_screen *self, const usw_product *product, pq_in
         return withhold(self, product, PQ_GAP_REFUSED, TOO_OLD, figures);
     if (!selector_matches(self->accepted, info))
         return withhold(self, product, PQ_GAP_REFUSED, "no ACCEPT line there admits it", figures);
+    if (info->size > self->room)
+        return LDM_LARGE;
     return is_doubted(self, product) ? LDM_DOUBTED : LDM_PASSED;
 }
 
 void ldm_screen_answered(ldm_screen *self, const usw_product *product, bool wanted,
                          usw_figures *figures)
 {
-    if (!is_doubted(self, product)) {
+    if (wanted)
+        self->room = MAX(self->room, product->info.size);
+    if (!is_doubted(self, product) && product->info.size > self->room) {
+        withhold(self, product, PQ_GAP_REFUSED, TOO_BIG, figures);
+    } else if (!is_doubted(self, product)) {
         figures->duplicates += !wanted;
     } else if (wanted) {
         self->window = clock_wall() - product->info.created + WINDOW_STEP;

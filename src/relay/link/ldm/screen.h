@@ -1,12 +1,18 @@
-/* Which products can go to an LDM, and which of those it is likely to drop for their age. */
+/* Which products can go to an LDM, and which of those it is likely to drop for their age or size.
+ */
 #pragma once
 
+#include "base/bytes.h"
 #include "ldm/message.h"
 #include "product/selector.h"
 #include "relay/link/ldm/drops.h"
 
 /* The max-latency of an LDM whose site has not set one. */
 #define LDM_USUAL_WINDOW HOUR
+
+/* What any LDM's queue is trusted to have room for. It drops a product that is too big without a
+ * word, and declines an offer of it as it does a duplicate's. */
+#define LDM_USUAL_ROOM (16 * MIB)
 
 /* Zero it, and set the first group, which is borrowed. */
 typedef struct ldm_screen {
@@ -15,6 +21,7 @@ typedef struct ldm_screen {
     const selector *accepted; /* anything else is dropped; NULL: no limit */
     int64_t from, to;         /* the creation times that it asked for */
     int64_t window;           /* it is known to take products up to this age */
+    uint64_t room;            /* and up to this size */
     int64_t owed_since;       /* missing one that was inserted earlier is no loss */
     /* The rest belongs to the functions below. */
     int64_t refused_at;
@@ -24,6 +31,7 @@ typedef enum ldm_passage {
     LDM_WITHHELD,
     LDM_PASSED,
     LDM_DOUBTED, /* it may be too old: offer it, and report the answer */
+    LDM_LARGE,   /* it may be too big: likewise */
 } ldm_passage;
 
 /* Counts the product if it is lost. *info is its description as an LDM is to have it. */

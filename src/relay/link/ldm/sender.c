@@ -86,11 +86,15 @@ static pq_status take_reply(ldm_sender *self, ldm_message *reply, pq_error *erro
     if (offered && !ldm_decode_result(reply, self->setup.version, LDM_COMINGSOON,
                                       &self->setup.connection->input.storage))
         return error_set(error, PQ_INVALID, "its answer to an offer is malformed");
-    if (offered)
+    if (offered) {
         self->offer.state = reply->code == LDM_OK ? WANTED : DECLINED;
-    else if (reply->status != LDM_SUCCESS && !self->setup.notices) /* notifyme refuses them all */
+    } else if (reply->status != LDM_SUCCESS &&
+               !self->setup.notices) { /* notifyme refuses them all */
+        self->setup.source->position(
+            self->setup.source); /* the cursor then has all that was sent */
         ldm_drops_add(&self->setup.screen.drops, PQ_GAP_REFUSED, NULL,
                       "it answered a product with an error; see its log", &self->figures);
+    }
     return PQ_OK;
 }
 
@@ -236,7 +240,7 @@ static progress put_product(ldm_sender *self, const usw_product *product, pq_err
         return pass(self, true);
     }
     /* Version 6 declines the offer of an empty product. */
-    if (self->setup.version == 5 || info.size > self->setup.max_hereis ||
+    if (self->setup.version == 5 || info.size > self->setup.max_hereis || passage == LDM_LARGE ||
         (passage == LDM_DOUBTED && info.size && ldm_screen_is_hopeful(screen)))
         return offer(self, &info);
     if (passage == LDM_DOUBTED)
