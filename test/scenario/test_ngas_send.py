@@ -1,9 +1,10 @@
 """SEND with protocol=ngas, and subscriptions."""
 
 from archives import levels, wait_until_filed
-from harness import until
+from harness import tree, until
 from links import links, noise, wait_for_link
 from ngas_peer import OPEN, Client, Ngas, server
+from watching import put, watching
 
 
 def sending(site, peer, **options):
@@ -102,3 +103,35 @@ def test_a_subscription_steers_a_send_line(site):
     wait_until_filed(hub)
     assert [name for name, _ in peer.files] == ["first", "second"]
     assert (peer.posts[1][0], stranger.posts) == ("/own/path", [])
+
+
+def test_what_a_narrower_line_leaves_out_is_a_gap_and_a_rewind_sends_again(site):
+    peer = Ngas(site)
+    peer.refusal = (503, "busy")
+    line = f'SEND ANY "%s" {peer.at} protocol=ngas name=ngas'
+    source = site.relay("source", line % ".*").start()
+    source.insert("left out")
+    source.insert("kept")
+    until(lambda: peer.posts)
+    source.stop()
+    peer.refusal = None
+    source.configure(line % "^kept")
+    source.start()
+    assert until(lambda: peer.files) == [("kept", b"x")]
+    assert [(gap["reason"], gap["count"]) for gap in source.gaps()] == [("released", 1)]
+    site.run("rewind", source.config, "ngas", "--since", "1h")
+    until(lambda: peer.files == 2 * [("kept", b"x")])
+
+
+def test_a_private_file_stays_private_and_a_set_goes_without_its_list(site):
+    hub = server(site).start()
+    send = f'SEND ANY ".*" 127.0.0.1:{hub.ngas.port} protocol=ngas'
+    source = watching(site, "marker=DONE split=64k", send)
+    modes = {"night/small": 0o600, "night/cut": 0o640, "night/DONE": 0o600}
+    for name, mode in modes.items():
+        put(source, name, noise(200_000 if "cut" in name else 9)).chmod(mode)
+    source.start()
+    until(lambda: tree(hub.archive) == tree(source.out))
+    assert {name: (hub.archive / name).stat().st_mode & 0o777 for name in modes} == modes
+    assert sorted(hub.ids()) == sorted(modes) and source.gaps() == []
+    assert "octal" in hub.ngas.archive("f", b"x", file_mode="4755").refusal

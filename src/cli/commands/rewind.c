@@ -7,7 +7,8 @@
 
 static bool can_rewind(const config *settings, const pq_cursor_state *cursor)
 {
-    return cursor->kind != PQ_CURSOR_SUBSCRIBER && config_line_of_cursor(settings, cursor);
+    const config_line *line = config_line_of_cursor(settings, cursor);
+    return line && (cursor->kind != PQ_CURSOR_SUBSCRIBER || line->protocol == PROTOCOL_NGAS);
 }
 
 static pq_status rewind_one(pq *queue, const pq_cursor_state *cursor, int64_t since,
@@ -51,7 +52,8 @@ const cli_command rewind_command = {
     .operands = "[CONFIG] NAME",
     .summary = "make a STORE, RULES or REQUEST go over a time again",
     .details = "NAME is the line's name=, directory, rule file or host. Only what is still in the\n"
-               "queue (for a REQUEST, the upstream's) can come again.",
+               "queue (for a REQUEST, the upstream's) can come again. It also takes a SEND\n"
+               "to an NGAS, which makes a new version of each file.",
     .example = "pqrelay rewind centre.conf /archive --since 2h",
     .options = {options},
     .least = 1,

@@ -4,9 +4,11 @@
 #include "base/bytes.h"
 #include "ngas/document.h"
 #include "ngas/text.h"
+#include "product/description.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { ID_MOST = 220 }; /* in the widest of NGAS's tables */
@@ -102,14 +104,20 @@ static pq_status ask_about(deliverer *to, const char *id, uint64_t size, crc_pai
     return describes(&reply, id, size, sums) ? PQ_DUPLICATE : PQ_OK;
 }
 
-static pq_status post(deliverer *to, const char *id, const call_body *body, uint32_t crc,
+/* An NGAS ignores the mode of a private file, and a pqrelay keeps it. */
+static pq_status post(deliverer *to, const pq_info *info, const call_body *body, uint32_t crc,
                       call_reply *reply, pq_error *error)
 {
+    const char *id = info->id;
+    char more[32] = "";
+    int64_t mode;
+    if (attribute_number(info, "mode", &mode) && ~mode & (S_IRGRP | S_IROTH))
+        snprintf(more, sizeof more, "&file_mode=%o", (unsigned)mode & 0777);
     ngas_name name = ngas_upload_name(id);
     const char *start = *to->target ? to->target : "/QARCHIVE";
     char *escaped_id = call_escape(id), *escaped_name = call_escape(name.text);
-    char *target = must_format("%s%cfile_id=%s&filename=%s&crc_variant=crc32z", start,
-                               strchr(start, '?') ? '&' : '?', escaped_id, escaped_name);
+    char *target = must_format("%s%cfile_id=%s&filename=%s&crc_variant=crc32z%s", start,
+                               strchr(start, '?') ? '&' : '?', escaped_id, escaped_name, more);
     char *sum = must_format("NGAS-File-CRC: %" PRIu32, crc);
     char *disposition = must_format("Content-Disposition: attachment; filename=\"%s\"; file_id=%s",
                                     name.text, strpbrk(id, "\"%';= ") ? escaped_id : id);
@@ -140,8 +148,9 @@ static pq_status judge(const deliverer *to, const char *id, const call_reply *re
     return status;
 }
 
-pq_status deliver_file(deliverer *to, const char *id, const call_body *body, pq_error *error)
+pq_status deliver_file(deliverer *to, const pq_info *info, const call_body *body, pq_error *error)
 {
+    const char *id = info->id;
     crc_pair sums = {0};
     pq_status status = compute_sums(body, &sums, error);
     if (status == PQ_OK && to->is_unsure)
@@ -149,7 +158,7 @@ pq_status deliver_file(deliverer *to, const char *id, const call_body *body, pq_
     if (status != PQ_OK)
         return status;
     call_reply reply;
-    if ((status = post(to, id, body, sums.zlib, &reply, error)) == PQ_OK)
+    if ((status = post(to, info, body, sums.zlib, &reply, error)) == PQ_OK)
         status = judge(to, id, &reply, error);
     to->is_unsure = status != PQ_OK && status != PQ_GAP && reply.was_sent;
     to->lost_at = to->is_unsure ? clock_steady() : 0;

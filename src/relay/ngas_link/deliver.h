@@ -16,7 +16,7 @@ const char *deliver_fault(const char *id, uint64_t size);
 
 /* PQ_DUPLICATE: it has it already. PQ_GAP: it will never take it. PQ_INTERRUPTED: the worker is to
  * stop. After any other failure, try again. */
-pq_status deliver_file(deliverer *to, const char *id, const call_body *body, pq_error *error);
+pq_status deliver_file(deliverer *to, const pq_info *info, const call_body *body, pq_error *error);
 
 /* Whether it answers. */
 pq_status deliver_ping(deliverer *to, pq_error *error);

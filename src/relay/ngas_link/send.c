@@ -108,7 +108,7 @@ static pq_status send_file(sender *job, const pq_product *product, const call_bo
         return give_up(job, product, PQ_GAP_UNFIT, fault);
     pq_status status = read_subscription(job, error);
     if (status == PQ_OK && (status = pq_sync(job->self->queue, error)) == PQ_OK)
-        status = deliver_file(&job->peer, product->info.id, body, error);
+        status = deliver_file(&job->peer, &product->info, body, error);
     job->tried = clock_steady();
     if (status == PQ_GAP)
         return give_up(job, product, PQ_GAP_REFUSED, error->message);

@@ -40,10 +40,13 @@ static pq_status run_send(worker *self, pq_error *error)
     return status == PQ_OK ? send_run(self, error) : status;
 }
 
-static pq_status run_ldm_send(worker *self, pq_error *error)
+/* Its peer cannot be told of a gap, so it settles first. */
+static pq_status run_foreign_send(worker *self, pq_error *error)
 {
     pq_status status = narrowing_settle_line(self->queue, self->line, error);
-    return status == PQ_OK ? ldm_send_run(self, error) : status;
+    if (status != PQ_OK)
+        return status;
+    return (self->line->protocol == PROTOCOL_LDM ? ldm_send_run : ngas_send_run)(self, error);
 }
 
 static const worker_kind kinds[] = {
@@ -52,9 +55,9 @@ static const worker_kind kinds[] = {
     {CONFIG_REQUEST, "request", .run = request_run, PROTOCOL_USW},
     {CONFIG_REQUEST, "request", .run = ldm_request_run, PROTOCOL_LDM},
     {CONFIG_SEND, "send", .run = run_send, PROTOCOL_USW},
-    {CONFIG_SEND, "send", .run = run_ldm_send, PROTOCOL_LDM},
+    {CONFIG_SEND, "send", .run = run_foreign_send, PROTOCOL_LDM},
     {CONFIG_LISTEN, "serve-ngas", .run = ngas_serve_run, PROTOCOL_NGAS, .start = START_REQUIRED},
-    {CONFIG_SEND, "send", .run = ngas_send_run, PROTOCOL_NGAS},
+    {CONFIG_SEND, "send", .run = run_foreign_send, PROTOCOL_NGAS},
     {CONFIG_WATCH, "watch", .run = watch_run, .start = START_AWAITED, .no_wait = true},
     {CONFIG_STORE, "store", .run = run_filing},
     {CONFIG_RULES, "rules", .run = run_filing},

@@ -32,7 +32,8 @@ typedef struct upload {
     feed_name feed;
     crc_variant variant;
     crc_pair sums;
-    char type[NGAS_TYPE_SIZE], attributes[2 * NGAS_TYPE_SIZE];
+    long mode; /* -1: none was given */
+    char type[NGAS_TYPE_SIZE], attributes[3 * NGAS_TYPE_SIZE];
 } upload;
 
 void ngas_upload_free(upload *file)
@@ -131,6 +132,15 @@ static bool read_id(exchange *asked, pq_info *info)
     return true;
 }
 
+static bool read_mode(exchange *asked, upload *file)
+{
+    const char *text = exchange_parameter(asked, "file_mode");
+    file->mode = text ? strtol(text, NULL, 8) : -1;
+    return !text || (!text[strspn(text, "01234567")] && file->mode <= 0777) ||
+           exchange_refuse(asked, NGAS_ILLEGAL, "file_mode is not permission bits in octal: %s",
+                           text);
+}
+
 static bool read_description(exchange *asked, upload *file)
 {
     pq_error error;
@@ -149,7 +159,7 @@ static bool read_description(exchange *asked, upload *file)
                             .feed_mask = file->feed.mask,
                             .origin = asked->server->name,
                             .attributes = file->attributes};
-    return read_id(asked, file->info) && admit_upload(asked, file->info);
+    return read_id(asked, file->info) && read_mode(asked, file) && admit_upload(asked, file->info);
 }
 
 static bool is_probe(const exchange *asked)
@@ -256,6 +266,9 @@ static void complete_description(upload *file, const version_list *earlier)
                  "ngas=%s %" PRIu32 "\nfile=%016" PRIx64 "\nmtime=%" PRId64 "\n",
                  crc_variant_name(file->variant), crc_value(file->sums, file->variant),
                  checksum_seeded(&file->sums, sizeof file->sums, info->size), info->version);
+    if (file->mode >= 0)
+        length += snprintf(file->attributes + length, sizeof file->attributes - (size_t)length,
+                           "mode=0%lo\n", file->mode);
     if (*file->type && strcmp(file->type, NGAS_BYTES_TYPE) != 0)
         snprintf(file->attributes + length, sizeof file->attributes - (size_t)length, "type=%s\n",
                  file->type);
