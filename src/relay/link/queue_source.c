@@ -391,8 +391,11 @@ static pq_status take_up_cursor(queue_source *self, bool afresh, pq_error *error
 static pq_status start(queue_source *self, const pq_position *from, int64_t since, pq_error *error)
 {
     const queue_source_setup *setup = &self->setup;
-    pq_stats stats;
-    pq_status status = pq_stat(setup->queue, &stats, error);
+    pq_stats stats = {0};
+    pq_lag unsent;
+    pq_status status = pq_lag_after(setup->queue, from->seq, &unsent, error);
+    if (status == PQ_OK && setup->finite) /* it searches an index that may be on disk */
+        status = pq_stat(setup->queue, &stats, error);
     if (status != PQ_OK)
         return status;
     self->last_seq = setup->finite ? stats.newest_seq : UINT64_MAX;
@@ -414,7 +417,7 @@ static pq_status start(queue_source *self, const pq_position *from, int64_t sinc
     if (status == PQ_OK && setup->cursor)
         status = take_up_cursor(self, afresh, error);
     self->told_before = position_is_set(from) ? from->time : self->sent.time;
-    if (is_ours(self, from) && from->seq >= stats.newest_seq)
+    if (is_ours(self, from) && !unsent.products)
         self->told_before = INT64_MAX;
     if (status != PQ_OK)
         return status;
