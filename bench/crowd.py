@@ -22,6 +22,13 @@ def with_addresses(lab: Lab) -> Host:
     return host
 
 
+def small_relay(lab: Lab, name: str, host: Host) -> Relay:
+    """With 4 MB on tmpfs: the unused rows of its counters are given back."""
+    relay = lab.relay(name, "", "size=2M", host).start()
+    HERE.run("fallocate", "--punch-hole", "-o", "256K", "-l", "16M", f"{relay.queue}.board")
+    return relay
+
+
 def watch(upstream: Relay, products: int) -> tuple[int, int]:
     """The most memory and connections that it has until it has sent that many."""
     memory = streams = 0
@@ -45,7 +52,7 @@ def one_crowd(many: int, count: int) -> tuple[float, float, int, float, float]:
         lines = [f"LISTEN {at}:{port}\nALLOW ANY {at}" for at in addresses]
         a = lab.relay("a", "\n".join(lines), room_for(count, SIZE), host).start()
         fill(a, count, SIZE)
-        crowd = [lab.relay(f"b{n}", "", "size=2M", host).start() for n in range(many)]
+        crowd = [small_relay(lab, f"b{n}", host) for n in range(many)]
         cpu, start = -sum(relay.cpu_seconds() for relay in (a, *crowd)), time.time()
         for n, relay in enumerate(crowd):
             relay.reload(f'REQUEST ANY ".*" {addresses[n % len(addresses)]}:{port}')
