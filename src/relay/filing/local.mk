@@ -10,6 +10,10 @@ librelay_a_SOURCES += \
 	%D%/dot_file.c %D%/dot_file.h \
 	%D%/file_sync.c %D%/file_sync.h \
 	%D%/filer.c %D%/filer.h \
+	%D%/filer_copy.c \
+	%D%/filer_create.c \
+	%D%/filer_state.h \
+	%D%/filer_write.c \
 	%D%/folder_medium.c \
 	%D%/group.c %D%/group.h \
 	%D%/manifest.c %D%/manifest.h \
@@ -18,5 +22,6 @@ librelay_a_SOURCES += \
 	%D%/run_file.c %D%/run_file.h \
 	%D%/run_folder.c %D%/run_folder.h \
 	%D%/run_parts.c %D%/run_parts.h \
+	%D%/run_set.c %D%/run_set.h \
 	%D%/shelf.c %D%/shelf.h \
 	%D%/sparse.c %D%/sparse.h
