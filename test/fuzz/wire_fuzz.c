@@ -5,7 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/checksum.h"
-#include "relay/link/receipt_channel.h"
+#include "relay/link/receipts/receipt_channel.h"
 #include "usw/session/probe_data.h"
 #include "usw/session/receiver.h"
 #include "usw/session/sender.h"

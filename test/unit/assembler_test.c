@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "product/cutter.h"
-#include "relay/filing/assembler.h"
-#include "relay/filing/run_file.h"
+#include "relay/filing/assembly/assembler.h"
+#include "relay/filing/assembly/run_file.h"
 
 #include <glob.h>
 #include <string.h>

@@ -11,7 +11,7 @@
 #include "product/gap.h"
 #include "product/segment.h"
 #include "relay/common/log.h"
-#include "relay/filing/assembler.h"
+#include "relay/filing/assembly/assembler.h"
 #include "relay/filing/filer.h"
 #include "relay/status/json.h"
 

@@ -2,7 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "relay/filing/assembler.h"
+#include "relay/filing/assembly/assembler.h"
 #include "relay/filing/filer.h"
 
 #include <fcntl.h>

@@ -6,7 +6,7 @@
 #include "base/units.h"
 #include "product/description.h"
 #include "product/file_read.h"
-#include "relay/filing/sparse.h"
+#include "relay/filing/medium/sparse.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

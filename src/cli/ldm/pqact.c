@@ -2,7 +2,7 @@
 #include "base/lines.h"
 #include "cli/common/run_rules.h"
 #include "cli/ldm/ldm.h"
-#include "relay/config/home.h"
+#include "relay/config/ldm/home.h"
 #include "relay/rules/check.h"
 
 #include <stdlib.h>

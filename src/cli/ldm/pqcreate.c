@@ -1,7 +1,7 @@
 #include "base/bytes.h"
 #include "cli/ldm/ldm.h"
 #include "pq/upkeep.h"
-#include "relay/config/home.h"
+#include "relay/config/ldm/home.h"
 
 #include <stdlib.h>
 

@@ -1,5 +1,5 @@
 #include "cli/ldm/ldm.h"
-#include "relay/config/home.h"
+#include "relay/config/ldm/home.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 #include "relay/scour/scour.h"
 #include "cli/ldm/ldm.h"
-#include "relay/config/home.h"
+#include "relay/config/ldm/home.h"
 
 #include <unistd.h>
 

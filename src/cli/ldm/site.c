@@ -4,7 +4,7 @@
 #include "cli/common/queue_options.h"
 #include "cli/ldm/ldm.h"
 #include "pq/inspect.h"
-#include "relay/config/home.h"
+#include "relay/config/ldm/home.h"
 
 #include <stdlib.h>
 #include <unistd.h>

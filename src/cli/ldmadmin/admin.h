@@ -4,7 +4,7 @@
 #include "cli/ldm/ldm.h"
 #include "ldm/queue_file.h"
 #include "relay/common/log.h"
-#include "relay/config/home.h"
+#include "relay/config/ldm/home.h"
 
 #include <sys/types.h>
 

@@ -3,7 +3,7 @@
 
 #include "product/hasher.h"
 #include "relay/audit/audit.h"
-#include "relay/filing/shelf.h"
+#include "relay/filing/medium/shelf.h"
 
 #include <sys/stat.h>
 

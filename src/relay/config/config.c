@@ -4,7 +4,7 @@
 #include "base/checksum.h"
 #include "relay/common/path.h"
 #include "relay/config/directives.h"
-#include "relay/config/home.h"
+#include "relay/config/ldm/home.h"
 
 #include <stdlib.h>
 #include <strings.h>

@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/bytes.h"
 #include "relay/common/path.h"
-#include "relay/config/home.h"
+#include "relay/config/ldm/home.h"
 
 #include <stdlib.h>
 #include <unistd.h>

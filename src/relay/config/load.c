@@ -8,7 +8,7 @@
 #include "relay/common/path.h"
 #include "relay/config/cross_check.h"
 #include "relay/config/directives.h"
-#include "relay/config/home.h"
+#include "relay/config/ldm/home.h"
 #include "relay/config/protocol.h"
 
 #include <limits.h>

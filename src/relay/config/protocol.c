@@ -4,7 +4,7 @@
 #include "base/bytes.h"
 #include "ldm/message.h"
 #include "relay/config/directives.h"
-#include "relay/config/home.h"
+#include "relay/config/ldm/home.h"
 
 #include <stdlib.h>
 #include <strings.h>

@@ -1,6 +1,6 @@
 #include "relay/exec/worker.h"
 
-#include "relay/config/home.h"
+#include "relay/config/ldm/home.h"
 #include "relay/worker/process.h"
 
 #include <errno.h>

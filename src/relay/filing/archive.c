@@ -10,9 +10,9 @@
 #include "relay/filing/choose.h"
 #include "relay/filing/dot_file.h"
 #include "relay/filing/manifest.h"
-#include "relay/filing/medium.h"
-#include "relay/filing/object_file.h"
-#include "relay/filing/shelf.h"
+#include "relay/filing/medium/medium.h"
+#include "relay/filing/medium/object_file.h"
+#include "relay/filing/medium/shelf.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -11,7 +11,7 @@
 #include "relay/common/path_template.h"
 #include "relay/common/set_list.h"
 #include "relay/config/config.h"
-#include "relay/filing/medium.h"
+#include "relay/filing/medium/medium.h"
 #include "relay/records/owed.h"
 
 #include <errno.h>

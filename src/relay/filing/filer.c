@@ -5,7 +5,7 @@
 #include "base/thread.h"
 #include "relay/common/path_template.h"
 #include "relay/filing/dot_file.h"
-#include "relay/filing/object_file.h"
+#include "relay/filing/medium/object_file.h"
 #include "relay/s3/upload.h"
 
 #include <fts.h>

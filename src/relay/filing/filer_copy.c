@@ -1,7 +1,7 @@
 #include "relay/filing/filer_state.h"
 
 #include "base/bytes.h"
-#include "relay/filing/shelf.h"
+#include "relay/filing/medium/shelf.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -7,7 +7,7 @@
 #include "relay/common/path.h"
 #include "relay/common/path_template.h"
 #include "relay/common/set_list.h"
-#include "relay/filing/object_file.h"
+#include "relay/filing/medium/object_file.h"
 #include "relay/s3/upload.h"
 
 #include <errno.h>

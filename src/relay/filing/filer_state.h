@@ -5,8 +5,8 @@
 #include "base/checksum.h"
 #include "product/hasher.h"
 #include "relay/filing/archive.h"
-#include "relay/filing/direct_io.h"
 #include "relay/filing/filer.h"
+#include "relay/filing/medium/direct_io.h"
 
 #include <pthread.h>
 #include <semaphore.h>

@@ -8,8 +8,8 @@
 #include "product/file_state.h"
 #include "relay/common/log.h"
 #include "relay/filing/archive_flag.h"
-#include "relay/filing/object_file.h"
-#include "relay/filing/sparse.h"
+#include "relay/filing/medium/object_file.h"
+#include "relay/filing/medium/sparse.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/file_system.h"
 #include "base/io.h"
-#include "relay/filing/object_file.h"
+#include "relay/filing/medium/object_file.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -18,12 +18,12 @@ librelay_a_SOURCES += \
 	%D%/link_counters.c %D%/link_counters.h \
 	%D%/narrowing.c %D%/narrowing.h \
 	%D%/part_holds.c %D%/part_holds.h \
-	%D%/questions.c %D%/questions.h \
 	%D%/queue_events.c %D%/queue_events.h \
 	%D%/queue_sink.c %D%/queue_sink.h \
 	%D%/queue_source.c %D%/queue_source.h \
-	%D%/receipt_channel.c %D%/receipt_channel.h \
-	%D%/receipt_pump.c %D%/receipt_pump.h \
+	%D%/receipts/questions.c %D%/receipts/questions.h \
+	%D%/receipts/receipt_channel.c %D%/receipts/receipt_channel.h \
+	%D%/receipts/receipt_pump.c %D%/receipts/receipt_pump.h \
+	%D%/receipts/routes.c %D%/receipts/routes.h \
 	%D%/restorer.c %D%/restorer.h \
-	%D%/routes.c %D%/routes.h \
 	%D%/subscription.c %D%/subscription.h

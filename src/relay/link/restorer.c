@@ -12,7 +12,7 @@
 #include "product/description.h"
 #include "product/segment.h"
 #include "relay/common/path_template.h"
-#include "relay/link/routes.h"
+#include "relay/link/receipts/routes.h"
 #include "relay/s3/object.h"
 
 #include <errno.h>

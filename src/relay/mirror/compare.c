@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "product/segment.h"
 #include "relay/common/path_template.h"
-#include "relay/filing/shelf.h"
+#include "relay/filing/medium/shelf.h"
 
 #include <unistd.h>
 

@@ -6,7 +6,7 @@
 #include "base/io.h"
 #include "product/file_read.h"
 #include "product/hasher.h"
-#include "relay/filing/sparse.h"
+#include "relay/filing/medium/sparse.h"
 #include "relay/mirror/partial.h"
 
 #include <fcntl.h>

@@ -5,7 +5,7 @@
 
 #include "net/identity.h"
 #include "relay/config/config.h"
-#include "relay/filing/shelf.h"
+#include "relay/filing/medium/shelf.h"
 #include "relay/records/catalogue.h"
 #include "usw/session/message.h"
 

@@ -21,7 +21,8 @@ receipts *receipts_open(const char *queue_path, pq *queue);
 void receipts_close(receipts *store); /* accepts NULL */
 
 /* Adds this relay's own word, and sets its `issued`. This is how STORE, audit and scour give and
- * withdraw receipts; to ask, see relay/link/questions.h. Other writers wait until the commit. */
+ * withdraw receipts; to ask, see relay/link/receipts/questions.h. Other writers wait until the
+ * commit. */
 void receipts_issue(receipts *store, const receipt *entry);
 
 /* Adds a peer's word, unless it is no news: the store has it already, or a later one. */

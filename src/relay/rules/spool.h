@@ -3,7 +3,7 @@
  * be written to. Without one they wait under $TMPDIR, and end with the process. */
 #pragma once
 
-#include "relay/filing/assembler.h"
+#include "relay/filing/assembly/assembler.h"
 #include "relay/rules/runner.h"
 
 assembler *spool_open(const rules_job *job, runner_env *env);

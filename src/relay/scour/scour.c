@@ -6,7 +6,7 @@
 #include "base/lines.h"
 #include "relay/common/log.h"
 #include "relay/filing/archive_flag.h"
-#include "relay/filing/run_folder.h"
+#include "relay/filing/assembly/run_folder.h"
 #include "relay/scour/deletions.h"
 #include "relay/scour/entries.h"
 

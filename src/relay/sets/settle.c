@@ -5,7 +5,7 @@
 #include "relay/common/log.h"
 #include "relay/common/set_list.h"
 #include "relay/config/config.h"
-#include "relay/filing/shelf.h"
+#include "relay/filing/medium/shelf.h"
 #include "relay/records/owed.h"
 
 #include <errno.h>

@@ -5,11 +5,11 @@
 #include "base/bytes.h"
 #include "base/units.h"
 #include "relay/status/capacity.h"
-#include "relay/status/diagnosis.h"
 #include "relay/status/json.h"
 #include "relay/status/large_files.h"
 #include "relay/status/losses.h"
 #include "relay/status/mirror/mirrors.h"
+#include "relay/status/problems/diagnosis.h"
 
 #include <math.h>
 #include <stdlib.h>

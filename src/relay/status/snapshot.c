@@ -4,8 +4,8 @@
 #include "base/alloc.h"
 #include "base/bytes.h"
 #include "pq/reader.h"
-#include "relay/status/audit_problems.h"
 #include "relay/status/losses.h"
+#include "relay/status/problems/audit_problems.h"
 #include "relay/worker/queue_claim.h"
 
 #include <stdlib.h>

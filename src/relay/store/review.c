@@ -8,7 +8,7 @@
 #include "relay/common/path_template.h"
 #include "relay/filing/amend.h"
 #include "relay/filing/aside.h"
-#include "relay/filing/shelf.h"
+#include "relay/filing/medium/shelf.h"
 #include "relay/store/issuer.h"
 
 #include <dirent.h>

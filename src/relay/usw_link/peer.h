@@ -4,7 +4,7 @@
 #include "relay/link/link_counters.h"
 #include "relay/link/queue_sink.h"
 #include "relay/link/queue_source.h"
-#include "relay/link/receipt_pump.h"
+#include "relay/link/receipts/receipt_pump.h"
 #include "relay/link/subscription.h"
 #include "relay/mirror/source.h"
 #include "relay/worker/worker.h"

@@ -4,7 +4,7 @@
 #include "relay/client/dial.h"
 #include "relay/link/link_counters.h"
 #include "relay/link/queue_events.h"
-#include "relay/link/receipt_pump.h"
+#include "relay/link/receipts/receipt_pump.h"
 #include "relay/worker/worker.h"
 
 typedef struct reconnecting_link {

@@ -5,7 +5,7 @@
 #include "product/file_read.h"
 #include "product/hasher.h"
 #include "relay/common/log.h"
-#include "relay/link/questions.h"
+#include "relay/link/receipts/questions.h"
 
 #include <stdlib.h>
 #include <unistd.h>

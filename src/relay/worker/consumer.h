@@ -3,7 +3,7 @@
  * waited out, and all since the cursor is then given again. */
 #pragma once
 
-#include "relay/filing/assembler.h"
+#include "relay/filing/assembly/assembler.h"
 #include "relay/worker/worker.h"
 
 /* The first member of its implementation. One group is synced while the next is taken. */

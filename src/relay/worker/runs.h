@@ -1,7 +1,7 @@
 /* What STORE and rules both do with their assembler, besides giving it segments. */
 #pragma once
 
-#include "relay/filing/assembler.h"
+#include "relay/filing/assembly/assembler.h"
 #include "relay/worker/counters.h"
 
 /* The owner of the runs that go with this cursor, for free(). A host's name may change, and the

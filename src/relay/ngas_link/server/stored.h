@@ -2,7 +2,7 @@
  * there differs. */
 #pragma once
 
-#include "relay/filing/shelf.h"
+#include "relay/filing/medium/shelf.h"
 #include "relay/ngas_link/server/versions.h"
 
 typedef struct stored_file {

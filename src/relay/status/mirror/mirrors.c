@@ -4,7 +4,7 @@
 #include "base/bytes.h"
 #include "relay/status/fields.h"
 #include "relay/status/json.h"
-#include "relay/status/problems.h"
+#include "relay/status/problems/problems.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,0 @@
-/* Parts of a shared feed that nobody takes. */
-#pragma once
-
-#include "relay/status/problems.h"
-
-void check_parts(problems *found);
