@@ -1,7 +1,7 @@
 libqueue_la_SOURCES += \
 	%D%/alloc.c %D%/alloc.h \
 	%D%/bytes.h \
-	%D%/checksum.c %D%/checksum.h \
+	%D%/checksum.c %D%/checksum.h %D%/checksum_inline.h \
 	%D%/clock.c %D%/clock.h \
 	%D%/error.c %D%/error.h \
 	%D%/file_system.c %D%/file_system.h \

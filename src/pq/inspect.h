@@ -1,6 +1,7 @@
 /* The queue's figures. */
 #pragma once
 
+#include "product/feed.h"
 #include "product/position.h"
 
 #include <pqrelay/pq.h>
@@ -43,3 +44,13 @@ typedef struct pq_stats {
 
 /* Takes the same short time whatever the queue holds. */
 pq_status pq_stat(pq *queue, pq_stats *stats, pq_error *error);
+
+typedef struct pq_feed_total {
+    feed_text feed;
+    uint64_t products, bytes; /* with a file in segments as one */
+} pq_feed_total;
+
+typedef void pq_feed_visitor(void *context, const pq_feed_total *total);
+
+/* Goes through the slots, and keeps no insert waiting. A feed may be reported in several parts. */
+pq_status pq_count_by_feed(const pq *queue, pq_feed_visitor *visit, void *context, pq_error *error);

@@ -1,7 +1,7 @@
 #include "product/description.h"
 
 #include "base/bytes.h"
-#include "base/checksum.h"
+#include "base/checksum_inline.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "product/feed.h"
@@ -35,7 +35,7 @@ _Static_assert(sizeof(fixed_part) + 4 == DESCRIPTION_MIN &&
 
 static uint64_t seal_of(const char *bytes, size_t size)
 {
-    return checksum_of(bytes + DESCRIPTION_HOPS_AT + 1, size - DESCRIPTION_HOPS_AT - 1);
+    return checksum_short(bytes + DESCRIPTION_HOPS_AT + 1, size - DESCRIPTION_HOPS_AT - 1, 0);
 }
 
 pq_status description_check(const pq_info *info, pq_error *error)
@@ -129,6 +129,20 @@ size_t description_decode(const void *from, size_t available, pq_info *info)
     memcpy(info->signature, fixed.signature, sizeof fixed.signature);
     memcpy(info->digest, fixed.digest, sizeof fixed.digest);
     return load64(fixed.digest) || segment_is_sound(info) ? size : 0;
+}
+
+const char *description_id(const void *from, size_t size)
+{
+    const char *bytes = from;
+    return !bytes[size - 1] && load64(bytes) == seal_of(bytes, size) ? bytes + sizeof(fixed_part) : NULL;
+}
+
+uint64_t description_feed_hash(const void *from, size_t size, uint64_t seed)
+{
+    const fixed_part *fixed = from;
+    size_t at = MIN(sizeof *fixed + fixed->id_length + 1, size);
+    return checksum_short((const char *)from + at, MIN(fixed->feed_length, size - at),
+                           seed ^ fixed->feed_mask);
 }
 
 void description_keep(const pq_info *info, uint8_t room[DESCRIPTION_MAX], pq_info *copy)

@@ -23,12 +23,14 @@ enum {
     ONE_PASS_WORK = 16 * 1000 * 1000,
     STATES_MAX = 512,
     INTS_A_STATE = 6,
+    NEEDED_MAX = 63,
 };
 
 struct pattern {
     pcre2_code *code; /* NULL where PCRE2 would not answer as POSIX does, or cannot hold it */
     bool has_regex;
     regex_t regex;
+    char needed[NEEDED_MAX + 1]; /* text that every match has */
 };
 
 static const char *objection_to(const pattern_tree *tree, unsigned flags, size_t *atoms)
@@ -54,6 +56,35 @@ static pcre2_code *compile_code(const pattern_tree *tree, bool captures, size_t 
     return code;
 }
 
+/* The one byte that the node matches; or 0. */
+static char only_byte(const pattern_node *node)
+{
+    unsigned found = 0, count = 0;
+    for (unsigned byte = 1; node->kind == NODE_BYTE && byte < 256 && count < 2; byte++) {
+        if (byte_set_has(&node->bytes, byte)) {
+            found = byte;
+            count++;
+        }
+    }
+    return (char)(count == 1 ? found : 0);
+}
+
+/* The longest run of plain bytes outside any group, unless there are alternatives. */
+static void find_needed(const pattern_node *branch, char needed[NEEDED_MAX + 1])
+{
+    char run[NEEDED_MAX];
+    size_t length = 0;
+    for (const pattern_node *node = branch->child; node && !branch->next; node = node->next) {
+        char byte = only_byte(node);
+        if (!byte || length == NEEDED_MAX)
+            length = 0;
+        if (byte)
+            run[length++] = byte;
+        if (length >= strlen(needed))
+            memcpy(needed, run, length);
+    }
+}
+
 static pq_status compile(pattern *made, const char *text, const pattern_tree *tree, unsigned flags,
                          pq_error *error)
 {
@@ -66,6 +97,7 @@ static pq_status compile(pattern *made, const char *text, const pattern_tree *tr
     if (flags & PATTERN_UNTRUSTED)
         return made->code ? PQ_OK
                           : error_set(error, PQ_INVALID, "pattern \"%.200s\" is too large", text);
+    find_needed(tree->nodes->child, made->needed);
     int fault = regcomp(&made->regex, text,
                         REG_EXTENDED | (flags & PATTERN_CAPTURES ? 0 : REG_NOSUB) |
                             (flags & PATTERN_ANY_CASE ? REG_ICASE : 0));
@@ -163,6 +195,11 @@ static pattern_verdict run(const pattern *compiled, const char *subject, size_t 
 pattern_verdict pattern_judge(const pattern *compiled, const char *subject)
 {
     return compiled ? run(compiled, subject, 0, NULL) : PATTERN_YES;
+}
+
+const char *pattern_needs(const pattern *compiled)
+{
+    return compiled ? compiled->needed : "";
 }
 
 bool pattern_matches(const pattern *compiled, const char *subject)

@@ -29,6 +29,9 @@ void pattern_free(pattern *compiled);
 
 pattern_verdict pattern_judge(const pattern *compiled, const char *subject);
 
+/* Text that is in every subject that matches; "" if none is known, as for a peer's pattern. */
+const char *pattern_needs(const pattern *compiled);
+
 /* True if undecided, too. */
 bool pattern_matches(const pattern *compiled, const char *subject);
 

@@ -167,6 +167,14 @@ bool selector_matches(const selector *selection, const pq_info *info)
     return selector_judge(selection, info) != PQ_AGAIN;
 }
 
+const char *selector_needs(const selector *selection)
+{
+    for (const selector *clause = selection; clause; clause = clause->earlier)
+        if (!clause->widens && !clause->widened && *pattern_needs(clause->wanted))
+            return pattern_needs(clause->wanted);
+    return "";
+}
+
 bool selector_is_untrusted(const selector *selection)
 {
     return selection && selection->untrusted;

@@ -33,6 +33,9 @@ feed_part selector_part(const selector *selection);
 pq_status selector_judge(const selector *selection, const pq_info *info);
 pq_status selector_judge_undivided(const selector *selection, const pq_info *info);
 bool selector_matches(const selector *selection, const pq_info *info);
+
+/* Text that is in every selected id; "" if none is known. */
+const char *selector_needs(const selector *selection);
 bool selector_is_untrusted(const selector *selection);
 
 /* Whether the gap's feeds may include selected products. */

@@ -38,6 +38,11 @@ def test_a_stored_queue_opens_whole(site, name):
     ]
     stat = hub.stat()
     assert (stat["evicted"], stat["damaged"], stat["history_used"]) == (2, 0, 3)
+    assert {each["feed"]: (each["products"], each["bytes"]) for each in stat["feeds"]} == {
+        "muser.raw": (2, 14),
+        "IDS|DDPLUS": (1, 8),
+        "EXP": (1, 0),
+    }
     assert [(each["name"], each["seq"], each["held"]) for each in stat["cursors"]] == [
         ("127.0.0.1:24787 ANY", 6, False),
         ("centre", 2, True),

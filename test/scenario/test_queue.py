@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import resource
 import shutil
 import signal
@@ -131,6 +132,17 @@ def test_damage_is_named_never_served_and_logged(node):
     assert [(gap["reason"], gap["count"]) for gap in node.gaps()] == [("damaged", 1)]
     assert node.stat()["damaged"] == 1
     on(node, "verify")
+
+
+def test_a_search_that_skims_misses_neither_a_match_nor_a_damaged_id(node):
+    on(node, "insert", "-p", "scan", "--chunk", "10", input=bytes(9000))
+    ids = [each["id"] for each in node.products()]
+    for pattern in "07$", "an.*12", "n.?0*8?1", "123|77", "(12|77)0", "x*1{2}", "^" + ids[500]:
+        wanted = [each for each in ids if re.search(pattern, each)]
+        assert 0 < len(wanted) < len(ids)
+        assert [each["id"] for each in node.products("-p", pattern)] == wanted
+    overwrite(node.queue, node.queue.read_bytes().index(ids[500].encode()), b"?")
+    assert "damaged" in on(node, "list", "-p", ids[500], status=1).stderr
 
 
 def test_delete_needs_a_selection_gives_room_back_and_leaves_a_gap(node):

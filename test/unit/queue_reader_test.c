@@ -244,6 +244,39 @@ static void peers_leave_room_for_other_readers(void **state)
     pq_close(queue);
 }
 
+enum { FEEDS = 1500 };
+
+static void add_total(void *counts, const pq_feed_total *total)
+{
+    assert_int_equal(total->bytes, total->products);
+    ((uint64_t *)counts)[strtoul(total->feed.text + strlen("feed.f"), NULL, 10)] += total->products;
+}
+
+static void expect_of_each_feed(const pq *queue, uint64_t products)
+{
+    uint64_t counts[FEEDS] = {0};
+    assert_ok(pq_count_by_feed(queue, add_total, counts, NULL));
+    for (size_t i = 0; i < FEEDS; i++)
+        assert_int_equal(counts[i], products);
+}
+
+static void feeds_are_counted_rightly_with_their_tags_or_without(void **state)
+{
+    (void)state;
+    pq *queue = kit_create("feeds", (pq_limits){.size = MIB, .slots = 2 * FEEDS});
+    for (unsigned n = 0; n < 3 * FEEDS; n++) {
+        char id[16], feed[16];
+        snprintf(id, sizeof id, "%u", n);
+        snprintf(feed, sizeof feed, "feed.f%u", n / 2 % FEEDS);
+        assert_ok(pq_insert(queue, &(pq_info){.id = id, .feed = feed, .size = 1}, "x", NULL));
+    }
+    expect_of_each_feed(queue, 2);
+    assert_ok(pq_check_indexes(queue, NULL));
+    memset(queue->extents + FEEDS, 0x55, (FEEDS + 2) * sizeof(extent));
+    expect_of_each_feed(queue, 2);
+    pq_close(queue);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -255,6 +288,7 @@ int main(void)
         cmocka_unit_test(the_pins_and_reservations_of_the_dead_come_back),
         cmocka_unit_test(sleepers_wake_for_an_insert_by_any_process),
         cmocka_unit_test(peers_leave_room_for_other_readers),
+        cmocka_unit_test(feeds_are_counted_rightly_with_their_tags_or_without),
         cmocka_unit_test(a_background_sync_reaches_its_ticket),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

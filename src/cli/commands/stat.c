@@ -2,10 +2,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "cli/common/queue_options.h"
 #include "cli/common/table.h"
-#include "cli/common/walk.h"
-#include "product/feed.h"
-#include "product/segment.h"
 #include "relay/status/capacity.h"
 #include "relay/status/fields.h"
 #include "relay/status/json.h"
@@ -30,18 +28,16 @@ static void add_to(json_t *object, const char *key, uint64_t amount)
                      (json_int_t)field_count(object, key) + (json_int_t)amount);
 }
 
-static bool count_product(void *context, pq_reader *reader, const pq_product *product)
+static void add_feed(void *feeds, const pq_feed_total *part)
 {
-    (void)reader;
-    feed_text feed = feed_show(&product->info);
-    json_t *total = json_object_get(context, feed.text);
+    const char *feed = part->feed.text;
+    json_t *total = json_object_get(feeds, feed);
     if (!total) {
-        total = json_pack("{sssisi}", "feed", feed.text, "products", 0, "bytes", 0);
-        json_object_set_new(context, feed.text, total);
+        total = json_pack("{sssisi}", "feed", feed, "products", 0, "bytes", 0);
+        json_object_set_new(feeds, feed, total);
     }
-    add_to(total, "products", product_is_counted(&product->info));
-    add_to(total, "bytes", product->info.size);
-    return true;
+    add_to(total, "products", part->products);
+    add_to(total, "bytes", part->bytes);
 }
 
 static double share(uint64_t part, uint64_t whole)
@@ -145,19 +141,17 @@ static void print_text(const figures *found)
 
 static int run(const cli_args *args)
 {
-    product_walk walk = {
-        .selection.until = INT64_MAX, .quiet = true, .reserved = true, .visit = count_product};
-    int status = cli_open_queue(args, true, &walk.queue);
+    pq *queue;
+    int status = cli_open_queue(args, true, &queue);
     if (status != EXIT_DONE)
         return status;
     figures found = {.feeds = json_object()};
     pq_error error;
-    walk.context = found.feeds;
-    if ((status = walk_run(&walk)) == EXIT_DONE &&
-        (pq_stat(walk.queue, &found.stats, &error) != PQ_OK ||
-         pq_cursor_list(walk.queue, &found.cursors, &found.cursor_count, &error) != PQ_OK))
+    if (pq_count_by_feed(queue, add_feed, found.feeds, &error) != PQ_OK ||
+        pq_stat(queue, &found.stats, &error) != PQ_OK ||
+        pq_cursor_list(queue, &found.cursors, &found.cursor_count, &error) != PQ_OK)
         status = cli_fail(&error);
-    walk_close(&walk);
+    pq_close(queue);
     if (status == EXIT_DONE)
         (cli_flag(args, "json") ? print_json : print_text)(&found);
     free(found.cursors);

@@ -27,7 +27,7 @@ void walk_close(product_walk *walk)
 static void meet_gap(product_walk *walk, const pq_gap *gap, bool is_new)
 {
     bool here = gap_is_missed(gap);
-    if (walk->quiet || gap->from > walk->selection.until || !(here || is_new))
+    if (gap->from > walk->selection.until || !(here || is_new))
         return;
     /* A listing of what the queue has is still true without what has left it meanwhile. */
     walk->incomplete |= here && (walk->contents || walk->follow || gap->reason != PQ_GAP_EVICTED);

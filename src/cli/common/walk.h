@@ -1,4 +1,4 @@
-/* Going through the selected products of a queue, oldest first, for list, cat, stat and delete. */
+/* Going through the selected products of a queue, oldest first, for list, cat and delete. */
 #pragma once
 
 #include "cli/common/queue_options.h"
@@ -7,7 +7,6 @@ typedef struct product_walk {
     pq *queue;
     cli_selection selection;
     bool follow;
-    bool quiet;    /* about gaps */
     bool contents; /* verify them: the visitor uses them */
     bool reserved; /* visit all reserved products, not only segments */
     /* May print to stdout. False ends the walk as failed. */

@@ -1,6 +1,7 @@
 #include "pq/file/record.h"
 
 #include "base/checksum.h"
+#include "base/checksum_inline.h"
 #include "base/error.h"
 #include "base/io.h"
 #include "pq/reader.h"
@@ -57,7 +58,7 @@ static uint64_t binding_of(const pq *queue, const slot *entry)
 {
     const uint8_t *description = record_description(queue, entry);
     uint64_t facts[] = {load64(description), entry->seq, description[DESCRIPTION_HOPS_AT]};
-    return checksum_seeded(facts, sizeof facts, queue->seed);
+    return checksum_short(facts, sizeof facts, queue->seed);
 }
 
 void record_bind(const pq *queue, const slot *entry)
@@ -77,6 +78,16 @@ bool record_read_info(const pq *queue, const slot *entry, pq_info *info)
            description_decode(record_description(queue, entry), entry->description_size, info) ==
                entry->description_size &&
            info->size == entry->size;
+}
+
+bool record_id_lacks(const pq *queue, const slot *entry, const char *text)
+{
+    uint64_t size = queue->limits.size;
+    if (entry->state != SLOT_PRODUCT || entry->offset > size ||
+        record_length(entry->description_size, 0) > size - entry->offset || !is_bound(queue, entry))
+        return false;
+    const char *id = description_id(record_description(queue, entry), entry->description_size);
+    return id && !strstr(id, text);
 }
 
 bool record_read_gap(const pq *queue, const slot *entry, pq_gap *gap)

@@ -31,6 +31,9 @@ pq_status record_write(const pq *queue, const slot *entry, const void *descripti
 /* Ties the record to its sequence number in this queue, so that no older one can pass for it. */
 void record_bind(const pq *queue, const slot *entry);
 
+/* True only of a product whose description is intact. The slot need not be sound. */
+bool record_id_lacks(const pq *queue, const slot *entry, const char *text);
+
 /* Each is false if the record is damaged. */
 bool record_read_info(const pq *queue, const slot *entry, pq_info *info);
 bool record_read_gap(const pq *queue, const slot *entry, pq_gap *gap);

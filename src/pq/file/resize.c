@@ -6,6 +6,7 @@
 #include "pq/file/map.h"
 #include "pq/file/new_file.h"
 #include "pq/file/record.h"
+#include "pq/index/feed_tags.h"
 #include "pq/index/free_space.h"
 #include "pq/index/history.h"
 #include "pq/index/order.h"
@@ -103,6 +104,8 @@ static pq_status copy_entries(pq *old, pq *new, uint64_t cut, pq_error *error)
         if (status != PQ_OK)
             return status;
         slot_write(new, slot_at(new, tally - cut), to);
+        if (to.state == SLOT_PRODUCT)
+            feed_tag_write(new, slot_at(new, tally - cut));
     }
     return PQ_OK;
 }

@@ -1,11 +1,11 @@
 #include "pq/file/slot.h"
 
-#include "base/checksum.h"
+#include "base/checksum_inline.h"
 #include "product/description.h"
 
 static uint32_t check_of(const pq *queue, const slot *entry)
 {
-    return (uint32_t)checksum_seeded(&entry->seq, offsetof(slot, check) - offsetof(slot, seq),
+    return (uint32_t)checksum_short(&entry->seq, offsetof(slot, check) - offsetof(slot, seq),
                                      queue->seed);
 }
 

@@ -40,7 +40,7 @@ const uint8_t *history_at(const pq *queue, uint64_t age)
 
 void history_reindex(pq *queue)
 {
-    enum { AHEAD = 16 };
+    enum { AHEAD = 64 };
     uint64_t size = queue->limits.history, count = history_count(queue);
     if (!count) /* while it is empty, no link is followed to an entry */
         return;

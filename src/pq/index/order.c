@@ -70,7 +70,12 @@ uint64_t order_through_seq(pq *queue, uint64_t seq)
     uint64_t behind = queue->marks->last_seq - seq; /* exact, unless a recovery skipped numbers */
     if (behind < newest - evicted && order_at(queue, newest - behind)->seq == seq)
         return newest - behind;
-    return seq <= queue->marks->evicted.seq ? evicted : bisect(queue, seq_within, seq);
+    if (seq <= queue->marks->evicted.seq)
+        return evicted;
+    uint64_t ahead = seq - queue->marks->evicted.seq;
+    if (ahead <= newest - evicted && order_at(queue, evicted + ahead)->seq == seq)
+        return evicted + ahead;
+    return bisect(queue, seq_within, seq);
 }
 
 uint64_t order_before_time(pq *queue, int64_t time)

@@ -8,5 +8,8 @@ typedef struct used_extent {
     uint32_t slot;
 } used_extent;
 
-/* `occupied` has room for one a slot. Returns how many it filled. */
+/* Room to list and sort them in, which the caller frees; NULL if there is none. */
+used_extent *used_space_room(const pq *queue);
+
+/* Returns how many there are, from the start of that room. */
 size_t used_space_list(pq *queue, used_extent *occupied);

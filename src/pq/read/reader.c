@@ -185,6 +185,7 @@ static void copy_ahead(pq_reader *reader)
     reader->count = reader->next = 0;
     while (tally < queue->index->newest && reader->count < most) {
         const slot *entry = order_at(queue, tally + 1);
+        __builtin_prefetch(entry + 32); /* most often, slots are used in turn */
         uint64_t length = slot_extent(entry).length;
         if (reader->count && bytes + length > most_bytes)
             break;

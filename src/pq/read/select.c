@@ -160,6 +160,23 @@ static pq_status meet(pq_reader *reader, const slot *entry, pq_product *product,
     return meet_loss(reader, entry, PQ_GAP_DAMAGED, gap);
 }
 
+/* Drops from the read-ahead what a glance at the id rules out. The last entry always stays, so the
+ * position still moves past them. */
+static void skim(pq_reader *reader)
+{
+    enum { AHEAD = 8 };
+    const pq *queue = reader->queue;
+    const char *needed = selector_needs(reader->selection);
+    for (; *needed && reader->next + 1 < reader->count; reader->next++) {
+        const slot *coming = &reader->ahead[MIN(reader->next + AHEAD, reader->count - 1)];
+        if (coming->offset < queue->limits.size)
+            for (size_t at = 0; at < 3 * CACHE_LINE; at += CACHE_LINE)
+                __builtin_prefetch(queue->data + coming->offset + at);
+        if (!record_id_lacks(queue, reader_peek(reader), needed))
+            return;
+    }
+}
+
 pq_status pq_read(pq_reader *reader, pq_product *product, pq_gap *gap, pq_error *error)
 {
     pq_gap unwanted;
@@ -175,6 +192,7 @@ pq_status pq_read(pq_reader *reader, pq_product *product, pq_gap *gap, pq_error 
             __builtin_prefetch(record_description(reader->queue, next));
         if ((status = meet(reader, entry, product, gap ? gap : &unwanted)) != PQ_AGAIN)
             return status == PQ_INVALID ? refuse_pattern(reader, product, error) : status;
+        skim(reader);
         if (reader->flags & PQ_READ_YIELDING && passed % 8 == 0) {
             int64_t now = clock_steady();
             if (!deadline)

@@ -121,7 +121,7 @@ static const char *check_all(pq *queue, used_extent *occupied)
 
 pq_status pq_check_indexes(pq *queue, pq_error *error)
 {
-    used_extent *occupied = malloc(queue->limits.slots * sizeof *occupied);
+    used_extent *occupied = used_space_room(queue);
     if (!occupied)
         return error_system(error, "cannot check the queue %s", queue->path);
     const char *fault = NULL;

@@ -1,6 +1,7 @@
 #include "pq/repair/rebuild.h"
 
 #include "base/error.h"
+#include "base/thread.h"
 #include "pq/index/free_space.h"
 #include "pq/index/history.h"
 #include "pq/index/order.h"
@@ -11,6 +12,8 @@
 #include "pq/repair/salvage.h"
 
 #include <stdlib.h>
+
+enum { LONG_HISTORY = 1 << 16 };
 
 /* Two slots can claim the same bytes only if one of them is stale. */
 static void resolve_overlap(pq *queue, slot *a, slot *b)
@@ -97,23 +100,41 @@ static void index_slots(pq *queue)
     }
 }
 
+static void *index_history(void *queue)
+{
+    history_reindex(queue);
+    return NULL;
+}
+
+/* A long history takes as long as all the rest, and shares nothing with it. */
+static void index_all(pq *queue, used_extent *occupied)
+{
+    pthread_t helper;
+    bool helped = history_count(queue) >= LONG_HISTORY &&
+                  thread_start(&helper, index_history, queue, NULL) == PQ_OK;
+    index_space(queue, occupied);
+    index_entries(queue);
+    index_slots(queue);
+    if (helped)
+        pthread_join(helper, NULL);
+    else
+        history_reindex(queue);
+}
+
 pq_status rebuild(pq *queue, rebuild_cause cause, pq_error *error)
 {
     shared_state *shared = queue->shared;
     shared->health = INDEX_BROKEN;
-    used_extent *occupied = malloc(queue->limits.slots * sizeof *occupied);
+    used_extent *occupied = used_space_room(queue);
     if (!occupied)
         return error_system(error, "cannot rebuild the indexes of the queue %s", queue->path);
     shared->health = INDEX_CHANGING;
     queue->marks->dirty = true;
     shared->orphans = false;
     in_order();
-    history_reindex(queue);
     salvage(queue, cause);
-    index_space(queue, occupied);
+    index_all(queue, occupied);
     free(occupied);
-    index_entries(queue);
-    index_slots(queue);
     queue->index->version = RUNTIME_VERSION;
     queue->counters->recoveries++;
     shared->burials++;

@@ -2,6 +2,7 @@
 
 #include "pq/cursor/hold.h"
 #include "pq/file/record.h"
+#include "pq/index/feed_tags.h"
 #include "pq/index/history.h"
 #include "pq/index/order.h"
 #include "pq/index/signatures.h"
@@ -61,6 +62,7 @@ pq_status commit_draft(pq *queue, uint32_t number, const slot *draft, slot_state
     if (draft->seq == queue->self)
         handle_entry(queue, queue->self)->drafts--;
     if (state == SLOT_PRODUCT) {
+        feed_tag_write(queue, stored);
         queue->counters->inserted += slot_is_counted(&entry);
         queue->counters->inserted_bytes += entry.size;
     }
