@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-enum { USW_STREAMS_MAX = 32 };
+enum { USW_STREAMS_MAX = 64 };
 
 /* One connection, from TCP_INFO, since it was opened. Sent as these little-endian bytes. */
 typedef struct tcp_figures {

@@ -52,7 +52,7 @@ MISTAKES = [
     ("REQUEST ANY “.*” hub", "typographic quotes"),
     ('REQUEST ANY ".*" hub:70000', "port"),
     ('REQUEST ANY ".*" hub stream=4', "did you mean streams=?"),
-    ('REQUEST ANY ".*" hub streams=33', "from 1 to 32"),
+    ('REQUEST ANY ".*" hub streams=65', "from 1 to 64"),
     ('REQUEST ANY ".* hub', "not closed"),
     ('STORE ANY ".*" my archive', "double quotes around blanks"),
     ('STORE ANY ".*" archive layout=%origin', "without %id"),

@@ -18,7 +18,7 @@ const cli_option cli_protocol_options[] = {
 };
 
 const cli_option cli_transfer_options[] = {
-    {"streams", 0, "N", "TCP connections, 1 to 32 (default: as many as help)"},
+    {"streams", 0, "N", "TCP connections, 1 to 64 (default: as many as help)"},
     {"compress", 0, NULL, "compress with zstd where that gains"},
     {"rate", 0, "RATE", "go no faster than this, such as 500Mbit or 60MB"},
     {0},

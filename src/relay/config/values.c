@@ -16,7 +16,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
-enum { NAME_BYTES = 63, STREAMS_MOST = 32, CHILDREN_MOST = 4096 };
+enum { NAME_BYTES = 63, STREAMS_MOST = 64, CHILDREN_MOST = 4096 };
 
 static bool is(const char *text, const char *word)
 {
