@@ -15,7 +15,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from common import DISK, HERE, MB, MEMORY, Host, Lab, Relay, Table, free_port, until, warm_memory
+from common import DISK, HERE, MB, MEMORY, Host, Lab, Relay, Table, free_port, pqrelay, until, warm_memory
 
 SIZES = (66_240, 397_427, 662_400, 6_624_000, 66_240_000, 662_400_000, 6_624_000_000)
 SMALL = 4_096
@@ -81,7 +81,7 @@ def filed(centre: Relay) -> int:
     return sum(worker["products"] for worker in workers if worker["name"].startswith("store"))
 
 
-def relays(work: Work, lab: Lab, queue: str = "") -> Callable[[], None]:
+def relays(work: Work, lab: Lab, queue: str = "", keyed: bool = False) -> Callable[[], None]:
     port, links = free_port(), range(work.links)
     room = queue_size(work.size)
     queue = queue or f"size={room} max-product={max(work.size, room // 2)}"
@@ -89,9 +89,11 @@ def relays(work: Work, lab: Lab, queue: str = "") -> Callable[[], None]:
     holds = ",".join(f"link-{link}" for link in links)
     watches = "".join(f"WATCH bench.f{link} out-{link}\n" for link in links)
     serving = f"LISTEN {address}\nALLOW ANY {work.receiver.address} hold-for={holds}"
+    key = f" key={pqrelay('keygen', lab.folder / 'key').strip()}" if keyed else ""
+    serving += f"\nKEY {lab.folder}/key" if keyed else ""
     telescope = lab.relay("telescope", watches + serving, queue, work.sender)
     lines = "".join(
-        f'REQUEST bench.f{link} ".*" {address} name=link-{link}\n'
+        f'REQUEST bench.f{link} ".*" {address} name=link-{link}{key}\n'
         f'STORE bench.f{link} ".*" "{work.copy(link)}"\n'
         for link in links
     )

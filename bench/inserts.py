@@ -1,6 +1,7 @@
 """The queue by itself, on tmpfs: inserts into a full one, its index, and recovery."""
 
 import json
+import statistics
 import subprocess
 import time
 from pathlib import Path
@@ -71,6 +72,33 @@ def spread_sizes(lab: Lab, quick: bool) -> Table:
         rate, fill, mean, worst = library(lab.folder / "queue", "spread", 20_000)
         table.add(size, rate / MB, 100 * fill, mean, worst)
     return table
+
+
+def seconds_for(*words: common.Word) -> float:
+    times = []
+    for _ in range(3):
+        start = time.monotonic()
+        pqrelay(*words)
+        times.append(time.monotonic() - start)
+    return statistics.median(times)
+
+
+def measure_large(quick: bool) -> list[Table]:
+    table = Table(
+        "A full queue of 100 B products, on tmpfs",
+        ["Products", "stat, s", "list -p ID, s", "list -p ^ID$, s", "Recovery, s"],
+        note="The history is full too. Commands are timed from start to exit; median of 3.",
+    )
+    slots = 1_000_000 if quick else 10_000_000
+    with Lab() as lab:
+        queue, name = lab.folder / "queue", f"SAUS70 KWBC {slots * 9 // 2}"
+        create(queue, slots * 260, slots)
+        [recovery] = library(queue, "recover", 1000)
+        if pqrelay("list", "-q", queue, "-p", name).count(name) != 1:
+            raise RuntimeError(f"{name} was not found")
+        searches = [seconds_for("list", "-q", queue, "-p", text) for text in (name, f"^{name}$")]
+        table.add(slots, seconds_for("stat", "-q", queue), *searches, recovery)
+    return [table]
 
 
 def measure(quick: bool) -> list[Table]:

@@ -8,6 +8,6 @@ noinst_PROGRAMS += %D%/queue_speed
 EXTRA_DIST += %D%/run %D%/report.py %D%/mix.py
 EXTRA_DIST += %D%/audit.py %D%/buckets.py %D%/mirror.py
 EXTRA_DIST += %D%/catalogue.py
-EXTRA_DIST += %D%/large.py
+EXTRA_DIST += %D%/encrypted.py %D%/large.py
 EXTRA_DIST += %D%/ldm_link.py
 EXTRA_DIST += %D%/ngas_api.py

@@ -14,6 +14,7 @@ from link import delays, fill, room_for, speeds
 
 RAMP = 4  # seconds that a sender gets to fill the path
 STREAM_RATE, CHUNK = 64 * MB, 1 * MB
+BACKLOG_MOST = 1500 * MB  # a link that falls further behind loses products, and fails the run
 
 Hop = tuple[Host, Host]  # sender and receiver
 
@@ -98,26 +99,29 @@ def pour(relay: Relay, count: int) -> None:
 
 def stream(hops: Sequence[Hop], quick: bool) -> Table:
     """With a relay at the end of each hop."""
-    duration = 15 if quick else 60
+    duration = 30 if quick else 300
     count = duration * STREAM_RATE // CHUNK
     serves, requests = zip(*(serving(*hop) for hop in hops), strict=True)
     with Lab() as lab:
-        a = lab.relay("a", serves[0], room_for(count, CHUNK), hops[0][0]).start()
+        a = lab.relay("a", serves[0], room_for(BACKLOG_MOST // CHUNK, CHUNK), hops[0][0]).start()
         if len(hops) > 1:
             lab.relay("middle", requests[0] + serves[1], "size=512M", hops[1][0]).start()
         b = lab.relay("b", requests[-1], "size=256M", hops[-1][1]).start()
         until(lambda: "connected" in b.log.read_text(), "the link")
-        listing = lab.folder / "arrivals"
-        with listing.open("wb") as to:
-            lab.spawn(PQRELAY, "list", "-q", b.queue, "--follow", "--json", stdout=to)
+        sent, arrived = lab.folder / "sent", lab.folder / "arrived"
+        for relay, listing in (a, sent), (b, arrived):
+            with listing.open("wb") as to:
+                lab.spawn(PQRELAY, "list", "-q", relay.queue, "--follow", "--json", stdout=to)
         pour(a, count)
-        until(lambda: listing.read_text().count("\n") == count, "the stream's end", 300, 0.2)
-        taken = delays(pqrelay("list", "-q", a.queue, "--json"), listing.read_text())
+        until(lambda: arrived.read_text().count("\n") == count, "the whole stream", 60, 0.2)
+        taken = delays(sent.read_text(), arrived.read_text())
+        streams = b.status()["links"][0]["streams"]
     table = Table(
-        f"A steady {STREAM_RATE * 8 // MB} Mbit/s", ["Seconds", "Median delay, ms", "Longest, ms"]
+        f"A steady {STREAM_RATE * 8 // MB} Mbit/s", ["Seconds", "Median delay, ms", "Longest, ms"],
+        note=f"It ended with {streams} streams.",
     )
-    for part in range(3):
-        some = taken[part * count // 3 : (part + 1) * count // 3]
-        span = f"{part * duration // 3} to {(part + 1) * duration // 3}"
+    for part in range(5):
+        some = taken[part * count // 5 : (part + 1) * count // 5]
+        span = f"{part * duration // 5} to {(part + 1) * duration // 5}"
         table.add(span, statistics.median(some) * 1e3, max(some) * 1e3)
     return table
