@@ -48,7 +48,11 @@ def rsync(work: Work, lab: Lab, options: str = "") -> Callable[[], None]:
 
 
 def compare(size: int, total: int, runs: int) -> list[float]:
-    tools = partial(folders.relays, keyed=True), rsync, partial(rsync, options="-c aes128-gcm@openssh.com")
+    tools = (
+        partial(folders.relays, keyed=True),
+        rsync,
+        partial(rsync, options="-c aes128-gcm@openssh.com"),
+    )
     with Lab() as lab, warm_memory(2 * (total + folders.queue_size(size))):
         work = Work(lab, size, total // size, 1, HERE, HERE)
         work.make()
@@ -60,7 +64,14 @@ def measure(quick: bool) -> list[Table]:
     total, runs = (300 * MB, 1) if quick else (700 * MB, 3)
     table = Table(
         "Folder to folder, encrypted, on tmpfs",
-        ["File size, B", "pqrelay, MB/s", "rsync and ssh, MB/s", "Ratio", "With AES, MB/s", "Its ratio"],
+        [
+            "File size, B",
+            "pqrelay, MB/s",
+            "rsync and ssh, MB/s",
+            "Ratio",
+            "With AES, MB/s",
+            "Its ratio",
+        ],
         note=f"{total // MB} MB of each size; median of {runs}. ssh has its default cipher, and then "
         "aes128-gcm.",
     )

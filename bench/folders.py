@@ -15,7 +15,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from common import DISK, HERE, MB, MEMORY, Host, Lab, Relay, Table, free_port, pqrelay, until, warm_memory
+from common import (
+    DISK,
+    HERE,
+    MB,
+    MEMORY,
+    Host,
+    Lab,
+    Relay,
+    Table,
+    free_port,
+    pqrelay,
+    until,
+    warm_memory,
+)
 
 SIZES = (66_240, 397_427, 662_400, 6_624_000, 66_240_000, 662_400_000, 6_624_000_000)
 SMALL = 4_096

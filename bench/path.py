@@ -117,7 +117,8 @@ def stream(hops: Sequence[Hop], quick: bool) -> Table:
         taken = delays(sent.read_text(), arrived.read_text())
         streams = b.status()["links"][0]["streams"]
     table = Table(
-        f"A steady {STREAM_RATE * 8 // MB} Mbit/s", ["Seconds", "Median delay, ms", "Longest, ms"],
+        f"A steady {STREAM_RATE * 8 // MB} Mbit/s",
+        ["Seconds", "Median delay, ms", "Longest, ms"],
         note=f"It ended with {streams} streams.",
     )
     for part in range(5):

@@ -134,7 +134,8 @@ size_t description_decode(const void *from, size_t available, pq_info *info)
 const char *description_id(const void *from, size_t size)
 {
     const char *bytes = from;
-    return !bytes[size - 1] && load64(bytes) == seal_of(bytes, size) ? bytes + sizeof(fixed_part) : NULL;
+    return !bytes[size - 1] && load64(bytes) == seal_of(bytes, size) ? bytes + sizeof(fixed_part)
+                                                                     : NULL;
 }
 
 uint64_t description_feed_hash(const void *from, size_t size, uint64_t seed)
@@ -142,7 +143,7 @@ uint64_t description_feed_hash(const void *from, size_t size, uint64_t seed)
     const fixed_part *fixed = from;
     size_t at = MIN(sizeof *fixed + fixed->id_length + 1, size);
     return checksum_short((const char *)from + at, MIN(fixed->feed_length, size - at),
-                           seed ^ fixed->feed_mask);
+                          seed ^ fixed->feed_mask);
 }
 
 void description_keep(const pq_info *info, uint8_t room[DESCRIPTION_MAX], pq_info *copy)

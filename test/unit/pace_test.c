@@ -35,7 +35,7 @@ typedef struct path {
     int64_t rtt;
     unsigned enough;   /* streams that fill it */
     unsigned too_many; /* from which it drops packets; 0: it never does */
-    bool idle, sagging, crowded;
+    bool idle, sagging, crowded, erratic;
     int64_t distance; /* by the kernel */
 } path;
 
@@ -45,11 +45,15 @@ static unsigned settles_on(path way, int64_t duration)
     usw_stream_count stream_count = usw_stream_count_start(0);
     usw_stream_count_input input = {
         .rtt = way.rtt, .path_bound = !way.idle, .crowded = way.crowded, .distance = way.distance};
-    unsigned uses[33] = {0}, commonest = 1;
+    input.yields_to_loss = way.erratic;
+    unsigned uses[64 + 1] = {0}, commonest = 1;
     for (input.now = SECOND; input.now < duration; input.now += 10 * MILLISECOND) {
         /* As after slow start on a lossy path, each stream's rate falls for a while. */
         uint64_t each =
             way.sagging ? 100000U + (1000000U >> MIN(input.now / (SECOND / 2) - 2, 20)) : 100000;
+        if (way.erratic && stream_count.streams > 8 && input.now < 3 * SECOND)
+            each /= 4; /* bad luck in the first trial */
+        input.retransmitted += way.erratic ? each / 100 : 0;
         input.joined = MAX(input.joined, stream_count.streams);
         input.delivered += each * MIN(stream_count.streams, way.enough);
         input.retransmitted += way.too_many && stream_count.streams >= way.too_many ? each : 0;
@@ -73,7 +77,16 @@ static void a_path_that_sags_gets_its_streams_soon(void **state)
 {
     (void)state;
     assert_int_equal(
-        settles_on((path){30 * MILLISECOND, .enough = 99, .sagging = true}, 12 * SECOND), 32);
+        settles_on((path){30 * MILLISECOND, .enough = 99, .sagging = true}, 12 * SECOND), 64);
+}
+
+static void one_unlucky_trial_does_not_hold_cubic_back(void **state)
+{
+    (void)state;
+    path way = {30 * MILLISECOND, .enough = 99, .erratic = true};
+    assert_int_equal(settles_on(way, 15 * SECOND), 64);
+    way.enough = 16;
+    assert_int_equal(settles_on(way, 5 * MINUTE), 16);
 }
 
 static void loss_puts_a_trial_off_but_not_for_ever(void **state)
@@ -127,6 +140,7 @@ int main(void)
         cmocka_unit_test(a_rate_is_kept_and_shared_evenly_whatever_the_parcels),
         cmocka_unit_test(streams_are_added_while_there_is_a_backlog_and_they_help),
         cmocka_unit_test(a_path_that_sags_gets_its_streams_soon),
+        cmocka_unit_test(one_unlucky_trial_does_not_hold_cubic_back),
         cmocka_unit_test(loss_puts_a_trial_off_but_not_for_ever),
         cmocka_unit_test(a_crowd_gets_streams_only_where_they_add_to_the_total),
         cmocka_unit_test(parcels_shrink_for_a_slow_path_but_not_for_a_crowd),

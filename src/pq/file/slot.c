@@ -6,7 +6,7 @@
 static uint32_t check_of(const pq *queue, const slot *entry)
 {
     return (uint32_t)checksum_short(&entry->seq, offsetof(slot, check) - offsetof(slot, seq),
-                                     queue->seed);
+                                    queue->seed);
 }
 
 extent slot_extent(const slot *entry)

@@ -67,7 +67,8 @@ static struct cell *cell_by_record(const pq *queue, feed_table *table, const slo
     uint8_t copy[DESCRIPTION_MAX];
     size_t size = MIN(entry->description_size, sizeof copy);
     pq_info info;
-    if (!slot_is_sound(queue, entry) || !description_decode(memcpy(copy, record_description(queue, entry), size), size, &info))
+    if (!slot_is_sound(queue, entry) ||
+        !description_decode(memcpy(copy, record_description(queue, entry), size), size, &info))
         return NULL;
     if (table->used == CELLS / 2)
         report(table);

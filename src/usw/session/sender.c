@@ -276,6 +276,7 @@ static void ask_kernel(const sender *self, usw_stream_count_input *input)
     tcp_figures paths[USW_STREAMS_MAX];
     unsigned count = usw_session_tcp_figures(&self->session, paths);
     unsigned in_use = MIN(count, self->stream_count.streams);
+    input->yields_to_loss = count && strncmp(paths[0].congestion, "bbr", strlen("bbr")) != 0;
     for (unsigned i = 0; i < count; i++)
         input->retransmitted += paths[i].bytes_retransmitted;
     for (unsigned i = 0; i < in_use; i++)

@@ -11,6 +11,8 @@
 #define HEAVY_LOSS 0.02
 #define NO_LOSS 0.0002
 
+enum { RETRIES_MAX = 8 };
+
 usw_stream_count usw_stream_count_start(unsigned fixed)
 {
     return (usw_stream_count){.streams = fixed ? fixed : 1, .fixed = fixed, .rest = REST_MIN};
@@ -48,7 +50,7 @@ static unsigned first_guess(int64_t rtt)
 
 typedef struct finding {
     double rate;
-    bool lossy, full;
+    bool lossy, full, erratic;
 } finding;
 
 static finding finding_of(const usw_stream_count *stream_count, const usw_stream_count_input *input)
@@ -58,7 +60,7 @@ static finding finding_of(const usw_stream_count *stream_count, const usw_stream
     /* Where packets are lost they are often reordered too, which spoils the least round trip. */
     bool queued = loss < NO_LOSS && input->queueing > input->rtt / 32 + MILLISECOND;
     return (finding){bytes / (double)(input->now - stream_count->phase_start), loss > HEAVY_LOSS,
-                     loss > HEAVY_LOSS || queued};
+                     loss > HEAVY_LOSS || queued, input->yields_to_loss && loss >= NO_LOSS};
 }
 
 static void try_out(usw_stream_count *stream_count, unsigned streams, double rate,
@@ -75,6 +77,7 @@ static void rest_at(usw_stream_count *stream_count, unsigned streams,
 {
     stream_count->streams = streams;
     stream_count->lately = 0;
+    stream_count->retries = 0;
     enter(stream_count, COUNT_SETTLING, input, stream_count->rest);
     stream_count->rest = MIN(2 * stream_count->rest, REST_MAX);
 }
@@ -115,6 +118,9 @@ static void judge(usw_stream_count *stream_count, const usw_stream_count_input *
         /* The trial had gained after all, on a path that was getting worse. */
         stream_count->streams *= 2;
         move_on(stream_count, (finding){.rate = doubted}, input);
+    } else if (doubted > 0 && found.erratic && stream_count->retries++ < RETRIES_MAX) {
+        /* Where each chance loss shrinks a window, one trial proves little. */
+        move_on(stream_count, found, input);
     } else if (doubted > 0) {
         rest_at(stream_count, stream_count->streams, input);
     } else {

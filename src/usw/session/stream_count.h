@@ -18,6 +18,7 @@ typedef struct usw_stream_count {
     int64_t put_off_until;
     uint64_t delivered, retransmitted; /* when the measurement began */
     unsigned before;                   /* streams before the trial; 0 if this is none */
+    unsigned retries;                  /* of failed trials, since the last rest */
     double rate_before, lately; /* the best recent rate with this many, which a trial must beat */
     double
         doubted_rate; /* of a trial that seemed to fail, until the old number is measured again */
@@ -31,6 +32,7 @@ typedef struct usw_stream_count_input {
     bool crowded;     /* several other senders in the process have a backlog */
     int64_t distance; /* the kernel's least round trip, which busy hosts do not lengthen */
     /* From the kernel. Needed only when usw_stream_count_is_due(). */
+    bool yields_to_loss; /* as every congestion control but BBR does */
     uint64_t retransmitted;
     int64_t queueing; /* by how much the streams' round trip exceeds their least */
 } usw_stream_count_input;
