@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import random
+import shutil
 import threading
 
 import ngas_peer
@@ -447,3 +448,17 @@ def test_an_ngas_listener_serves_from_a_bucket(site, bucket):
     assert ngas_peer.SOUND in client("CHECKFILE", file_id="n/f", file_version=2).message
     assert [client.retrieve("n/f", file_version=n) for n in (1, 2)] == [b"one", b"two"]
     assert kept(relay, bucket) == [("n/f", "ok", b"two"), ("n/f", "replaced", b"one")]
+
+
+def test_the_loss_of_the_queues_disk_is_noticed_and_no_ngas_number_comes_again(site, bucket):
+    client = ngas_peer.Client(site.port())
+    lines = f"LISTEN 127.0.0.1:{client.port} protocol=ngas\n{ngas_peer.OPEN}"
+    relay = bucket.store(site, lines=lines).start()
+    assert client.archive("f", b"filed").version == 1
+    until(bucket.paths)
+    relay.kill()
+    for path in relay.folder.glob("queue*"):
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    relay.start()
+    assert client.archive("f", b"new").version > 1_000_000
+    until(lambda: "catalogue_lost" in levels(relay))

@@ -216,6 +216,8 @@ def test_the_example_cluster_is_checked_as_one_and_runs(site, medium, request):
     for name, content in bucket.files().items() if bucket else ():
         (archive / name).write_bytes(content)
     assert tree(archive) == sent
+    dot = bucket.call("GET", ".pqrelay").body if bucket else (archive / ".pqrelay").read_bytes()
+    assert dot.count(b"\ncatalogue ") == 3
     audits = [site.json_lines("audit", node, "--json")[0] for node in configs[1:]]
     assert sum(audit["checked"] for audit in audits) == len(sent)
     assert [audit["unknown"] for audit in audits] == [0, 0, 0]

@@ -9,10 +9,10 @@
 #include "relay/common/path_template.h"
 #include "relay/filing/choose.h"
 #include "relay/filing/dot_file.h"
+#include "relay/filing/dot_object.h"
 #include "relay/filing/manifest.h"
 #include "relay/filing/medium/medium.h"
 #include "relay/filing/medium/object_file.h"
-#include "relay/filing/medium/shelf.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -26,6 +26,7 @@ struct archive {
     catalogue *rows;
     uint8_t id[ARCHIVE_ID_SIZE];
     bool is_settled, has_warned;
+    bool is_in_bucket; /* the bucket's own dot file lists the catalogue */
 };
 
 archive *archive_new(const filer_options *options)
@@ -61,7 +62,8 @@ static pq_status settle_id(archive *place, int dot_fd, const dot_file *dot, cons
         return error_system(error, "cannot make an id for %s", options->directory);
     }
     hex_encode(id, place->id, ARCHIVE_ID_SIZE);
-    bool listed = dot_file_lists(dot, options->catalogue), lost = listed && !known;
+    bool listed = dot_file_lists(dot, options->catalogue),
+         lost = (listed || place->is_in_bucket) && !known;
     bool changed = !place->is_settled || !known || strcmp(known, id) != 0;
     free(known);
     if (changed) {
@@ -90,43 +92,6 @@ static pq_status settle_id(archive *place, int dot_fd, const dot_file *dot, cons
     return PQ_OK;
 }
 
-static int read_bucket_id(bucket *remote, char id[2 * ARCHIVE_ID_SIZE + 1])
-{
-    char text[sizeof "id " + 2 * ARCHIVE_ID_SIZE] = "";
-    shelf_file dot;
-    int cause = shelf_open((shelf){.remote = remote}, DOT_FILE, &dot);
-    if (!cause)
-        cause = shelf_read(&dot, 0, text, MIN((size_t)dot.status.st_size, sizeof text - 1));
-    shelf_close(&dot);
-    if (!cause && (strncmp(text, "id ", 3) != 0 ||
-                   !hex_decode((uint8_t[ARCHIVE_ID_SIZE]){0}, ARCHIVE_ID_SIZE, text + 3))) {
-        bucket_fail(remote, "its " DOT_FILE " has no id; delete that object");
-        return ECOMM;
-    }
-    if (!cause)
-        memcpy(id, text + 3, sizeof text - 3);
-    return cause;
-}
-
-/* The first relay to come gives a bucket its id. Promises 3 and 9 rest on what the store refuses,
- * so that is tried out before anything is filed. */
-static bool join_bucket(bucket *remote, char id[2 * ARCHIVE_ID_SIZE + 1])
-{
-    char text[sizeof "id \n" + 2 * ARCHIVE_ID_SIZE];
-    object_content content = {text, sizeof text - 1, NULL};
-    uint8_t fresh[ARCHIVE_ID_SIZE];
-    if ((errno = read_bucket_id(remote, id)) == ENOENT &&
-        getrandom(fresh, sizeof fresh, 0) == sizeof fresh) {
-        snprintf(text, sizeof text, "id %s\n", *id ? id : hex_encode(id, fresh, sizeof fresh));
-        if (object_put(remote, DOT_FILE, "", content, NULL) || errno == EEXIST)
-            errno = read_bucket_id(remote, id);
-    }
-    if (errno)
-        return false;
-    snprintf(text, sizeof text, "id %s\n", id);
-    return object_test_store(remote, DOT_FILE, content);
-}
-
 static pq_status join(archive *place, const char *folder, pq_error *error)
 {
     const filer_options *options = place->options;
@@ -144,12 +109,17 @@ static pq_status join(archive *place, const char *folder, pq_error *error)
     memcpy(id, dot.id, sizeof id);
     if (options->remote && place->is_settled)
         hex_encode(id, place->id, ARCHIVE_ID_SIZE);
-    pq_status status = options->remote && !place->is_settled && !join_bucket(options->remote, id)
-                           ? error_system(error, "cannot file in %s", options->directory)
-                           : settle_id(place, dot_fd, &dot, id, error);
+    pq_status status =
+        options->remote && !place->is_settled &&
+                !dot_object_join(options->remote, options->catalogue, id, &place->is_in_bucket)
+            ? error_system(error, "cannot file in %s", options->directory)
+            : settle_id(place, dot_fd, &dot, id, error);
     dot_file_free(&dot);
     if (dot_fd >= 0)
         close(dot_fd);
+    if (status == PQ_OK && options->remote && !place->is_in_bucket &&
+        !(place->is_in_bucket = dot_object_add(options->remote, options->catalogue)))
+        return error_system(error, "cannot file in %s", options->directory);
     return status;
 }
 

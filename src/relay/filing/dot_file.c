@@ -36,20 +36,26 @@ static void read_line(dot_file *dot, const char *line)
     dot->catalogues[dot->count++] = must_copy(strchr(line, '/'));
 }
 
+void dot_file_parse(char *text, dot_file *dot)
+{
+    *dot = (dot_file){0};
+    while (text)
+        read_line(dot, strsep(&text, "\r\n"));
+}
+
 bool dot_file_read(const char *directory, dot_file *dot)
 {
     *dot = (dot_file){0};
     int fd = open_in(directory, O_RDONLY);
     if (fd < 0)
         return false;
-    char text[SIZE_MOST + 1], *rest = text;
+    char text[SIZE_MOST + 1];
     ssize_t size = read_full(fd, text, SIZE_MOST);
     close(fd);
     if (size < 0)
         return false;
     text[size] = '\0';
-    while (rest)
-        read_line(dot, strsep(&rest, "\r\n"));
+    dot_file_parse(text, dot);
     return true;
 }
 

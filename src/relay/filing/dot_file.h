@@ -14,10 +14,11 @@ typedef struct dot_file {
 
 /* False, with errno set, if the folder has none that can be read. Free *dot in either case. */
 bool dot_file_read(const char *directory, dot_file *dot);
+void dot_file_parse(char *text, dot_file *dot); /* it cuts the text up */
 void dot_file_free(dot_file *dot);
 bool dot_file_lists(const dot_file *dot, const char *catalogue_file);
 
-/* Where an archive's dot file is, for free(). A bucket has only its id, so the rest is in a folder
+/* Where an archive's dot file is, for free(). A bucket's has a local twin, in a folder
  * beside the catalogue, with the journals of its uploads. */
 char *dot_file_folder(const char *directory, const char *catalogue_file);
 

@@ -10,6 +10,7 @@ librelay_a_SOURCES += \
 	%D%/assembly/run_set.c %D%/assembly/run_set.h \
 	%D%/choose.c %D%/choose.h \
 	%D%/dot_file.c %D%/dot_file.h \
+	%D%/dot_object.c %D%/dot_object.h \
 	%D%/file_sync.c %D%/file_sync.h \
 	%D%/filer.c %D%/filer.h \
 	%D%/filer_copy.c \

@@ -3,7 +3,7 @@
 #include "base/alloc.h"
 #include "base/io.h"
 #include "relay/common/log.h"
-#include "relay/filing/dot_file.h"
+#include "relay/filing/dot_object.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -64,10 +64,14 @@ database *desk_write(desk *at)
 static bool has_lost_catalogue(desk *at, const config_line *store)
 {
     char *path = catalogue_path(at->server->queue_path, store->store.directory);
+    /* It is listed only once it has its id, so that is asked first. */
+    bucket *remote = bucket_open(&store->store);
+    bool listed = dot_file_has_listed(store->store.directory, path) ||
+                  (remote && dot_object_has_listed(remote, path));
+    bucket_close(remote);
     catalogue *rows = desk_catalogue(at, store);
     char *id = rows ? catalogue_text(rows, CATALOGUE_ARCHIVE) : NULL;
-    bool lost = dot_file_has_listed(store->store.directory, path) &&
-                (!id || catalogue_number(rows, CATALOGUE_LOST));
+    bool lost = listed && (!id || catalogue_number(rows, CATALOGUE_LOST));
     free(path);
     free(id);
     return lost;
@@ -79,8 +83,8 @@ static pq_status create_index(desk *at, const config *settings, pq_error *error)
 {
     bool lost = false;
     for (size_t i = 0; i < settings->line_count; i++)
-        lost |=
-            settings->lines[i].kind == CONFIG_STORE && has_lost_catalogue(at, &settings->lines[i]);
+        lost |= config_is_archive(settings, &settings->lines[i]) &&
+                has_lost_catalogue(at, &settings->lines[i]);
     pq_status status = ngas_index_open(settings->queue, DATABASE_CREATE, &at->index, error);
     if (status != PQ_OK)
         return status;
