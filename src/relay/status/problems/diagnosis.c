@@ -208,7 +208,8 @@ static const counter_entry *ldm_link_of(const snapshot *look, const pq_gap_entry
                         ? must_copy(snapshot_owner(look, link))
                         : must_format("%s %s", link->kind == ROW_LINK_IN ? "sender" : "subscriber",
                                       link->name);
-        bool met = !strncmp(who, entry->who, sizeof entry->who - 1);
+        size_t length = MIN(strlen(who), sizeof entry->who - 1); /* others may follow it */
+        bool met = !strncmp(who, entry->who, length) && strchr(", ", entry->who[length]);
         free(who);
         if (met)
             return link;
