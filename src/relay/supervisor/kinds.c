@@ -50,21 +50,21 @@ static pq_status run_foreign_send(worker *self, pq_error *error)
 }
 
 static const worker_kind kinds[] = {
-    {CONFIG_LISTEN, "serve", .run = serve_run, PROTOCOL_USW, .start = START_REQUIRED},
-    {CONFIG_LISTEN, "serve-ldm", .run = ldm_serve_run, PROTOCOL_LDM, .start = START_REQUIRED},
-    {CONFIG_REQUEST, "request", .run = request_run, PROTOCOL_USW},
-    {CONFIG_REQUEST, "request", .run = ldm_request_run, PROTOCOL_LDM},
-    {CONFIG_SEND, "send", .run = run_send, PROTOCOL_USW},
-    {CONFIG_SEND, "send", .run = run_foreign_send, PROTOCOL_LDM},
-    {CONFIG_LISTEN, "serve-ngas", .run = ngas_serve_run, PROTOCOL_NGAS, .start = START_REQUIRED},
-    {CONFIG_SEND, "send", .run = run_foreign_send, PROTOCOL_NGAS},
-    {CONFIG_WATCH, "watch", .run = watch_run, .start = START_AWAITED, .no_wait = true},
-    {CONFIG_STORE, "store", .run = run_filing},
-    {CONFIG_RULES, "rules", .run = run_filing},
-    {CONFIG_EXEC, "exec", .run = exec_run, .no_queue = true},
-    {CONFIG_HTTP, "http", .run = http_run, .start = START_REQUIRED},
-    {CONFIG_PROBE, "probe", .run = probe_run, .no_queue = true},
-    {CONFIG_MIRROR, "mirror", .run = mirror_worker},
+    {"serve", CONFIG_LISTEN, .run = serve_run, PROTOCOL_USW, .start = START_REQUIRED},
+    {"serve-ldm", CONFIG_LISTEN, .run = ldm_serve_run, PROTOCOL_LDM, .start = START_REQUIRED},
+    {"request", CONFIG_REQUEST, .run = request_run, PROTOCOL_USW},
+    {"request", CONFIG_REQUEST, .run = ldm_request_run, PROTOCOL_LDM},
+    {"send", CONFIG_SEND, .run = run_send, PROTOCOL_USW},
+    {"send", CONFIG_SEND, .run = run_foreign_send, PROTOCOL_LDM},
+    {"serve-ngas", CONFIG_LISTEN, .run = ngas_serve_run, PROTOCOL_NGAS, .start = START_REQUIRED},
+    {"send", CONFIG_SEND, .run = run_foreign_send, PROTOCOL_NGAS},
+    {"watch", CONFIG_WATCH, .run = watch_run, .start = START_AWAITED, .no_wait = true},
+    {"store", CONFIG_STORE, .run = run_filing},
+    {"rules", CONFIG_RULES, .run = run_filing},
+    {"exec", CONFIG_EXEC, .run = exec_run, .no_queue = true},
+    {"http", CONFIG_HTTP, .run = http_run, .start = START_REQUIRED},
+    {"probe", CONFIG_PROBE, .run = probe_run, .no_queue = true},
+    {"mirror", CONFIG_MIRROR, .run = mirror_worker},
 };
 
 const worker_kind *worker_kind_of(const config_line *line)

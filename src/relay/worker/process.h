@@ -16,13 +16,13 @@ typedef enum worker_start {
 } worker_start;
 
 typedef struct worker_kind {
-    config_kind directive; /* CONFIG_LISTEN: one worker, with no line, for each protocol */
     const char *name;      /* the process is called pqrelay-NAME */
+    config_kind directive; /* CONFIG_LISTEN: one worker, with no line, for each protocol */
+    worker_start start;
     worker_main *run;
     link_protocol protocol; /* as in its lines */
-    worker_start start;
-    bool no_queue; /* self->queue is NULL */
-    bool no_wait;  /* as in pq_options */
+    bool no_queue;          /* self->queue is NULL */
+    bool no_wait;           /* as in pq_options */
 } worker_kind;
 
 typedef struct process_plan {
