@@ -25,7 +25,7 @@ def with_addresses(lab: Lab) -> Host:
 def small_relay(lab: Lab, name: str, host: Host) -> Relay:
     """With 4 MB on tmpfs: the unused rows of its counters are given back."""
     relay = lab.relay(name, "", "size=2M", host).start()
-    HERE.run("fallocate", "--punch-hole", "-o", "256K", "-l", "16M", f"{relay.queue}.board")
+    HERE.run("fallocate", "--punch-hole", "-o", "256K", "-l", "5M", f"{relay.queue}.board")
     return relay
 
 
