@@ -72,8 +72,8 @@ def measure(quick: bool) -> list[Table]:
             "With AES, MB/s",
             "Its ratio",
         ],
-        note=f"{total // MB} MB of each size; median of {runs}. ssh has its default cipher, and then "
-        "aes128-gcm.",
+        note=f"{total // MB} MB of each size; median of {runs}. ssh has its default cipher, and "
+        "then aes128-gcm.",
     )
     for size in 66_240, 662_400, 66_240_000:
         ours, usual, aes = compare(size, total, runs)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import common
-from common import MB, PQRELAY, Host, Lab, Relay, Table, iperf3, pqrelay, until
+from common import MB, PQRELAY, Host, Lab, Relay, Table, iperf3, until
 from link import delays, fill, room_for, speeds
 
 RAMP = 4  # seconds that a sender gets to fill the path

@@ -50,7 +50,8 @@ static unsigned first_guess(int64_t rtt)
 
 typedef struct finding {
     double rate;
-    bool lossy, full, erratic;
+    bool lossy, full;
+    bool erratic; /* each chance loss shrinks a window, so one trial proves little */
 } finding;
 
 static finding finding_of(const usw_stream_count *stream_count, const usw_stream_count_input *input)
@@ -118,10 +119,7 @@ static void judge(usw_stream_count *stream_count, const usw_stream_count_input *
         /* The trial had gained after all, on a path that was getting worse. */
         stream_count->streams *= 2;
         move_on(stream_count, (finding){.rate = doubted}, input);
-    } else if (doubted > 0 && found.erratic && stream_count->retries++ < RETRIES_MAX) {
-        /* Where each chance loss shrinks a window, one trial proves little. */
-        move_on(stream_count, found, input);
-    } else if (doubted > 0) {
+    } else if (doubted > 0 && (!found.erratic || stream_count->retries++ >= RETRIES_MAX)) {
         rest_at(stream_count, stream_count->streams, input);
     } else {
         move_on(stream_count, found, input);
