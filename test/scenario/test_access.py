@@ -167,7 +167,7 @@ def test_streams_are_limited_and_need_the_token(hub):
         return stream.receive()["type"]
 
     assert join(noise(16)) == join(token, source="127.0.0.2") == peer.BYE
-    assert [join(token) for _ in range(32)] == [peer.JOIN] * 31 + [peer.BYE]
+    assert [join(token) for _ in range(64)] == [peer.JOIN] * 63 + [peer.BYE]
 
 
 def test_one_host_cannot_take_every_session(hub, site):
