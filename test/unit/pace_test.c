@@ -1,9 +1,9 @@
 /* How a sender paces itself: shared rates, and the search for the right number of streams. */
 #include "base/bytes.h"
 #include "base/clock.h"
-#include "usw/session/pacer.h"
-#include "usw/session/stream_count.h"
-#include "usw/session/window.h"
+#include "usw/session/flow/pacer.h"
+#include "usw/session/flow/stream_count.h"
+#include "usw/session/flow/window.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -8,7 +8,7 @@
 #include "relay/link/subscription.h"
 #include "relay/mirror/source.h"
 #include "relay/worker/worker.h"
-#include "usw/session/pacer.h"
+#include "usw/session/flow/pacer.h"
 #include "usw/session/probe_data.h"
 #include "usw/zmq/server.h"
 

@@ -3,9 +3,9 @@
 #include "base/alloc.h"
 #include "base/bytes.h"
 #include "base/units.h"
+#include "usw/session/flow/stream_count.h"
+#include "usw/session/flow/window.h"
 #include "usw/session/packer.h"
-#include "usw/session/stream_count.h"
-#include "usw/session/window.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
  * and the rates allow, and never waits for one product's acknowledgement before the next. */
 #pragma once
 
-#include "usw/session/pacer.h"
+#include "usw/session/flow/pacer.h"
 #include "usw/session/session.h"
 
 typedef struct usw_sender_setup {

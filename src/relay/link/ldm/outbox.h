@@ -3,7 +3,7 @@
 
 #include "base/poll_set.h"
 #include "relay/link/ldm/connection.h"
-#include "usw/session/pacer.h"
+#include "usw/session/flow/pacer.h"
 
 /* A product of up to LDM_OUTBOX_WHOLE bytes fits in an empty outbox, with its call. */
 enum { LDM_OUTBOX_SIZE = 256 * 1024, LDM_OUTBOX_WHOLE = LDM_OUTBOX_SIZE - 2 * LDM_SHORT_HEAD_MAX };

@@ -6,7 +6,7 @@
 #include "net/tcp.h"
 #include "relay/common/path.h"
 #include "relay/link/ldm/offers.h"
-#include "usw/session/pacer.h"
+#include "usw/session/flow/pacer.h"
 
 #include <stdlib.h>
 

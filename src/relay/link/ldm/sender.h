@@ -6,7 +6,7 @@
 #include "base/poll_set.h"
 #include "relay/link/ldm/connection.h"
 #include "relay/link/ldm/screen.h"
-#include "usw/session/pacer.h"
+#include "usw/session/flow/pacer.h"
 
 /* All of it is borrowed, and must outlive the sender. */
 typedef struct ldm_sender_setup {

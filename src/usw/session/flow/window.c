@@ -1,4 +1,4 @@
-#include "usw/session/window.h"
+#include "usw/session/flow/window.h"
 
 #include "base/bytes.h"
 #include "base/clock.h"

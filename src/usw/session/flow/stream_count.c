@@ -1,4 +1,4 @@
-#include "usw/session/stream_count.h"
+#include "usw/session/flow/stream_count.h"
 
 #include "base/bytes.h"
 #include "base/clock.h"

@@ -1,4 +1,4 @@
-#include "usw/session/pacer.h"
+#include "usw/session/flow/pacer.h"
 
 #include "base/bytes.h"
 #include "base/clock.h"
