@@ -257,3 +257,29 @@ tests:
         exp_alerts:
           - exp_labels: {severity: "critical", instance: "hub:9388", worker: "store"}
             exp_annotations: {summary: "3 files failed an audit at hub:9388"}
+
+  - interval: 1m
+    input_series:
+      - series: 'pqrelay_worker_mended_total{instance="hub:9388", name="mirror"}'
+        values: 4x9 5x80
+    alert_rule_test:
+      - {alertname: PqrelayFilesMended, eval_time: 9m}
+      - alertname: PqrelayFilesMended
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: "warning", instance: "hub:9388", name: "mirror"}
+            exp_annotations:
+              summary: "Missing or damaged files were mended at hub:9388: check its disks"
+      - {alertname: PqrelayFilesMended, eval_time: 80m}
+
+  - interval: 1m
+    input_series:
+      - series: 'pqrelay_mirror_state{worker="mirror b:3880", state="away"}'
+        values: 0x9 1x80
+    alert_rule_test:
+      - {alertname: PqrelayMirrorAway, eval_time: 60m}
+      - alertname: PqrelayMirrorAway
+        eval_time: 72m
+        exp_alerts:
+          - exp_labels: {severity: "warning", worker: "mirror b:3880", state: "away"}
+            exp_annotations: {summary: "The peer of mirror b:3880 does not answer"}

@@ -126,6 +126,7 @@ def test_prometheus_scrapes_a_chain(site):
     odd.mkdir()
     with b.config.open("a") as config:
         config.write(f'STORE ANY ".*" "odd \\"na\\\\me"\nPROBE {a.address}  every=3s\n')
+        config.write(f'MIRROR ANY ".*" {a.address}\n')
     server = Web(site)
     job = {"job_name": "pqrelay", "static_configs": [{"targets": [a.web.address, b.web.address]}]}
     settings = {

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import re
 import sqlite3
 import urllib.parse
 
@@ -126,8 +127,7 @@ def test_the_page_shows_what_is_not_safe_and_where_each_file_is(site, chain):
 
     table = search(a, "night")
     assert MARKUP in table and table.count("filed at b, ") == 2
-    until(lambda: "1 file not yet safe" in browser.text("#unsafe"))
-    assert "night1/scan.txt" in browser.text("#unsafe")
+    until(lambda: re.search("1 file not yet safe.*night1/scan.txt", browser.text("#unsafe")))
     table = search(b, ".FITS")
     assert MARKUP in table and "replaced" in table and "2 names" in browser.text("#search p")
     browser.emulate(360, "light")

@@ -81,11 +81,11 @@ static size_t runs_on_disk(void)
 static int set_up(void **state)
 {
     (void)state;
-    snprintf(directory, sizeof directory, "%s", kit_path("runs"));
+    snprintf(directory, sizeof directory, "%s", kit_path("runs-XXXXXX"));
     gaps = 0;
     cut_up(&one, "scan", "dish", 0, 'a');
     cut_up(&other, "scan", "dish", 2 * (size_t)CUT, 'b');
-    int made = mkdir(directory, 0700);
+    int made = mkdtemp(directory) ? 0 : -1;
     restart();
     return made;
 }
@@ -95,9 +95,7 @@ static int tear_down(void **state)
     (void)state;
     assembler_free(runs);
     runs = NULL;
-    assembler_free(assembler_new(
-        &(assembler_options){.directory = directory, .owner = "test", .transient = true}));
-    return rmdir(directory);
+    return 0;
 }
 
 /* Gives the pieces that the digits name. True if the last of them made this very file whole. */

@@ -25,10 +25,10 @@ void offer_close(offer *files);
 
 /* Each archive or watched folder is a place. */
 size_t offer_places(const offer *files);
-shelf offer_shelf(const offer *files, size_t place);
-bool offer_is_watched(const offer *files, size_t place);
+shelf offer_shelf(const offer *files, size_t index);
+bool offer_is_watched(const offer *files, size_t index);
 
 /* Visits a place's files by id, from `from` on, up to `through` (empty: all). A watched file is
  * shown as the row that an archive would have for it, less the attributes that its status gives. */
-pq_status offer_visit(offer *files, size_t place, const char *from, const char *through,
+pq_status offer_visit(offer *files, size_t index, const char *from, const char *through,
                       catalogue_visitor *visit, void *context, pq_error *error);

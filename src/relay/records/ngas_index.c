@@ -20,8 +20,8 @@ static const char *const steps[] = {
 enum { ENTRIES, OWN_NUMBER, LAST_NUMBER, PUT, SET_CRC, SKIP, LAST_SKIP, SUBSCRIPTION, SUBSCRIBE };
 
 static const char *const queries[] = {
-    [ENTRIES] = "SELECT number, time, crc, queue, seq, description FROM versions WHERE id = ?"
-                " ORDER BY number",
+    [ENTRIES] = ("SELECT number, time, crc, queue, seq, description FROM versions WHERE id = ?"
+                 " ORDER BY number"),
     [OWN_NUMBER] = "SELECT number FROM versions WHERE id = ? AND product = ?",
     [LAST_NUMBER] = "SELECT max(number) FROM versions WHERE id = ?",
     [PUT] = "REPLACE INTO versions VALUES (?, ?, ?, ?, ?, ?, ?, ?)",

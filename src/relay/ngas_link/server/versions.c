@@ -179,6 +179,8 @@ ngas_version *versions_choose(const version_list *found, int64_t number)
 bool versions_next_copy(const version_list *found, ngas_version *version)
 {
     const filed_copy *copy = best_copy(found, &version->entry->info);
+    if (!copy)
+        return false;
     while (copy++->row != version->row)
         continue;
     if (copy == found->copies + found->copy_count ||
