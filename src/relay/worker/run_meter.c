@@ -14,7 +14,8 @@ static void measure(run_meter *meter, const char *id, uint64_t bytes, uint64_t t
     row_run *shown = &meter->shown;
     int64_t now = clock_steady();
     struct run_sample sample = {now, bytes};
-    if (!shown->bytes || bytes < shown->bytes || strncmp(shown->id, id, sizeof shown->id - 1)) {
+    if (!shown->bytes || bytes < shown->bytes ||
+        strncmp(shown->id, id, sizeof shown->id - 1) != 0) {
         *meter = (run_meter){.older = sample, .newer = sample};
         text_copy(shown->id, sizeof shown->id, id);
     }
