@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 from harness import until
@@ -16,7 +17,8 @@ class Clock:
     def __init__(self, site):
         if not shutil.which("faketime"):
             pytest.skip("needs faketime")
-        self.file = site.folder / "clock"
+        self.site, self.file = site, site.folder / "clock"
+        site.claims.append(self)
         library = site.run("-m", "now", "printenv", "LD_PRELOAD", program="faketime").out.strip()
         self.environment = os.environ | {
             "LD_PRELOAD": library,
@@ -27,6 +29,12 @@ class Clock:
             "ASAN_OPTIONS": "verify_asan_link_order=0",
             "TZ": "Etc/GMT-10",
         }
+
+    def close(self):
+        """libfaketime leaves its shared memory behind when a process is killed."""
+        for process in self.site.processes:
+            for path in Path("/dev/shm").glob(f"*faketime_*_{process.pid}"):
+                path.unlink()
 
     def set(self, utc_hour):
         self.file.with_suffix(".new").write_text(f"@2030-01-01 {(utc_hour + 10) % 24:02}:00:00\n")
