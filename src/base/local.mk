@@ -8,6 +8,7 @@ libqueue_la_SOURCES += \
 	%D%/io.c %D%/io.h \
 	%D%/lines.c %D%/lines.h \
 	%D%/poll_set.c %D%/poll_set.h \
+	%D%/random.h \
 	%D%/text.c %D%/text.h \
 	%D%/thread.c %D%/thread.h \
 	%D%/timetable.c %D%/timetable.h \

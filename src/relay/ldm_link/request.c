@@ -2,6 +2,7 @@
  * changes a feed's terms only by a new connection, so this hangs up whenever it wants that. */
 #include "relay/ldm_link/workers.h"
 
+#include "base/random.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "pq/arrival.h"
@@ -236,7 +237,7 @@ pq_status ldm_request_run(worker *self, pq_error *error)
                               .timeout = line->link.timeout,
                               .stopped = is_stopped,
                               .context = &state},
-                     .standby = usw_standby_start(arc4random())};
+                     .standby = usw_standby_start(random_number())};
     state.dial = dial_start(&state.peer, self->signal_fd);
     state.report.row = counters_claim(self->counters, ROW_LINK_IN, line->link.name,
                                       endpoint_show(&line->link.peer).text, true);

@@ -1,6 +1,7 @@
 #include "relay/rules/spool.h"
 
 #include "base/alloc.h"
+#include "base/random.h"
 #include "pq/inspect.h"
 #include "relay/common/path.h"
 #include "relay/worker/runs.h"
@@ -35,7 +36,7 @@ static const char *choose_directory(const char *data, const char *beside_queue, 
 assembler *spool_open(const rules_job *job, runner_env *env)
 {
     char *owner = job->cursor ? runs_owner(job->queue, job->cursor)
-                              : must_format("%08x%08x", arc4random(), arc4random());
+                              : must_format("%08x%08x", random_number(), random_number());
     char *beside_queue = path_folder_of(pq_path(job->queue));
     const char *temporary = getenv("TMPDIR");
     assembler *runs = assembler_new(&(assembler_options){

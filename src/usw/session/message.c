@@ -3,6 +3,7 @@
 #include "base/bytes.h"
 #include "base/checksum.h"
 #include "base/error.h"
+#include "base/random.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -27,8 +28,7 @@ static const field fields[] = {
 usw_token usw_token_make(void)
 {
     usw_token token;
-    if (getentropy(token.bytes, sizeof token.bytes))
-        abort();
+    random_fill(token.bytes, sizeof token.bytes);
     return token;
 }
 

@@ -1,6 +1,7 @@
 #include "relay/client/ldm/call.h"
 
 #include "base/bytes.h"
+#include "base/random.h"
 #include "base/units.h"
 
 #include <errno.h>
@@ -110,7 +111,7 @@ pq_status ldm_ask(link_dial *dial, ldm_connection *connection, ldm_message *mess
                   pq_error *error)
 {
     ldm_message call = *message;
-    call.xid = arc4random() | 1;
+    call.xid = random_number() | 1;
     /* A peer that has closed may have said why. */
     pq_status status = ldm_connection_send(connection, &call, error);
     if (status == PQ_OK || status == PQ_END)

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/bytes.h"
+#include "base/random.h"
 #include "base/text.h"
 #include "relay/client/ldm/subscribe.h"
 #include "relay/link/ldm/class.h"
@@ -22,8 +23,8 @@ static pq_status make_spec(const fetch_selection *wanted, bool notices, struct l
                          wanted->feeds);
     spec->feeds = feeds.mask;
     const char *pattern = wanted->pattern && *wanted->pattern ? wanted->pattern : ".*";
-    int length =
-        snprintf(spec->pattern, sizeof spec->pattern, LDM_OWN_BRANCH "%s", arc4random(), pattern);
+    int length = snprintf(spec->pattern, sizeof spec->pattern, LDM_OWN_BRANCH "%s", random_number(),
+                          pattern);
     if (notices || length > LDM_PATTERN_MAX)
         text_copy(spec->pattern, sizeof spec->pattern, pattern);
     return ldm_pattern_check(pattern, error);
