@@ -6,6 +6,10 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -75,4 +79,54 @@ bool sync_parent(const char *path)
     close(fd);
     errno = cause;
     return synced;
+}
+
+int io_nameless_file(const char *folder)
+{
+    int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    char *name;
+    if (fd >= 0 || asprintf(&name, "%s/.pqrelay-XXXXXX", folder) < 0)
+        return fd;
+    if ((fd = mkostemp(name, O_CLOEXEC)) >= 0)
+        unlink(name);
+    free(name);
+    return fd;
+}
+
+char *read_short_file(char *text, size_t capacity, const char *path_format, ...)
+{
+    char path[PATH_MAX];
+    va_list arguments;
+    va_start(arguments, path_format);
+    vsnprintf(path, sizeof path, path_format, arguments);
+    va_end(arguments);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t size = fd < 0 ? 0 : read_full(fd, text, capacity - 1);
+    text[size < 0 ? 0 : size] = '\0';
+    if (fd >= 0)
+        close(fd);
+    return text;
+}
+
+const char *temporary_folder(void)
+{
+    const char *folder = getenv("TMPDIR");
+    return folder && *folder ? folder : "/var/tmp";
+}
+
+/* For one that is there already, NFS and automounters may give other errors than EEXIST. */
+bool make_folders(int directory, const char *path)
+{
+    char *folder = strdup(path);
+    int failure = folder ? 0 : ENOMEM;
+    for (char *slash = folder; !failure && *slash && (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        failure = mkdirat(directory, folder, 0777) == 0 || errno == EEXIST ? 0 : errno;
+        if (failure && faccessat(directory, folder, F_OK, 0) == 0)
+            failure = 0;
+        *slash = '/';
+    }
+    free(folder);
+    errno = failure;
+    return !failure;
 }

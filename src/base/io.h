@@ -24,3 +24,18 @@ FTSENT *fts_read_checked(FTS *tree, int *cut);
 
 /* Makes the creation or renaming of `path` durable. */
 bool sync_parent(const char *path);
+
+/* A new file in `folder`, to read and write, which goes when it is closed or its process dies; or
+ * -1. Where there is no O_TMPFILE it has, for a moment, a name that starts with ".pqrelay-". */
+int io_nameless_file(const char *folder);
+
+/* The start of a file such as /proc/PID/stat, whose path is given as to printf(). It ends with a
+ * NUL, and is empty if the file cannot be read. Returns `text`. */
+char *read_short_file(char *text, size_t capacity, const char *path_format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* $TMPDIR, or else /var/tmp: /tmp is often memory. */
+const char *temporary_folder(void);
+
+/* Makes the folders that lead to `path`, which may be relative to the open `directory`. */
+bool make_folders(int directory, const char *path);

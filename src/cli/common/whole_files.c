@@ -59,17 +59,11 @@ static void drop_oldest(whole_files *files)
     run_free(run);
 }
 
-static const char *spool_folder(void)
-{
-    const char *folder = getenv("TMPDIR");
-    return folder && *folder ? folder : "/var/tmp";
-}
-
 static void fail_to_spool(whole_files *files, spooled_run *run)
 {
     pq_error reason;
     error_fill_system(&reason, "cannot gather its segments in %s (set TMPDIR to choose the folder)",
-                      spool_folder());
+                      temporary_folder());
     give_up(files, run, reason.message);
 }
 
@@ -78,10 +72,8 @@ static spooled_run *run_new(whole_files *files, const pq_info *file, const pq_se
     spooled_run *run = must_alloc(1, sizeof *run);
     memcpy(run->id, segment->run, sizeof run->id);
     description_keep(file, run->description, &run->file);
-    char *name = must_format("%s/pqrelay-XXXXXX", spool_folder());
-    if ((run->fd = mkostemp(name, O_CLOEXEC)) < 0 || unlink(name) != 0)
+    if ((run->fd = io_nameless_file(temporary_folder())) < 0)
         fail_to_spool(files, run);
-    free(name);
     return run;
 }
 
