@@ -79,6 +79,7 @@ def test_every_mistake_is_listed_with_its_line_and_cause(site):
     ("lines", "cause"),
     [
         ("WATCH a.b out", "unheld=yes"),
+        ('WATCH a.b out\nSTORE c.d ".*" archive', "no hold covers the feed a.b"),
         ("WATCH a.b out remove=1h unheld=yes", "remove= needs a hold"),
         ("WATCH a.b out remove=1h\nRULES /dev/null hold=yes", "remove= needs a hold"),
         ("WATCH a.b out remove=1h confirm=next-hop signature=id", "remove= would destroy"),

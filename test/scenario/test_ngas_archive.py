@@ -132,11 +132,18 @@ def test_a_full_queue_refuses_until_there_is_room(site):
     assert hub.ngas.archive("c", noise(400_000)).version == 1
 
 
-def test_what_would_evict_itself_unread_is_refused(site):
-    hub = server(site, OPEN, queue="size=1M").start()
-    assert "no hold covers" in hub.log()
-    assert "no hold" in hub.ngas.archive("f", noise(1_500_000)).refusal
-    assert hub.ids() == []
+def test_an_upload_that_no_hold_selects_is_refused(site):
+    holds = 'STORE a.b "^kept" archive\nALLOW c.d 127.0.0.2 .* secret hold-for=centre\n'
+    hub = server(site, holds + OPEN, queue="size=1M").start()
+    assert "will be refused" in hub.log()
+    for name, feed in (("kept", "ngas.archive"), ("other", "a.b"), ("secret", "c.d")):
+        assert "no hold selects it" in hub.ngas.archive(name, b"x", feed=feed).refusal
+    assert [hub.ngas.archive("kept", b"x", feed=feed).version for feed in ("a.b", "c.d")] == [1, 2]
+
+    loose = server(site, OPEN, "unheld=yes", "loose", queue="size=1M").start()
+    assert "smaller than the queue" in loose.ngas.archive("large", noise(1_500_000)).refusal
+    assert loose.ngas.archive("small", b"x").version == 1
+    assert (hub.ids(), loose.ids()) == (["kept", "kept"], ["small"])
 
 
 def test_numbers_are_not_given_again_after_the_loss_of_the_queues_disk(site):

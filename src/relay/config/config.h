@@ -67,6 +67,7 @@ typedef struct config_from {
 typedef struct config_listen {
     endpoint address;
     bool plain;
+    bool unheld; /* NGAS: it takes uploads that no hold selects */
     char *users; /* NGAS: a file; NULL: none. The feed of its uploads is the line's */
 } config_listen;
 

@@ -234,10 +234,9 @@ static void check_pair(const config_line *line, const config_line *other, findin
 
 static void check_watch_is_held(const config *settings, const config_line *line, findings *found)
 {
-    bool any = false, fitting = false, proving = false, beyond_ldm = false;
+    bool fitting = false, proving = false, beyond_ldm = false;
     for (size_t i = 0; i < settings->line_count; i++) {
         const config_line *other = &settings->lines[i];
-        any |= other->hold.held;
         bool fits = other->hold.held && feed_sets_overlap(&other->feed_set, &line->feed_set);
         fitting |= fits;
         proving |= fits && other->kind != CONFIG_RULES; /* which may match no rule, or fail */
@@ -253,12 +252,11 @@ static void check_watch_is_held(const config *settings, const config_line *line,
     else if (!beyond_ldm && line->watch.remove_after >= 0)
         WARNING(line, "an LDM is no proof of delivery, so remove= will take nothing: add a STORE "
                       "line, or a held link to a pqrelay");
-    else if (!any && !line->watch.unheld)
-        ERROR(line, "nothing holds the queue, so watched files could pass through it unread: add "
-                    "hold-for=NAME to an ALLOW line, or a SEND or STORE line, or say unheld=yes");
-    else if (!fitting && !line->watch.unheld)
-        WARNING(line, "no hold covers the feed %s, so its files can leave the queue unread",
-                line->feeds);
+    if (!fitting && !line->watch.unheld && line->watch.remove_after < 0)
+        ERROR(line,
+              "no hold covers the feed %s, so its files could leave the queue unread: add "
+              "hold-for=NAME to an ALLOW line, or a SEND or STORE line, or say unheld=yes",
+              line->feeds);
 }
 
 /* Whether a pattern that is tied to the start of the id keeps this one out. */

@@ -37,6 +37,7 @@ static const syntax forms[] = {
         FIELDS({"address", FIELD_LISTENER, AT(listen.address)}),
         FIELDS(PROTOCOL, LDM_FEED, {"plain", FIELD_YES_NO, AT(listen.plain)},
                {"feed", FIELD_FEED, 0},
+               {"unheld", FIELD_YES_NO, AT(listen.unheld)},
                {"users", FIELD_PATH, AT(listen.users)})},
     [CONFIG_ALLOW] = {"ALLOW", "feeds host [\"ok-pattern\" [\"not-pattern\"]]", 2,
         FIELDS(FEEDS, ACCESS_HOST, PATTERN, {"not", FIELD_PATTERN, AT(access.not_pattern)}),

@@ -136,10 +136,11 @@ static void settle_ngas_listener(const config *settings, config_line *line, find
         line->feeds = must_copy(NGAS_FEED);
         feed_set_parse(line->feeds, &line->feed_set, NULL);
     }
-    if (has_line_for(settings, line, false) && !has_line_for(settings, line, true))
+    if (!line->listen.unheld && has_line_for(settings, line, false) &&
+        !has_line_for(settings, line, true))
         found_warning(found, line->file, line->number,
-                      "no hold covers the feed %s, so uploads can leave the queue unread: add a "
-                      "STORE or SEND line",
+                      "no hold covers the feed %s, so uploads to it will be refused: add a "
+                      "STORE or SEND line, or say unheld=yes",
                       line->feeds);
 }
 
@@ -170,9 +171,10 @@ static void settle_line(const config *settings, config_line *line, findings *fou
         settle_ngas_listener(settings, line, found);
     else if (line->protocol == PROTOCOL_NGAS)
         settle_ngas_link(line, found);
-    else if (listens ? line->feeds || line->listen.users : line->link.credentials != NULL)
+    else if (listens ? line->feeds || line->listen.users || line->listen.unheld
+                     : line->link.credentials != NULL)
         REFUSE("%s for NGAS's protocol: add protocol=ngas",
-               listens ? "feed= and users= are" : "credentials= is");
+               listens ? "feed=, users= and unheld= are" : "credentials= is");
     if (line->protocol != PROTOCOL_LDM) {
         if (line->ldm_feed)
             REFUSE("ldm-feed= is for a line that sends to LDMs: add protocol=ldm");

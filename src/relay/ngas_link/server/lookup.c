@@ -5,15 +5,21 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-bool store_selects(const config_line *line, const pq_info *info)
+bool line_selects(const config_line *line, const pq_info *info)
 {
+    const char *unwanted = line->kind == CONFIG_ALLOW ? line->access.not_pattern : NULL;
     selector *selection = NULL;
-    bool selects =
-        line->kind == CONFIG_STORE && feed_set_has(&line->feed_set, info) &&
-        (!line->pattern || (selector_add(&selection, NULL, line->pattern, NULL, 0, NULL) == PQ_OK &&
-                            selector_matches(selection, info)));
+    bool selects = feed_set_has(&line->feed_set, info) &&
+                   ((!line->pattern && !unwanted) ||
+                    (selector_add(&selection, NULL, line->pattern, unwanted, 0, NULL) == PQ_OK &&
+                     selector_matches(selection, info)));
     selector_free(selection);
     return selects;
+}
+
+bool store_selects(const config_line *line, const pq_info *info)
+{
+    return line->kind == CONFIG_STORE && line_selects(line, info);
 }
 
 void lookup_narrow(const exchange *asked, version_list *list)

@@ -35,4 +35,5 @@ bool lookup_asked(exchange *asked, const char *key, lookup *wanted);
 /* Says why it cannot be had. Returns false. */
 bool lookup_refuse(exchange *asked, const lookup *wanted);
 
+bool line_selects(const config_line *line, const pq_info *info);
 bool store_selects(const config_line *line, const pq_info *info); /* false for any other line */

@@ -81,16 +81,19 @@ static bool check_archives(exchange *asked, const pq_info *info, uint64_t size)
                                      fault, info->id);
 }
 
-/* With no hold, it would evict its own start. */
-static bool check_queue(exchange *asked, const pq_info *info, uint64_t size)
+/* A client may delete its copy on our answer. And with no hold, a file that is larger than the
+ * queue would evict its own start. */
+static bool check_hold(exchange *asked, const pq_info *info, uint64_t size)
 {
-    bool fits = size < pq_limits_of(asked->server->queue).size;
+    bool unheld = asked->listener->listen.unheld;
+    bool may = unheld && size < pq_limits_of(asked->server->queue).size;
     for (const config_line *line = asked->settings->lines;
-         !fits && line < asked->settings->lines + asked->settings->line_count; line++)
-        fits = line->hold.held && feed_set_has(&line->feed_set, info);
-    return fits ||
-           exchange_refuse(asked, "", "it is larger than the queue, and no hold covers %s: %s",
-                           feed_show(info).text, info->id);
+         !may && line < asked->settings->lines + asked->settings->line_count; line++)
+        may = line->hold.held && line_selects(line, info);
+    return may || exchange_refuse(asked, "", "%s, since no hold selects it, in the feed %s: %s",
+                                  unheld ? "it must be smaller than the queue"
+                                         : "it could leave the queue unread",
+                                  feed_show(info).text, info->id);
 }
 
 /* Beside the queue if that has room to spare; else where there is most. */
@@ -182,7 +185,7 @@ void ngas_upload_begin(exchange *asked)
         return;
     asked->row = server_caller(asked->server, ROW_LINK_IN, &asked->who);
     pq_error error;
-    if (!check_archives(asked, file->info, size) || !check_queue(asked, file->info, size))
+    if (!check_archives(asked, file->info, size) || !check_hold(asked, file->info, size))
         return;
     if (is_probe(asked))
         exchange_succeed(asked, NULL, NGAS_WOULD_ACCEPT, "it would be accepted");
@@ -312,7 +315,7 @@ void ngas_upload_finish(exchange *asked)
         exchange_refuse(asked, NGAS_BAD_FILE, "the upload is empty: %s", file->info->id);
         return;
     }
-    if (!check_crc(asked, file) || !check_queue(asked, file->info, file->info->size) ||
+    if (!check_crc(asked, file) || !check_hold(asked, file->info, file->info->size) ||
         (!file->buffer && !check_archives(asked, file->info, file->info->size)))
         return;
     pq_error error;
