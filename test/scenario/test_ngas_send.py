@@ -72,25 +72,22 @@ def test_delivery_to_an_ngas_is_no_receipt(site):
 
 def test_a_subscription_steers_a_send_line(site):
     peer, stranger = Ngas(site), Ngas(site)
-    others = "ALLOW ANY 127.0.0.2\nACCEPT ANY .* 127.0.0.3\n"
-    hub = server(site, f'{OPEN}{others}SEND ANY ".*" {peer.at} protocol=ngas').start()
-    reader, writer = (Client(hub.ngas.port, f"127.0.0.{n}") for n in (2, 3))
-    url = f"http://{peer.at}/ARCHIVE?feed=a.b"
-    assert "no SEND line" in hub.ngas("SUBSCRIBE", url=f"http://{stranger.at}/QARCHIVE").refusal
+    lines = f'{OPEN}ALLOW ANY 127.0.0.2\nSEND ANY ".*" {peer.at} protocol=ngas'
+    hub = server(site, lines).start()
+    other, url = Client(hub.ngas.port, "127.0.0.2"), f"http://{peer.at}/ARCHIVE?feed=a.b"
+    assert "may not" in hub.ngas("SUBSCRIBE", url=f"http://{stranger.at}/QARCHIVE").refusal
     assert "credentials=" in hub.ngas("SUBSCRIBE", url=f"http://ann:sesame@{peer.at}/").refusal
-    assert "no SEND line" in writer("SUBSCRIBE", url=url).refusal
     assert "no http URL" in hub.ngas("SUBSCRIBE", url=url + "\r\nX: y").refusal
-    assert "itself" in reader("SUBSCRIBE", url=f"http://{peer.at}/EXIT").refusal
-    assert "itself" in reader("SUBSCRIBE", url=url + "&compression=gzip").refusal
+    assert "may not" in other("SUBSCRIBE", url=url).refusal
     assert "no such subscription" in hub.ngas("UNSUBSCRIBE", url=url).refusal
-    assert [reader("SUBSCRIBE", url=url).code for _ in range(2)] == [200, 200]
+    assert [hub.ngas("SUBSCRIBE", url=url).code for _ in range(2)] == [200, 200]
+    assert "no such subscription" in other("UNSUBSCRIBE", url=url).refusal
     assert hub.ngas("SUBSCRIBE", url=url + "c").code == 409
     assert [row["subscr_url"] for row in hub.ngas.query("subscribers_list")] == [url]
     hub.ngas.archive("first", b"x")
     wait_until_filed(hub)
     assert (peer.posts[0][0], peer.posts[0][1]["feed"]) == ("/ARCHIVE", "a.b")
 
-    assert writer("UNSUBSCRIBE", url=url).refusal
     assert hub.ngas("UNSUBSCRIBE", url=url).code == 200
     hub.ngas.archive("second", b"x")
     hub.kill()
@@ -103,6 +100,9 @@ def test_a_subscription_steers_a_send_line(site):
     wait_until_filed(hub)
     assert [name for name, _ in peer.files] == ["first", "second"]
     assert (peer.posts[1][0], stranger.posts) == ("/own/path", [])
+
+    hub.reload(hub.head + lines.replace("ALLOW ANY 127.0.0.1", "ALLOW NEXRAD2 127.0.0.3"))
+    until(lambda: hub.ngas("SUBSCRIBE", url=own).code == 400)
 
 
 def test_what_a_narrower_line_leaves_out_is_a_gap_and_a_rewind_sends_again(site):

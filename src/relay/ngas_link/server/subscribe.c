@@ -1,5 +1,6 @@
 /* SUBSCRIBE and UNSUBSCRIBE. A subscription is a SEND line's: it only chooses the path that the
- * line's worker posts to, or pauses it, so a caller can make the relay reach no other host. */
+ * line's worker posts to, or pauses it. Only the line's own peer may do so, so a caller can neither
+ * make the relay reach another host, nor stop or divert another's files. */
 #include "base/alloc.h"
 #include "base/text.h"
 #include "ngas/text.h"
@@ -61,17 +62,6 @@ static bool calls_from(const exchange *asked, const char *host)
     return same;
 }
 
-/* Any other path or parameter might be a command, which would run with this relay's rights. */
-static bool only_archives(const char *target)
-{
-    const char *query = strchrnul(target, '?');
-    char *path = must_format("%.*s", (int)(query - target), target);
-    bool plain = ngas_is_among(path, "/ARCHIVE /QARCHIVE") &&
-                 (!*query || (!strncmp(query, "?feed=", 6) && !strpbrk(query, "&;")));
-    free(path);
-    return plain;
-}
-
 /* The default id is the URL up to its query. */
 static bool read_subscription(exchange *asked, ngas_subscription *wanted)
 {
@@ -115,19 +105,27 @@ static void change_line(desk *at, const config_line *line, subscription_change *
         ngas_index_subscribe(at->index, line->cursor, change->where ? new : &old);
 }
 
+/* Names are resolved first, since uploads wait while the desk writes. */
 static bool apply(exchange *asked, subscription_change *change)
 {
     const config *settings = asked->settings;
+    bool *is_own = must_alloc(settings->line_count, sizeof *is_own);
+    for (size_t i = 0; i < settings->line_count; i++)
+        is_own[i] = is_offered(asked, &settings->lines[i]) &&
+                    calls_from(asked, settings->lines[i].link.peer.host);
     desk *at;
     pq_error error;
-    if (desk_take(asked->server, settings, &at, &error) != PQ_OK)
-        return exchange_fail(asked, &error);
-    desk_write(at);
-    for (int pass = 0; pass < 2 && !change->clashes; pass++)
-        for (size_t i = 0; i < settings->line_count; i++)
-            if (is_offered(asked, &settings->lines[i]))
-                change_line(at, &settings->lines[i], change, pass);
-    return desk_give(at, &error) == PQ_OK || exchange_fail(asked, &error);
+    pq_status status = desk_take(asked->server, settings, &at, &error);
+    if (status == PQ_OK) {
+        desk_write(at);
+        for (int pass = 0; pass < 2 && !change->clashes; pass++)
+            for (size_t i = 0; i < settings->line_count; i++)
+                if (is_own[i])
+                    change_line(at, &settings->lines[i], change, pass);
+        status = desk_give(at, &error);
+    }
+    free(is_own);
+    return status == PQ_OK || exchange_fail(asked, &error);
 }
 
 static bool check_url(exchange *asked, ngas_subscription *wanted, endpoint *where)
@@ -137,23 +135,9 @@ static bool check_url(exchange *asked, ngas_subscription *wanted, endpoint *wher
     if (host[strcspn(host, "@/?#")] == '@')
         return exchange_refuse(asked, NGAS_ILLEGAL,
                                "url has a user: put credentials= on the SEND line");
-    if (!ngas_is_printable_ascii(wanted->url) || strchr(wanted->url, ' ') ||
-        !parse_url(wanted, where))
-        return exchange_refuse(asked, NGAS_ILLEGAL, "url is no http URL: %s", wanted->url);
-    bool named = false;
-    for (size_t i = 0; i < asked->settings->line_count; i++)
-        named |= is_offered(asked, &asked->settings->lines[i]) &&
-                 names(&asked->settings->lines[i], where);
-    if (!named)
-        return exchange_refuse(asked, NGAS_ILLEGAL,
-                               "no SEND line with protocol=ngas names %s, with feeds that an ALLOW "
-                               "line grants to %s",
-                               endpoint_show(where).text, asked->who.address.text);
-    return only_archives(wanted->target) || calls_from(asked, where->host) ||
-           exchange_refuse(asked, NGAS_ILLEGAL,
-                           "only %s itself may name a path but /ARCHIVE or /QARCHIVE, or a "
-                           "parameter but feed",
-                           where->host);
+    return (ngas_is_printable_ascii(wanted->url) && !strchr(wanted->url, ' ') &&
+            parse_url(wanted, where)) ||
+           exchange_refuse(asked, NGAS_ILLEGAL, "url is no http URL: %s", wanted->url);
 }
 
 void subscribe_url(exchange *asked)
@@ -163,6 +147,13 @@ void subscribe_url(exchange *asked)
     if (!read_subscription(asked, &change.wanted) || !check_url(asked, &change.wanted, &where) ||
         !apply(asked, &change))
         return;
+    if (!change.lines) {
+        exchange_refuse(asked, NGAS_ILLEGAL,
+                        "%s may not subscribe %s: that takes a SEND line with protocol=ngas that "
+                        "names it, an ALLOW line for its feeds, and a call from that host itself",
+                        asked->who.address.text, endpoint_show(&where).text);
+        return;
+    }
     if (change.clashes) {
         exchange_report(asked, MHD_HTTP_CONFLICT,
                         (ngas_status){.code = "",
@@ -180,7 +171,8 @@ void unsubscribe_url(exchange *asked)
     if (!read_subscription(asked, &change.wanted) || !apply(asked, &change))
         return;
     if (!change.lines) {
-        exchange_refuse(asked, "", "there is no such subscription: %s", change.wanted.id);
+        exchange_refuse(asked, "", "%s has no such subscription: %s", asked->who.address.text,
+                        change.wanted.id);
         return;
     }
     log_info("%s has unsubscribed %s", asked->who.address.text, change.wanted.id);
