@@ -80,8 +80,9 @@ def test_damage_is_never_called_sound_or_served(site):
     assert "NGAMS_ER_UNAVAIL_FILE" in hub.ngas("STATUS", file_id="taken").refusal
     with pytest.raises(http.client.IncompleteRead) as cut:
         hub.ngas.retrieve("large")
-    rest = {"Range": f"bytes={len(cut.value.partial)}-"}
-    assert "NGAMS_ER_FILE_NOK" in hub.ngas("RETRIEVE", None, rest, file_id="large").refusal
+    for start in (len(cut.value.partial), 1000):
+        rest = {"Range": f"bytes={start}-"}
+        assert "NGAMS_ER_FILE_NOK" in hub.ngas("RETRIEVE", None, rest, file_id="large").refusal
 
     assert hub.ngas.archive("large", large).version == 2
     assert hub.ngas.retrieve("large") == large

@@ -89,7 +89,8 @@ static void reply_with(exchange *asked, const ngas_version *version, download *s
                                sending->end - 1, file.size));
 }
 
-/* A client that resumes a download which was cut for damage asks for no more than one block. */
+/* Only the whole has a checksum. Whoever resumes a download, or joins ranges, asks for the end, so
+ * all is verified before that is sent. */
 static pq_status open_download(const exchange *asked, const ngas_version *version, void *context,
                                pq_error *error)
 {
@@ -99,8 +100,7 @@ static pq_status open_download(const exchange *asked, const ngas_version *versio
     pq_status status = stored_open(version, file, error);
     if (status != PQ_OK)
         return status;
-    bool resumes =
-        sending->start && sending->end == file->info.size && sending->end - sending->start <= BLOCK;
+    bool resumes = sending->start && sending->end == file->info.size;
     if (!file->is_as_filed || file->info.size <= VERIFIED_FIRST || resumes)
         return stored_verify(file, asked->server, NULL, error);
     if (sending->end - sending->start == file->info.size && !(sending->sum = checksum_new()))
