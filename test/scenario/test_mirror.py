@@ -8,8 +8,19 @@ import sqlite3
 import subprocess
 
 import pytest
-from archives import catalogue_of, insert_file, levels, rows, storing, wait_until_filed, write
+from archives import (
+    catalogue_of,
+    contents,
+    insert_file,
+    kept,
+    levels,
+    rows,
+    storing,
+    wait_until_filed,
+    write,
+)
 from harness import listing, tree, until, worker_of
+from ngas_peer import OPEN, STORE, server
 
 LARGE = 24 * 2**20
 
@@ -170,12 +181,35 @@ def test_a_later_version_replaces_and_an_earlier_one_is_not_fetched(site):
     assert (sister.archive / "a").read_bytes() == b"second"
 
 
+def test_every_version_of_an_ngas_upload_is_fetched_and_mended(site):
+    address = f"127.0.0.1:{site.port()}"
+    sister, centre = server(site, f"LISTEN {address}\n{OPEN}{STORE}"), server(site, name="centre")
+    sister.start().address = address
+    uploads = [b"one", b"two", b"one", b"four", b"two"]
+    for some in (uploads[:3], uploads[3:]):
+        for content in some:
+            sister.ngas.archive("f", content)
+        wait_until_filed(sister)
+        assert [fetched(centre, sister) for _ in range(2)] == [len(some), 0]
+        assert tree(centre.archive) == tree(sister.archive)
+
+    next(p for p in centre.archive.glob(".versions/f/*") if p.read_bytes() == b"four").unlink()
+    site.run("audit", centre.config, status=1)
+    assert mirror(centre, sister).counts["mended"] == 1
+    assert kept(centre) == kept(sister)
+    centre.start()
+    assert [centre.ngas.retrieve("f", file_version=n) for n in (1, 2, 0)] == [*uploads[:2], b"two"]
+
+    words = ("get", address, "got", "--archive", "--json")
+    assert [site.json_lines(*words)[0]["fetched"] for _ in range(2)] == [5, 0]
+    assert tree(site.folder / "got") == tree(sister.archive)
+
+
 def test_two_adopted_files_of_one_name_are_both_kept(site, centre):
     sister = adopted(serving(site), {"a": b"theirs"}).start()
     adopted(centre, {"a": b"ours"})
     assert fetched(centre, sister) == 1
-    kept = {(centre.archive / name).read_bytes() for name in tree(centre.archive)}
-    assert kept == {b"ours", b"theirs"}
+    assert contents(centre.archive) == [b"ours", b"theirs"]
     assert fetched(centre, sister) == 0
 
 

@@ -1,5 +1,7 @@
 #include "relay/mirror/answer.h"
 
+#include "product/description.h"
+
 #include <stdlib.h>
 
 typedef struct tally {
@@ -48,13 +50,21 @@ static bool add_to_page(void *context, const catalogue_row *row)
     return !strcmp(row->info.id, list->after) || catalogue_list_add(&list->found, row);
 }
 
-static int by_id_and_fingerprint(const void *left, const void *right)
+static int64_t upload_version(const pq_info *info)
+{
+    return product_is_upload(info) ? info->version : 0;
+}
+
+/* An id's uploads go in their order, so that they are filed as they were here. */
+static int compare_files(const void *left, const void *right)
 {
     const pq_info *a = &(*(catalogue_row *const *)left)->info;
     const pq_info *b = &(*(catalogue_row *const *)right)->info;
     int order = strcmp(a->id, b->id);
     if (order)
         return order;
+    if (upload_version(a) != upload_version(b))
+        return upload_version(a) < upload_version(b) ? -1 : 1;
     uint64_t first = mirror_fingerprint(a), second = mirror_fingerprint(b);
     return (first > second) - (first < second);
 }
@@ -63,11 +73,11 @@ static void send_page(const page *list, outbox *box)
 {
     catalogue_row **rows = list->found.rows;
     if (rows)
-        qsort((void *)rows, list->found.count, sizeof(catalogue_row *), by_id_and_fingerprint);
+        qsort((void *)rows, list->found.count, sizeof(catalogue_row *), compare_files);
     for (size_t i = 0; rows && i < list->found.count; i++) {
         if (list->cut && strcmp(rows[i]->info.id, list->cut) > 0)
             break;
-        if (!i || by_id_and_fingerprint((void *)&rows[i - 1], (void *)&rows[i]) != 0)
+        if (!i || compare_files((void *)&rows[i - 1], (void *)&rows[i]) != 0)
             outbox_entry(box, &rows[i]->info);
     }
     outbox_text(box, MIRROR_DONE, list->cut ? list->cut : "");

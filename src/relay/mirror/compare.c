@@ -6,8 +6,10 @@
 #include "base/text.h"
 #include "product/segment.h"
 #include "relay/common/path_template.h"
+#include "relay/filing/aside.h"
 #include "relay/filing/medium/shelf.h"
 
+#include <stdlib.h>
 #include <unistd.h>
 
 typedef struct comparison {
@@ -131,20 +133,29 @@ bool pass_next_lacking(mirror_pass *pass, uint8_t description[DESCRIPTION_MAX], 
 }
 
 /* Reading may take longer than the peer would wait, so the session ends first. */
-static bool is_in_folder(mirror_pass *pass, const char *directory, const pq_info *info)
+static bool is_at(mirror_pass *pass, const char *directory, const char *path, const pq_info *info)
 {
-    char below[FILED_PATH_MAX];
-    if (path_template_expand("%id", info, below))
-        return false;
     const client_target *peer = &pass->job->peer;
     shelf_file file;
-    bool same = shelf_open((shelf){.top = directory}, below, &file) == 0;
+    bool same = shelf_open((shelf){.top = directory}, path, &file) == 0;
     if (same) {
         channel_hang_up(pass->link);
         same = shelf_has_bytes(&file, info, peer->stopped, peer->context);
     }
     shelf_close(&file);
     return same;
+}
+
+static bool is_in_folder(mirror_pass *pass, const char *directory, const pq_info *info)
+{
+    char below[FILED_PATH_MAX];
+    if (path_template_expand("%id", info, below))
+        return false;
+    char *kept = product_is_upload(info) ? aside_version_path(below, info) : NULL;
+    bool is_there =
+        (kept && is_at(pass, directory, kept, info)) || is_at(pass, directory, below, info);
+    free(kept);
+    return is_there;
 }
 
 pq_status pass_spare_present(mirror_pass *pass, const char *directory, pq_error *error)

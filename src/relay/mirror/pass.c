@@ -1,5 +1,6 @@
 #include "relay/mirror/pass.h"
 
+#include "product/description.h"
 #include "product/hasher.h"
 
 #include <stdlib.h>
@@ -26,14 +27,23 @@ static bool is_outdated(const pq_info *theirs, const pq_info *ours)
                                                        : theirs->created < ours->created);
 }
 
+static bool are_two_uploads(const pq_info *a, const pq_info *b)
+{
+    return product_is_upload(a) && product_is_upload(b) && a->version != b->version;
+}
+
+/* Filing makes nothing of an upload whose bytes a later one has in place. A source may go back to
+ * the bytes of a version that it has replaced. */
 static bool judge(void *context, const catalogue_row *row)
 {
     verdict *so_far = context;
     bool is_bad = row->state == CATALOGUE_MISSING || row->state == CATALOGUE_DAMAGED;
     if (!hashes_agree(&row->info, so_far->theirs) || !may_be_same_source(row, so_far->theirs))
         so_far->is_had |= is_outdated(so_far->theirs, &row->info);
+    else if (are_two_uploads(&row->info, so_far->theirs) && !mirror_row_is_lost(row))
+        so_far->is_had |= row->state == CATALOGUE_OK && row->info.version > so_far->theirs->version;
     else if (!is_bad)
-        so_far->is_had |= row->state != CATALOGUE_REPLACED; /* a source may go back to old bytes */
+        so_far->is_had |= row->state != CATALOGUE_REPLACED || product_is_upload(&row->info);
     else if (!so_far->mends)
         so_far->mends = catalogue_row_copy(row);
     return true;

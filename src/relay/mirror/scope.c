@@ -1,5 +1,6 @@
 #include "relay/mirror/scope.h"
 
+#include "product/description.h"
 #include "relay/common/path.h"
 #include "relay/common/path_template.h"
 
@@ -33,7 +34,7 @@ bool mirror_row_is_lost(const catalogue_row *row)
 
 bool mirror_row_counts(const catalogue_row *row)
 {
-    return row->state == CATALOGUE_OK || (*row->info.origin && (row->state == CATALOGUE_CONFLICT ||
-                                                                row->state == CATALOGUE_REJECTED ||
-                                                                row->state == CATALOGUE_WAITING));
+    if (row->state == CATALOGUE_REPLACED)
+        return product_is_upload(&row->info);
+    return row->state == CATALOGUE_OK || (*row->info.origin && row->state < CATALOGUE_MISSING);
 }

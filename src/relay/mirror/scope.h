@@ -16,8 +16,8 @@ pq_status mirror_scope_add(mirror_scope *scope, const char *feeds, const char *w
 bool mirror_scope_has(const mirror_scope *scope, const pq_info *info);
 void mirror_scope_close(mirror_scope *scope);
 
-/* Whether a row is one that archives share: not a replaced version, not known to be bad, and not a
- * stranger's file or a damaged one that was put aside. */
+/* Whether a row is one that archives share: not a replaced version, unless of an upload; not
+ * known to be bad; and not a stranger's file or a damaged one that was put aside. */
 bool mirror_row_counts(const catalogue_row *row);
 
 /* Whether it should be in its place, and is known to be missing or damaged. */

@@ -1,6 +1,7 @@
 #include "relay/mirror/wire.h"
 
 #include "base/checksum.h"
+#include "product/description.h"
 
 enum { COPY_AT = 1, HASH_AT = 2, NUMBER_AT = 10, TEXTS_AT = 18 };
 
@@ -72,5 +73,8 @@ uint64_t mirror_fingerprint(const pq_info *info)
     uint64_t hash = checksum_seeded(info->digest, sizeof info->digest, info->feed_mask);
     hash = checksum_seeded(info->feed, strlen(info->feed), hash);
     hash = checksum_seeded(info->origin, strlen(info->origin), hash);
-    return checksum_seeded(info->id, strlen(info->id), hash);
+    hash = checksum_seeded(info->id, strlen(info->id), hash);
+    uint8_t version[8];
+    store64(version, (uint64_t)info->version);
+    return product_is_upload(info) ? checksum_seeded(version, sizeof version, hash) : hash;
 }

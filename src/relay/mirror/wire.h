@@ -44,5 +44,6 @@ void mirror_reply_head(mirror_reply_kind kind, size_t size, uint8_t to[MIRROR_RE
 bool mirror_request_decode(usw_blob *rest, mirror_request *request);
 bool mirror_reply_decode(usw_blob *rest, mirror_reply *reply);
 
-/* A hash of a file's id, feed, origin and digest. */
+/* A hash of a file's id, feed, origin and digest; and of an upload's version, since each is kept.
+ */
 uint64_t mirror_fingerprint(const pq_info *info);
