@@ -27,8 +27,7 @@ static void check_name(const member *members, const member *one)
     const config_link *own = &one->line->link;
     for (const member *other = members; other < one; other++) {
         const config_link *theirs = &other->line->link;
-        if (strcmp(own->name, theirs->name) != 0 || own->peer.port != theirs->peer.port ||
-            strcmp(own->peer.host, theirs->peer.host) != 0)
+        if (strcmp(own->name, theirs->name) != 0 || !endpoints_equal(&own->peer, &theirs->peer))
             continue;
         found_error(one->found, one->line->file, one->line->number,
                     "this line and %s:%u would share the upstream's hold for %s: give each relay "

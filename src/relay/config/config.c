@@ -142,3 +142,17 @@ bool config_is_archive(const config *settings, const config_line *line)
             return false;
     return true;
 }
+
+bool config_allows_adopted(const config *settings, const config_line *allow,
+                           const config_line *store)
+{
+    bool goes_by_id = allow->pattern || allow->access.not_pattern;
+    for (const config_line *other = settings->lines; other < settings->lines + settings->line_count;
+         other++)
+        if (other->kind == CONFIG_STORE &&
+            !strcmp(other->store.directory, store->store.directory) &&
+            (!feed_set_covers(&allow->feed_set, &other->feed_set) ||
+             (goes_by_id && strcmp(other->store.layout, "%id") != 0)))
+            return false;
+    return true;
+}

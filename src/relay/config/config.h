@@ -19,6 +19,8 @@ typedef struct endpoint {
 /* "host", "host:port", "[v6]:port" or a bare IPv6 address. */
 pq_status endpoint_parse(const char *text, uint16_t default_port, endpoint *where, pq_error *error);
 
+bool endpoints_equal(const endpoint *a, const endpoint *b); /* as written, in any case */
+
 typedef struct endpoint_text {
     char text[272];
 } endpoint_text;
@@ -254,6 +256,11 @@ bool config_has(const config *settings, config_kind kind);
 
 /* Whether it is the first STORE line with its directory, and so stands for that archive. */
 bool config_is_archive(const config *settings, const config_line *line);
+
+/* Whether an ALLOW line can grant the files that this STORE's archive has adopted. Those may be of
+ * any feed that is filed there, and under a layout of any id. */
+bool config_allows_adopted(const config *settings, const config_line *allow,
+                           const config_line *store);
 
 /* Whether the line calls a peer, and so has `link`. */
 static inline bool config_is_link(const config_line *line)

@@ -1,5 +1,4 @@
-/* What only the whole configuration shows: each line's cursor and label, and lines that conflict.
- */
+/* Names each line, and finds the conflicts that only the whole configuration shows. */
 #pragma once
 
 #include "relay/config/config.h"

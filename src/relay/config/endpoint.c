@@ -5,6 +5,7 @@
 #include <arpa/inet.h>
 #include <ctype.h>
 #include <stdio.h>
+#include <strings.h>
 
 static bool is_ipv6(const char *host)
 {
@@ -56,6 +57,11 @@ pq_status endpoint_parse(const char *text, uint16_t default_port, endpoint *wher
         return error_set(error, PQ_INVALID, "\"%s\" needs a port, as in HOST:PORT", text);
     where->port = (uint16_t)number;
     return PQ_OK;
+}
+
+bool endpoints_equal(const endpoint *a, const endpoint *b)
+{
+    return a->port == b->port && strcasecmp(a->host, b->host) == 0;
 }
 
 endpoint_text endpoint_show(const endpoint *where)

@@ -12,6 +12,7 @@ librelay_a_SOURCES += \
 	%D%/ldm/home.c %D%/ldm/home.h \
 	%D%/ldm/registry.c %D%/ldm/registry.h \
 	%D%/load.c \
+	%D%/naming.c %D%/naming.h \
 	%D%/options.c %D%/options.h \
 	%D%/protocol.c %D%/protocol.h \
 	%D%/statement.c %D%/statement.h \

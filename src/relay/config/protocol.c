@@ -73,8 +73,7 @@ static void check_ldm_request(const config_line *line, findings *found)
 static bool asks_alike(const config_line *a, const config_line *b)
 {
     return a->kind == CONFIG_REQUEST && a->protocol == PROTOCOL_LDM &&
-           a->link.peer.port == b->link.peer.port &&
-           !strcasecmp(a->link.peer.host, b->link.peer.host) &&
+           endpoints_equal(&a->link.peer, &b->link.peer) &&
            !strcmp(a->pattern ? a->pattern : ".*", b->pattern ? b->pattern : ".*");
 }
 

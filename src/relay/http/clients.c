@@ -1,4 +1,3 @@
-/* See clients.h. */
 #include "relay/http/clients.h"
 
 #include "base/alloc.h"

@@ -1,4 +1,3 @@
-/* See graphs.h. */
 #include "relay/http/graphs.h"
 
 #include "base/alloc.h"

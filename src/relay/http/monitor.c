@@ -1,4 +1,3 @@
-/* See monitor.h. */
 #include "relay/http/monitor.h"
 
 #include "base/alloc.h"

@@ -1,4 +1,3 @@
-/* See opentsdb.h. */
 #include "relay/http/opentsdb.h"
 
 #include "base/alloc.h"

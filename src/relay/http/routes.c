@@ -1,4 +1,3 @@
-/* See routes.h. */
 #include "relay/http/routes.h"
 
 #include "base/alloc.h"

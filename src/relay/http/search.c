@@ -1,4 +1,4 @@
-/* The child writes what it finds as lines of [key, value], which the parent joins. See search.h. */
+/* The child writes what it finds as lines of [key, value], which the parent joins. */
 #include "relay/http/search.h"
 
 #include "base/alloc.h"

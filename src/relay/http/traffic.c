@@ -1,4 +1,3 @@
-/* See traffic.h. */
 #include "relay/http/traffic.h"
 
 #include "base/alloc.h"

@@ -1,4 +1,4 @@
-/* One poll() loop drives libmicrohttpd and the monitor. See worker.h. */
+/* One poll() loop drives libmicrohttpd and the monitor. */
 #include "relay/http/worker.h"
 
 #include "base/bytes.h"

@@ -61,38 +61,18 @@ char *offer_terms(const config *settings, const peer_identity *who, const feed_s
     return terms;
 }
 
-/* Whether each STORE that files in this one's directory has feeds that pass the test. */
-static bool all_stores(const config *settings, const config_line *store, const feed_set *feeds,
-                       bool (*test)(const feed_set *, const feed_set *))
+/* Whether a STORE files any of these feeds in this line's directory. */
+static bool files_any(const config *settings, const config_line *own, const feed_set *feeds)
 {
-    for (size_t i = 0; i < settings->line_count; i++) {
+    for (size_t i = 0; own->kind == CONFIG_STORE && i < settings->line_count; i++) {
         const config_line *other = &settings->lines[i];
-        if (other->kind == CONFIG_STORE &&
-            !strcmp(other->store.directory, store->store.directory) &&
-            !test(feeds, &other->feed_set))
-            return false;
+        if (other->kind == CONFIG_STORE && !strcmp(other->store.directory, own->store.directory) &&
+            feed_sets_overlap(feeds, &other->feed_set))
+            return true;
     }
-    return true;
+    return false;
 }
 
-static bool are_apart(const feed_set *a, const feed_set *b)
-{
-    return !feed_sets_overlap(a, b);
-}
-
-static bool paths_are_ids(const config *settings, const char *directory)
-{
-    for (size_t i = 0; i < settings->line_count; i++) {
-        const config_line *line = &settings->lines[i];
-        if (line->kind == CONFIG_STORE && !strcmp(line->store.directory, directory) &&
-            line->store.layout && strcmp(line->store.layout, "%id") != 0)
-            return false;
-    }
-    return true;
-}
-
-/* An adopted file may be of any feed that is filed there, so a line must grant all of those. Under
- * a layout its id is not known either. */
 static pq_status grant(const config *settings, const peer_identity *who, const config_line *own,
                        mirror_scope *scope, pq_error *error)
 {
@@ -103,8 +83,7 @@ static pq_status grant(const config *settings, const peer_identity *who, const c
         const char *unwanted = line->access.not_pattern;
         status = selector_widen(&scope->described, line->feeds, line->pattern, unwanted, error);
         if (status != PQ_OK || own->kind != CONFIG_STORE ||
-            !all_stores(settings, own, &line->feed_set, feed_set_covers) ||
-            ((line->pattern || unwanted) && !paths_are_ids(settings, own->store.directory)))
+            !config_allows_adopted(settings, line, own))
             continue;
         status = selector_widen(&scope->adopted, "ANY", line->pattern, unwanted, error);
         scope->no_adopted = false;
@@ -119,7 +98,7 @@ static pq_status narrow(const config *settings, const config_line *own, const ch
     pq_status status = feed_set_parse(feeds && *feeds ? feeds : "ANY", &asked, error);
     if (status != PQ_OK)
         return status;
-    scope->no_adopted = scope->no_adopted || all_stores(settings, own, &asked, are_apart);
+    scope->no_adopted = scope->no_adopted || !files_any(settings, own, &asked);
     return mirror_scope_add(scope, feeds && *feeds ? feeds : NULL, wanted, PATTERN_UNTRUSTED,
                             error);
 }

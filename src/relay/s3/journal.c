@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/bytes.h"
 #include "base/io.h"
+#include "base/random.h"
 #include "base/text.h"
 
 #include <errno.h>
@@ -10,7 +11,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/file.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -172,7 +172,6 @@ bool journal_note_complete(journal *notes, size_t chunk)
 char *journal_new_name(const char *folder)
 {
     uint64_t number;
-    if (getrandom(&number, sizeof number, 0) != sizeof number)
-        abort();
+    random_fill(&number, sizeof number);
     return must_format("%s/%016" PRIx64 JOURNAL_SUFFIX, folder, number);
 }

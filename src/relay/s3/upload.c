@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/bytes.h"
+#include "base/random.h"
 #include "base/text.h"
 #include "base/thread.h"
 #include "relay/common/path_template.h"
@@ -12,7 +13,6 @@
 #include <errno.h>
 #include <fnmatch.h>
 #include <stdlib.h>
-#include <sys/random.h>
 #include <unistd.h>
 
 #define STAGED_PREFIX TEMPORARY_PREFIX "upload-"
@@ -135,8 +135,7 @@ static char *staged_path(void)
 {
     uint8_t name[16];
     char hex[2 * sizeof name + 1];
-    if (getrandom(name, sizeof name, 0) != sizeof name)
-        abort();
+    random_fill(name, sizeof name);
     return must_format(STAGED_PREFIX "%s", hex_encode(hex, name, sizeof name));
 }
 

@@ -118,21 +118,6 @@ bool admit_upload(exchange *asked, const pq_info *info)
                            asked->who.address.text, feed_show(info).text, info->id);
 }
 
-/* An adopted file may be of any feed that is filed in its archive, and under a layout of any id. */
-static bool covers_archive(const config *settings, const config_line *allow,
-                           const config_line *store)
-{
-    bool goes_by_id = allow->pattern || allow->access.not_pattern;
-    for (const config_line *other = settings->lines; other < settings->lines + settings->line_count;
-         other++)
-        if (other->kind == CONFIG_STORE &&
-            !strcmp(other->store.directory, store->store.directory) &&
-            (!feed_set_covers(&allow->feed_set, &other->feed_set) ||
-             (goes_by_id && strcmp(other->store.layout, "%id") != 0)))
-            return false;
-    return true;
-}
-
 bool admit_reader(exchange *asked)
 {
     const config *settings = asked->settings;
@@ -144,7 +129,7 @@ bool admit_reader(exchange *asked)
         selector_widen(&asked->granted, line->feeds, line->pattern, unwanted, NULL);
         for (size_t i = 0; i < settings->line_count; i++)
             if (settings->lines[i].kind == CONFIG_STORE &&
-                covers_archive(settings, line, &settings->lines[i]))
+                config_allows_adopted(settings, line, &settings->lines[i]))
                 selector_widen(&asked->adopted[i], "ANY", line->pattern, unwanted, NULL);
     }
     return asked->granted ||

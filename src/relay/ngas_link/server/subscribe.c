@@ -10,7 +10,6 @@
 
 #include <curl/curl.h>
 #include <stdlib.h>
-#include <strings.h>
 
 #define LOOKUP_PATIENCE (5 * SECOND)
 
@@ -85,18 +84,14 @@ typedef struct subscription_change {
     bool clashes;
 } subscription_change;
 
-static bool names(const config_line *line, const endpoint *where)
-{
-    return line->link.peer.port == where->port && !strcasecmp(line->link.peer.host, where->host);
-}
-
 /* First with `writes` false, to learn of a clash before anything is changed. */
 static void change_line(desk *at, const config_line *line, subscription_change *change, bool writes)
 {
     ngas_subscription old, *new = &change->wanted;
     bool active = ngas_index_subscription(at->index, line->cursor, &old) && !old.is_paused;
     bool same_id = !strcmp(old.id, new->id);
-    bool concerns = change->where ? names(line, change->where) : active && same_id;
+    bool concerns =
+        change->where ? endpoints_equal(&line->link.peer, change->where) : active && same_id;
     change->lines += concerns;
     if (change->where && active)
         change->clashes |= concerns ? !same_id || strcmp(old.url, new->url) != 0 : same_id;

@@ -246,11 +246,11 @@ static bool has_digest(const upload *file, const pq_info *wanted)
 static bool is_repeat(const exchange *asked, const upload *file, const lookup *latest)
 {
     const ngas_version *version = latest->version;
-    const pq_info *old = &version->entry->info, *new = file->info;
+    const pq_info *old = &version->entry->info, *own = file->info;
     char type[NGAS_TYPE_SIZE];
     ngas_file known = version_describe(version, type);
-    return product_is_upload(old) && old->size == new->size && !strcmp(old->feed, new->feed) &&
-           old->feed_mask == new->feed_mask &&crc_matches(file->sums, known.variant, known.crc) &&
+    return product_is_upload(old) && old->size == own->size && !strcmp(old->feed, own->feed) &&
+           old->feed_mask == own->feed_mask && crc_matches(file->sums, known.variant, known.crc) &&
            has_digest(file, old) &&
            (latest->is_awaited || latest->is_passing ||
             (version->row && stored_check(version, asked->server, NULL, NULL) == PQ_OK));
