@@ -89,6 +89,7 @@ def test_an_empty_archive_is_filled_with_the_original_descriptions(site, centre)
     keys = ("id", "feed", "origin", "version", "digest")
     ours, theirs = (sorted([row[k] for k in keys] for row in rows(r)) for r in (centre, sister))
     assert ours == theirs
+    assert [path for path in centre.folder.glob("queue*") if path.stat().st_mode & 0o007] == []
     assert fetched(centre, sister) == 0
 
 

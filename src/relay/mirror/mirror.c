@@ -1,6 +1,7 @@
 #include "relay/mirror/mirror.h"
 
 #include "base/alloc.h"
+#include "base/file_system.h"
 #include "relay/mirror/partial.h"
 #include "relay/mirror/pass.h"
 #include "relay/s3/bucket.h"
@@ -75,7 +76,7 @@ static pq_status take_turn(const client_target *peer, const char *catalogue_file
                            pq_error *error)
 {
     char *path = must_format("%s-mirror", catalogue_file);
-    *fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    *fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, OWN_FILE_MODE);
     pq_status status = *fd < 0 ? error_system(error, "cannot create %s", path) : PQ_OK;
     while (status == PQ_OK && flock(*fd, LOCK_EX | LOCK_NB) != 0) {
         if (errno != EWOULDBLOCK)

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/bytes.h"
+#include "base/file_system.h"
 #include "base/io.h"
 #include "base/random.h"
 #include "base/text.h"
@@ -104,7 +105,7 @@ static bool read_lines(journal *notes, journal_mode mode)
 bool journal_open(journal *notes, const char *file, journal_mode mode)
 {
     int flags = O_RDWR | O_APPEND | O_NOFOLLOW | O_CLOEXEC | (mode == JOURNAL_CREATE ? O_CREAT : 0);
-    *notes = (journal){.file = must_copy(file), .fd = open(file, flags, 0666)};
+    *notes = (journal){.file = must_copy(file), .fd = open(file, flags, OWN_FILE_MODE)};
     return notes->fd >= 0 && (mode == JOURNAL_PEEK || flock(notes->fd, LOCK_EX | LOCK_NB) == 0) &&
            read_lines(notes, mode);
 }
