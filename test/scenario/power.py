@@ -1,9 +1,11 @@
 """Power cuts. A disk is a loop-mounted ext4, whose image is copied as it stands."""
 
+import contextlib
 import signal
 import subprocess
 from pathlib import Path
 
+import pytest
 from harness import until
 
 
@@ -20,6 +22,19 @@ def mount(image, folder):
 
 def unmount(folder):
     subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+@contextlib.contextmanager
+def mounted(image, folder):
+    """For a test, which is skipped if that cannot be done."""
+    try:
+        mount(image, folder)
+    except CannotMount as reason:
+        pytest.skip(str(reason))
+    try:
+        yield
+    finally:
+        unmount(folder)
 
 
 def freeze(relay):

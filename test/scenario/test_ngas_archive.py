@@ -13,7 +13,7 @@ from archives import kept, levels, wait_until_filed
 from harness import SOURCE, listing, tree, until
 from links import links, noise
 from ngas_peer import OPEN, SOUND, STORE, server
-from power import CannotMount, freeze, mount, unmount
+from power import freeze, mounted
 
 NINE = b"123456789"
 
@@ -158,18 +158,6 @@ def test_numbers_are_not_given_again_after_the_loss_of_the_queues_disk(site):
     assert SOUND not in hub.ngas("CHECKFILE", file_id="f", file_version=2).message
 
 
-@contextlib.contextmanager
-def disk(site, image, folder):
-    try:
-        mount(site.folder / image, folder)
-    except CannotMount as reason:
-        pytest.skip(str(reason))
-    try:
-        yield
-    finally:
-        unmount(folder)
-
-
 @pytest.mark.skipif(os.geteuid() != 0, reason="mounting needs root")
 def test_a_full_disk_refuses_and_a_power_cut_loses_no_answered_upload(site):
     hub = server(site)
@@ -178,7 +166,10 @@ def test_a_full_disk_refuses_and_a_power_cut_loses_no_answered_upload(site):
     hub.config.write_text(f"NAME hub\nQUEUE spool/queue size=4M\n{hub.head}{OPEN}{STORE}\n")
     site.run("-q", "spool.img", "16M", program="mkfs.ext4")
     site.run("-q", "-m0", "archive.img", "4M", program="mkfs.ext4")
-    with disk(site, "spool.img", spool), disk(site, "archive.img", hub.archive):
+    with (
+        mounted(site.folder / "spool.img", spool),
+        mounted(site.folder / "archive.img", hub.archive),
+    ):
         hub.start()
         assert "is full" in hub.ngas.archive("f", noise(5_000_000)).refusal
         assert levels(hub) == {"worker_error": "warning"}
@@ -189,7 +180,10 @@ def test_a_full_disk_refuses_and_a_power_cut_loses_no_answered_upload(site):
         shutil.copy(site.folder / "spool.img", site.folder / "spool.cut")
         shutil.copy(site.folder / "archive.img", site.folder / "archive.cut")
         hub.kill()
-    with disk(site, "spool.cut", spool), disk(site, "archive.cut", hub.archive):
+    with (
+        mounted(site.folder / "spool.cut", spool),
+        mounted(site.folder / "archive.cut", hub.archive),
+    ):
         hub.start()
         for number in range(1, 6):
             assert hub.ngas.retrieve("f", file_version=number) == noise(100_000, number)

@@ -6,19 +6,7 @@ import random
 
 import pytest
 from harness import tree, until
-from power import CannotMount, freeze, mount, unmount
-
-
-@contextlib.contextmanager
-def mounted(image, folder):
-    try:
-        mount(image, folder)
-    except CannotMount as reason:
-        pytest.skip(str(reason))
-    try:
-        yield
-    finally:
-        unmount(folder)
+from power import freeze, mounted
 
 
 def acknowledged(upstream):
