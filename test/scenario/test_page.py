@@ -5,6 +5,7 @@ import re
 import pytest
 from browser import CHROMIUM, Browser
 from harness import until
+from ngas_peer import Client
 from web import pair
 
 MARKUP = '<img src=x onerror="alert(1)"><b>' + "wide" * 40
@@ -12,7 +13,9 @@ MARKUP = '<img src=x onerror="alert(1)"><b>' + "wide" * 40
 
 @pytest.mark.skipif(not CHROMIUM, reason="no Chromium")
 def test_the_page_follows_a_relay_from_healthy_to_failing_to_gone(site):
-    a, b = pair(site, downstream='STORE ANY ".*" <i>archive')
+    client = Client(site.port(), "127.0.0.2")
+    lines = f"LISTEN 127.0.0.1:{client.port} protocol=ngas\nACCEPT ANY .* 127.0.0.2\n"
+    a, b = pair(site, downstream=lines + 'STORE ANY ".*" <i>archive')
     (b.folder / "<i>archive").mkdir()
     a.start(), b.start()
     a.insert("<script>/" + MARKUP, b"x", "-f", "muser.raw", "--origin", "<u>origin")
@@ -30,9 +33,12 @@ def test_the_page_follows_a_relay_from_healthy_to_failing_to_gone(site):
     assert browser.text("#sources h3") == "a" and "1 product ·" in browser.text("#relay")
     select = "getSelection().selectAllChildren(document.querySelector('{} p'))"
     browser.value(select.format("#verdict"))
+    client.archive("upload", b"x")
     a.kill()
     until(lambda: "has been down" in browser.text("#verdict"))
     assert "down" in browser.text("#sources .state") and "Failing" in browser.text("title")
+    assert "127.0.0.2upuploads · NGAS" in browser.text("#sources")
+    assert "127.0.0.2uploads · NGAS" in browser.text("#links")
     backgrounds = set()
     for width, scheme in ((360, "dark"), (900, "light"), (1280, "light")):
         browser.emulate(width, scheme)

@@ -36,19 +36,30 @@ function linkState(link) {
   return link.held && link.direction === "out" ? "away" : "left";
 }
 
-const linkTitle = (link) => link.peer_name ?? (link.configured ? link.peer : link.name);
+// NGAS's clients give no name, and subscribe to nothing.
+const isNgasClient = (link) => link.protocol === "ngas" && !link.configured;
+const linkTitle = (link) => link.peer_name ?? (link.configured || isNgasClient(link) ? link.peer : link.name);
+const linkProtocol = (link) => link.protocol !== "usw" && link.protocol.toUpperCase();
 const troubleTone = (row) => ({ fault: "bad", warning: "warn" })[row.trouble];
-const linkRole = (link) => link.configured ? link.worker : `${link.direction === "in" ? "sender" : "subscriber"} at ${link.peer}`;
 const workerState = (worker) => (worker.failing ? "failing" : worker.state);
 const workerIsWell = (worker) => workerState(worker) === "up" && !worker.last_error;
 
+function linkRole(link) {
+  if (link.configured) return link.direction === "in" ? "upstream" : "pushed to";
+  if (isNgasClient(link)) return link.direction === "in" ? "uploads" : "downloads";
+  return link.direction === "in" ? "sender" : "subscriber";
+}
+
+function linkPlace(link) {
+  if (link.configured) return link.worker;
+  return isNgasClient(link) ? linkRole(link) : `${linkRole(link)} at ${link.peer}`;
+}
+
 function linkNeighbour(link, ago) {
-  const role = link.configured ? { in: "upstream", out: "pushed to" } : { in: "sender", out: "subscriber" };
   const doing = link.state === "down" ? `went down ${ago(link.since)}` : rate(link.bytes_per_second);
   const lag = link.state !== "down" && link.lag_seconds >= 1 && `${duration(link.lag_seconds)} behind`;
   return { title: linkTitle(link), state: linkState(link), tone: troubleTone(link),
-    detail: join(role[link.direction], link.peer_name && link.peer, link.protocol !== "usw" && link.protocol.toUpperCase(),
-      link.held && "held", doing, lag) };
+    detail: join(linkRole(link), link.peer_name && link.peer, linkProtocol(link), link.held && "held", doing, lag) };
 }
 
 function workerNeighbours(status, ...kinds) {
@@ -160,12 +171,13 @@ function drawTables(status, ago) {
     ["Time left", "number", (file) => (file.seconds_left === null ? "–" : duration(file.seconds_left))],
   ]);
   drawTable("links", status.links, "", [
-    ["Link", "", (link) => [linkTitle(link), note(linkRole(link)), lastError(link, ago)]],
+    ["Link", "", (link) => [linkTitle(link), note(join(linkPlace(link), linkProtocol(link))), lastError(link, ago)]],
     ["State", "", (link) => badge(linkState(link), troubleTone(link))],
     ["Rate", "number", (link) => rate(link.bytes_per_second)],
     ["Carried", "number", (link) => [size(link.bytes), note(amount(link.products, "product"))]],
     ["Lag", "number", (link) => [duration(link.lag_seconds), note(`${count(link.lag_products)} · ${size(link.lag_bytes)}`)]],
-    ["Round trip", "number", (link) => link.streams ? [duration(link.rtt_ms / 1000), note(`${link.streams} × TCP`)] : "–"],
+    ["Round trip", "number", (link) =>
+      link.streams ? [link.rtt_ms ? duration(link.rtt_ms / 1000) : "–", note(`${link.streams} × TCP`)] : "–"],
     ["Gaps", "number", (link) => count(link.gaps)],
   ]);
   drawTable("holds", status.holds, "", [
