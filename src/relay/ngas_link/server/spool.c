@@ -6,9 +6,7 @@
 #include "base/thread.h"
 #include "product/file_read.h"
 #include "product/hasher.h"
-#include "relay/common/path_template.h"
 
-#include <fcntl.h>
 #include <semaphore.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -52,11 +50,9 @@ pq_status upload_spool_open(const char *folder, upload_spool **opened, pq_error 
 {
     upload_spool *spool = must_alloc(1, sizeof *spool);
     sem_init(&spool->news, 0, 0);
-    char *name = must_format("%s/" TEMPORARY_PREFIX "upload-XXXXXX", folder);
-    pq_status status = (spool->fd = mkostemp(name, O_CLOEXEC)) >= 0 && unlink(name) == 0
+    pq_status status = (spool->fd = io_nameless_file(folder)) >= 0
                            ? hasher_new(&spool->hashing, error)
                            : error_system(error, "cannot keep an upload in %s", folder);
-    free(name);
     if (status == PQ_OK && (status = hasher_start(spool->hashing, &(pq_info){0}, error)) == PQ_OK)
         status = thread_start(&spool->thread, hash_behind, spool, error);
     spool->has_thread = status == PQ_OK;
