@@ -57,51 +57,85 @@ static void execute(database *file, const char *text)
         went_well(file, sqlite3_exec(file->db, text, NULL, NULL, NULL));
 }
 
-sqlite3_stmt *database_bind(sqlite3_stmt *statement, const char *types, ...)
-{
-    va_list arguments;
-    va_start(arguments, types);
-    for (int i = 0; types[i]; i++)
-        if (types[i] == 't')
-            sqlite3_bind_text(statement, i + 1, va_arg(arguments, const char *), -1, SQLITE_STATIC);
-        else
-            sqlite3_bind_int64(statement, i + 1, va_arg(arguments, int64_t));
-    va_end(arguments);
-    return statement;
-}
-
 bool database_step(database *file, sqlite3_stmt *statement)
 {
     int result = is_well(file) ? sqlite3_step(statement) : SQLITE_DONE;
     return went_well(file, result) && result == SQLITE_ROW;
 }
 
-sqlite3_stmt *database_read(database *file, size_t query)
+static sqlite3_stmt *prepare(database *file, size_t query, const char *types, va_list values)
 {
     sqlite3_reset(file->last);
     if (!file->statements[query] && is_well(file))
         went_well(file, sqlite3_prepare_v2(file->db, file->kind->queries[query], -1,
                                            &file->statements[query], NULL));
-    return file->last = file->statements[query];
+    sqlite3_stmt *statement = file->last = file->statements[query];
+    for (int i = 1; *types; i++, types++) {
+        const char *bytes = *types == 'n' ? NULL : va_arg(values, const char *);
+        if (*types == 'n')
+            sqlite3_bind_int64(statement, i, va_arg(values, int64_t));
+        else if (*types == 't')
+            sqlite3_bind_text(statement, i, bytes, -1, SQLITE_STATIC);
+        else if (*types == 'p')
+            sqlite3_bind_blob(statement, i, bytes, (int)strlen(bytes), SQLITE_TRANSIENT);
+        else
+            sqlite3_bind_blob(statement, i, bytes, (int)va_arg(values, size_t), SQLITE_STATIC);
+    }
+    return statement;
 }
 
-sqlite3_stmt *database_write(database *file, size_t query)
+static sqlite3_stmt *prepare_to_write(database *file, size_t query, const char *types,
+                                      va_list values)
 {
-    sqlite3_stmt *statement = database_read(file, query);
+    sqlite3_stmt *statement = prepare(file, query, types, values);
     if (sqlite3_get_autocommit(file->db))
         execute(file, "BEGIN IMMEDIATE");
     return statement;
+}
+
+sqlite3_stmt *database_read(database *file, size_t query, const char *types, ...)
+{
+    va_list values;
+    va_start(values, types);
+    sqlite3_stmt *statement = prepare(file, query, types, values);
+    va_end(values);
+    return statement;
+}
+
+sqlite3_stmt *database_write(database *file, size_t query, const char *types, ...)
+{
+    va_list values;
+    va_start(values, types);
+    sqlite3_stmt *statement = prepare_to_write(file, query, types, values);
+    va_end(values);
+    return statement;
+}
+
+uint64_t database_change(database *file, size_t query, const char *types, ...)
+{
+    va_list values;
+    va_start(values, types);
+    database_step(file, prepare_to_write(file, query, types, values));
+    va_end(values);
+    return is_well(file) ? (uint64_t)sqlite3_changes(file->db) : 0;
+}
+
+int64_t database_number(database *file, sqlite3_stmt *statement, int64_t otherwise)
+{
+    int64_t number = database_step(file, statement) ? sqlite3_column_int64(statement, 0) : otherwise;
+    sqlite3_reset(statement);
+    return number;
+}
+
+int64_t database_last_key(const database *file)
+{
+    return sqlite3_last_insert_rowid(file->db);
 }
 
 void database_begin_reading(database *file)
 {
     if (sqlite3_get_autocommit(file->db))
         execute(file, "BEGIN");
-}
-
-uint64_t database_changes(const database *file)
-{
-    return is_well(file) ? (uint64_t)sqlite3_changes(file->db) : 0;
 }
 
 static size_t format_of(database *file)

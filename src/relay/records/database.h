@@ -37,15 +37,23 @@ pq_status database_open(const database_kind *kind, const char *path, database_mo
                         database **opened, pq_error *error);
 void database_close(database *file); /* accepts NULL; what was not committed is dropped */
 
-/* These give one of the kind's queries, to be bound and stepped, and end the one before. The first
- * begins a transaction, which keeps other writers waiting until database_commit(). The second
- * begins none, and keeps nobody waiting. After a failure they may give NULL, which SQLite's bind
- * calls and database_step() accept. */
-sqlite3_stmt *database_write(database *file, size_t query);
-sqlite3_stmt *database_read(database *file, size_t query);
+/* For a list of X(NAME, "text"), to make an enum and a kind's `queries`. */
+#define QUERY_NAME(name, text) name,
+#define QUERY_TEXT(name, text) [name] = (text),
 
-/* Binds an argument for each letter: t for a text, which is borrowed, and n for an int64_t. */
-sqlite3_stmt *database_bind(sqlite3_stmt *statement, const char *types, ...);
+/* These give one of the kind's queries, to be stepped, and end the one before. They bind an
+ * argument for each letter of `types`: n, an int64_t; t, a text; p, a text as a blob, which is
+ * copied; b, a blob and its size_t. The first begins a transaction, which keeps other writers
+ * waiting until database_commit(). The second begins none, and keeps nobody waiting. After a
+ * failure they may give NULL, which the calls below accept. */
+sqlite3_stmt *database_write(database *file, size_t query, const char *types, ...);
+sqlite3_stmt *database_read(database *file, size_t query, const char *types, ...);
+
+/* Writes and steps. Returns how many rows that changed. */
+uint64_t database_change(database *file, size_t query, const char *types, ...);
+
+/* Steps for the first number of the first row, and ends the query. */
+int64_t database_number(database *file, sqlite3_stmt *statement, int64_t otherwise);
 
 /* Has the reads until the next commit share one view, which spares each its locks. Commit before
  * writing, and soon: the log grows meanwhile. */
@@ -54,11 +62,11 @@ void database_begin_reading(database *file);
 /* True if there is a row, which lasts until the next query or commit. */
 bool database_step(database *file, sqlite3_stmt *statement);
 
+/* That of the last row that was inserted. */
+int64_t database_last_key(const database *file);
+
 /* For a row that makes no sense. */
 void database_fail_as_damaged(database *file);
-
-/* How many rows the last query changed. */
-uint64_t database_changes(const database *file);
 
 /* The failure so far, if any. It ends nothing. */
 pq_status database_status(const database *file, pq_error *error);

@@ -17,27 +17,24 @@ static const char *const steps[] = {
     " target TEXT NOT NULL, since INTEGER NOT NULL, paused INTEGER NOT NULL)",
 };
 
-enum { ENTRIES, OWN_NUMBER, LAST_NUMBER, PUT, SET_CRC, SKIP, LAST_SKIP, SUBSCRIPTION, SUBSCRIBE };
+#define QUERIES(X) \
+    X(ENTRIES, "SELECT number, time, crc, queue, seq, description FROM versions WHERE id = ?" \
+               " ORDER BY number") \
+    X(OWN_NUMBER, "SELECT number FROM versions WHERE id = ? AND product = ?") \
+    X(LAST_NUMBER, "SELECT max(number) FROM versions WHERE id = ?") \
+    X(PUT, "REPLACE INTO versions VALUES (?, ?, ?, ?, ?, ?, ?, ?)") \
+    X(SET_CRC, "UPDATE versions SET crc = ? WHERE id = ? AND number = ?") \
+    X(SKIP, "REPLACE INTO skips VALUES (?)") \
+    X(LAST_SKIP, "SELECT max(number) FROM skips") \
+    X(SUBSCRIPTION, "SELECT id, url, target, since, paused FROM subscriptions WHERE cursor = ?") \
+    X(SUBSCRIBE, "REPLACE INTO subscriptions VALUES (?, ?, ?, ?, ?, ?)")
 
-static const char *const queries[] = {
-    [ENTRIES] = ("SELECT number, time, crc, queue, seq, description FROM versions WHERE id = ?"
-                 " ORDER BY number"),
-    [OWN_NUMBER] = "SELECT number FROM versions WHERE id = ? AND product = ?",
-    [LAST_NUMBER] = "SELECT max(number) FROM versions WHERE id = ?",
-    [PUT] = "REPLACE INTO versions VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-    [SET_CRC] = "UPDATE versions SET crc = ? WHERE id = ? AND number = ?",
-    [SKIP] = "REPLACE INTO skips VALUES (?)",
-    [LAST_SKIP] = "SELECT max(number) FROM skips",
-    [SUBSCRIPTION] = "SELECT id, url, target, since, paused FROM subscriptions WHERE cursor = ?",
-    [SUBSCRIBE] = "REPLACE INTO subscriptions VALUES (?, ?, ?, ?, ?, ?)",
-};
+enum { QUERIES(QUERY_NAME) };
+static const char *const queries[] = {QUERIES(QUERY_TEXT)};
 
 static const database_kind kind = {"NGAS index", "restore it; or remove it, to number files anew",
                                    steps,        COUNT_OF(steps),
                                    queries,      COUNT_OF(queries)};
-
-#define READ(index, query, ...) database_bind(database_read(index, query), __VA_ARGS__)
-#define WRITE(index, query, ...) database_bind(database_write(index, query), __VA_ARGS__)
 
 pq_status ngas_index_open(const char *queue_path, database_mode mode, database **opened,
                           pq_error *error)
@@ -59,7 +56,7 @@ ngas_entry *ngas_entry_copy(const ngas_entry *entry)
 void ngas_index_entries(database *index, const char *id,
                         void (*visit)(void *context, const ngas_entry *entry), void *context)
 {
-    for (sqlite3_stmt *rows = READ(index, ENTRIES, "t", id); database_step(index, rows);) {
+    for (sqlite3_stmt *rows = database_read(index, ENTRIES, "t", id); database_step(index, rows);) {
         ngas_entry entry = {.number = sqlite3_column_int64(rows, 0),
                             .time = sqlite3_column_int64(rows, 1),
                             .crc = sqlite3_column_int64(rows, 2),
@@ -73,20 +70,15 @@ void ngas_index_entries(database *index, const char *id,
     }
 }
 
-static int64_t first_number(database *index, sqlite3_stmt *rows)
-{
-    return database_step(index, rows) ? sqlite3_column_int64(rows, 0) : 0;
-}
-
 /* A reader may have met an upload in an archive, and numbered it, before its uploader does. */
 static int64_t number_for(database *index, const ngas_entry *entry, int64_t product)
 {
     const char *id = entry->info.id;
-    int64_t next = first_number(index, WRITE(index, LAST_NUMBER, "t", id)) + 1;
+    int64_t next = database_number(index, database_write(index, LAST_NUMBER, "t", id), 0) + 1;
     if (!entry->seq)
         return next;
-    int64_t own = next > 1 ? first_number(index, READ(index, OWN_NUMBER, "tn", id, product)) : 0;
-    int64_t least = first_number(index, READ(index, LAST_SKIP, ""));
+    int64_t own = next > 1 ? database_number(index, database_read(index, OWN_NUMBER, "tn", id, product), 0) : 0;
+    int64_t least = database_number(index, database_read(index, LAST_SKIP, ""), 0);
     return own ? own : MAX(next, least);
 }
 
@@ -95,27 +87,23 @@ void ngas_index_add(database *index, ngas_entry *entry)
     char description[DESCRIPTION_MAX];
     int64_t product = (int64_t)checksum_of(entry->info.signature, PQ_SIGNATURE_SIZE);
     entry->number = number_for(index, entry, product);
-    sqlite3_stmt *put = WRITE(index, PUT, "tnnnnnn", entry->info.id, entry->number, product,
-                              entry->time, entry->crc, (int64_t)entry->queue, (int64_t)entry->seq);
-    sqlite3_bind_blob(put, 8, description, (int)description_encode(&entry->info, description),
-                      SQLITE_STATIC);
-    database_step(index, put);
+    database_change(index, PUT, "tnnnnnnb", entry->info.id, entry->number, product, entry->time, entry->crc, entry->queue, entry->seq, description, description_encode(&entry->info, description));
 }
 
 void ngas_index_set_crc(database *index, const ngas_entry *entry)
 {
-    database_step(index, WRITE(index, SET_CRC, "ntn", entry->crc, entry->info.id, entry->number));
+    database_change(index, SET_CRC, "ntn", entry->crc, entry->info.id, entry->number);
 }
 
 void ngas_index_skip_to(database *index, int64_t number)
 {
-    database_step(index, WRITE(index, SKIP, "n", number));
+    database_change(index, SKIP, "n", number);
 }
 
 bool ngas_index_subscription(database *index, const char *cursor, ngas_subscription *found)
 {
     *found = (ngas_subscription){0};
-    sqlite3_stmt *row = READ(index, SUBSCRIPTION, "t", cursor);
+    sqlite3_stmt *row = database_read(index, SUBSCRIPTION, "t", cursor);
     if (!database_step(index, row))
         return false;
     char *texts[] = {found->id, found->url, found->target};
@@ -130,6 +118,6 @@ bool ngas_index_subscription(database *index, const char *cursor, ngas_subscript
 
 void ngas_index_subscribe(database *index, const char *cursor, const ngas_subscription *wanted)
 {
-    database_step(index, WRITE(index, SUBSCRIBE, "ttttnn", cursor, wanted->id, wanted->url,
-                               wanted->target, wanted->since, (int64_t)wanted->is_paused));
+    database_change(index, SUBSCRIBE, "ttttnn", cursor, wanted->id, wanted->url,
+                               wanted->target, wanted->since, (int64_t)wanted->is_paused);
 }

@@ -50,17 +50,8 @@ static const char *const steps[] = {
     X(LOST_AT, "SELECT max(time) FROM losses")                                                     \
     X(SET_LOST_AT, "REPLACE INTO losses VALUES (?)")
 
-typedef enum query {
-#define X(name, text) name,
-    QUERIES(X)
-#undef X
-} query;
-
-static const char *const queries[] = {
-#define X(name, text) text,
-    QUERIES(X)
-#undef X
-};
+typedef enum query { QUERIES(QUERY_NAME) } query;
+static const char *const queries[] = {QUERIES(QUERY_TEXT)};
 
 static const database_kind kind = {"receipt store", "it is begun anew, and questions refill it",
                                    steps,           COUNT_OF(steps),
@@ -130,9 +121,7 @@ static void set_aside(receipts *store, const pq_error *damage)
 
 static void note_loss(receipts *store)
 {
-    sqlite3_stmt *statement = database_write(store->file, SET_LOST_AT);
-    sqlite3_bind_int64(statement, 1, clock_wall());
-    database_step(store->file, statement);
+    database_change(store->file, SET_LOST_AT, "n", clock_wall());
     store->lost = database_commit(store->file, NULL) != PQ_OK;
 }
 
@@ -164,19 +153,13 @@ static bool use(receipts *store, bool writing)
 
 static int64_t number_from(receipts *store, sqlite3_stmt *statement)
 {
-    return database_step(store->file, statement) ? sqlite3_column_int64(statement, 0) : 0;
-}
-
-static sqlite3_stmt *with_text(sqlite3_stmt *statement, const char *text)
-{
-    sqlite3_bind_blob(statement, 1, text, (int)strlen(text), SQLITE_STATIC);
-    return statement;
+    return database_number(store->file, statement, 0);
 }
 
 /* Entries with one id are on the same matter if one relay says them of the same bytes, and both are
  * questions, or reasons, or about one archive. An archive knows a file by its id and digest, so one
  * withdrawal ends the receipt whatever signature that had. */
-static sqlite3_stmt *with_matter(sqlite3_stmt *statement, const receipt *entry)
+static uint64_t matter_of(const receipt *entry)
 {
     uint64_t topic = entry->kind == RECEIPT_WITHDRAWN ? RECEIPT_FILED : entry->kind;
     uint64_t sum = topic << 32 | entry->feed_mask;
@@ -184,23 +167,20 @@ static sqlite3_stmt *with_matter(sqlite3_stmt *statement, const receipt *entry)
     sum = checksum_seeded(entry->digest, sizeof entry->digest, sum);
     sum = topic == RECEIPT_FILED ? checksum_seeded(entry->archive, sizeof entry->archive, sum)
                                  : checksum_seeded(entry->signature, sizeof entry->signature, sum);
-    sum = checksum_seeded(entry->relay, strlen(entry->relay), sum);
-    sqlite3_bind_int64(with_text(statement, entry->id), 2, (int64_t)sum);
-    return statement;
+    return checksum_seeded(entry->relay, strlen(entry->relay), sum);
+}
+
+static sqlite3_stmt *last_word(receipts *store, const receipt *entry)
+{
+    return database_read(store->file, LAST_WORD, "pn", entry->id, matter_of(entry));
 }
 
 static bool put(receipts *store, query how, const receipt *entry)
 {
     if (!store->newest)
-        store->newest = MAX(number_from(store, database_write(store->file, NEWEST)), clock_wall());
+        store->newest = MAX(number_from(store, database_write(store->file, NEWEST, "")), clock_wall());
     uint8_t encoded[RECEIPT_SIZE_MAX];
-    sqlite3_stmt *statement = with_matter(database_write(store->file, how), entry);
-    sqlite3_bind_int64(statement, 3, ++store->newest);
-    sqlite3_bind_int64(statement, 4, entry->issued);
-    sqlite3_bind_int64(statement, 5, entry->repeats);
-    sqlite3_bind_blob(statement, 6, encoded, (int)receipt_encode(entry, encoded), SQLITE_STATIC);
-    database_step(store->file, statement);
-    if (!database_changes(store->file))
+    if (!database_change(store->file, how, "pnnnnb", entry->id, matter_of(entry), ++store->newest, entry->issued, (int64_t)entry->repeats, encoded, receipt_encode(entry, encoded)))
         return false;
     store->added++;
     store->withdrew |= entry->kind == RECEIPT_WITHDRAWN;
@@ -214,7 +194,7 @@ void receipts_issue(receipts *store, const receipt *entry)
     own.repeats = 0;
     if (!use(store, true) || put(store, ADD, &own))
         return;
-    int64_t last = number_from(store, with_matter(database_read(store->file, LAST_WORD), &own));
+    int64_t last = number_from(store, last_word(store, &own));
     own.issued = MAX(own.issued, last + 1); /* the clock may have been set back */
     put(store, REPLACE, &own);
 }
@@ -223,7 +203,7 @@ bool receipts_is_news(receipts *store, const receipt *entry)
 {
     if (!use(store, false))
         return true;
-    sqlite3_stmt *last = with_matter(database_read(store->file, LAST_WORD), entry);
+    sqlite3_stmt *last = last_word(store, entry);
     if (!database_step(store->file, last))
         return true;
     int64_t issued = sqlite3_column_int64(last, 0);
@@ -239,11 +219,7 @@ void receipts_add(receipts *store, const receipt *entry)
 
 static bool drop_oldest(receipts *store, int64_t before, int64_t most)
 {
-    sqlite3_stmt *statement = database_write(store->file, EXPIRE);
-    sqlite3_bind_int64(statement, 1, before);
-    sqlite3_bind_int64(statement, 2, most);
-    database_step(store->file, statement);
-    return database_changes(store->file);
+    return database_change(store->file, EXPIRE, "nn", before, most);
 }
 
 /* Each commit does a share in proportion to what it adds, so that none takes long. */
@@ -253,7 +229,7 @@ static void expire(receipts *store)
     if ((store->unchecked += store->added) < EXPIRY_STEP)
         return;
     store->unchecked = 0;
-    while ((uint64_t)number_from(store, database_read(store->file, SIZE)) > SIZE_MOST &&
+    while ((uint64_t)number_from(store, database_read(store->file, SIZE, "")) > SIZE_MOST &&
            drop_oldest(store, store->newest - store->added, store->added + EXPIRY_STEP))
         ;
 }
@@ -310,11 +286,9 @@ static bool read_after(receipts *store, query which, int64_t *mark, receipt_visi
     if (!use(store, false))
         return false;
     /* Only a store that was lost, and a clock that was set back, leave a mark beyond the end. */
-    if (*mark > clock_wall() && *mark > number_from(store, database_read(store->file, NEWEST)))
+    if (*mark > clock_wall() && *mark > number_from(store, database_read(store->file, NEWEST, "")))
         *mark = 0;
-    sqlite3_stmt *rows = database_read(store->file, which);
-    sqlite3_bind_int64(rows, 1, *mark);
-    return visit_rows(store, rows, mark, visit, context);
+    return visit_rows(store, database_read(store->file, which, "n", *mark), mark, visit, context);
 }
 
 bool receipts_read(receipts *store, int64_t *mark, receipt_visitor *visit, void *context)
@@ -330,7 +304,7 @@ bool receipts_read_questions(receipts *store, int64_t *mark, receipt_visitor *vi
 void receipts_find(receipts *store, const char *id, receipt_visitor *visit, void *context)
 {
     if (use(store, false))
-        visit_rows(store, with_text(database_read(store->file, ABOUT), id), &(int64_t){0}, visit,
+        visit_rows(store, database_read(store->file, ABOUT, "p", id), &(int64_t){0}, visit,
                    context);
 }
 
@@ -338,8 +312,7 @@ bool receipts_next_id(receipts *store, char id[PQ_ID_MAX + 1])
 {
     if (!use(store, false))
         return false;
-    sqlite3_stmt *row = database_read(store->file, NEXT_ID);
-    sqlite3_bind_blob(row, 1, id, (int)strlen(id), SQLITE_TRANSIENT);
+    sqlite3_stmt *row = database_read(store->file, NEXT_ID, "p", id);
     const char *next =
         database_step(store->file, row) ? (const char *)sqlite3_column_text(row, 0) : NULL;
     if (next)
@@ -402,7 +375,7 @@ receipt_link receipts_link(receipts *store, const char *name)
 {
     if (!use(store, false))
         return (receipt_link){0};
-    sqlite3_stmt *row = with_text(database_read(store->file, LINK), name);
+    sqlite3_stmt *row = database_read(store->file, LINK, "p", name);
     if (!database_step(store->file, row))
         return (receipt_link){0};
     return (receipt_link){sqlite3_column_int64(row, 0), sqlite3_column_int(row, 1)};
@@ -410,17 +383,13 @@ receipt_link receipts_link(receipts *store, const char *name)
 
 void receipts_set_link(receipts *store, const char *name, receipt_link link)
 {
-    if (!use(store, true))
-        return;
-    sqlite3_stmt *statement = with_text(database_write(store->file, SET_LINK), name);
-    sqlite3_bind_int64(statement, 2, link.mark);
-    sqlite3_bind_int(statement, 3, link.too_old);
-    database_step(store->file, statement);
+    if (use(store, true))
+        database_change(store->file, SET_LINK, "pnn", name, link.mark, (int64_t)link.too_old);
 }
 
 int64_t receipts_lost_at(receipts *store)
 {
-    return use(store, false) ? number_from(store, database_read(store->file, LOST_AT)) : 0;
+    return use(store, false) ? number_from(store, database_read(store->file, LOST_AT, "")) : 0;
 }
 
 void receipts_reserve_room(receipts *store)
