@@ -4,6 +4,7 @@
 #include "base/bytes.h"
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/random.h"
 #include "base/text.h"
 #include "relay/common/log.h"
 #include "relay/common/path_template.h"
@@ -17,7 +18,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -56,11 +56,8 @@ static pq_status settle_id(archive *place, int dot_fd, const dot_file *dot, cons
     const filer_options *options = place->options;
     char *known = catalogue_text(place->rows, CATALOGUE_ARCHIVE), id[sizeof dot->id];
     if (!hex_decode(place->id, ARCHIVE_ID_SIZE, given) &&
-        !(known && hex_decode(place->id, ARCHIVE_ID_SIZE, known)) &&
-        getrandom(place->id, ARCHIVE_ID_SIZE, 0) != ARCHIVE_ID_SIZE) {
-        free(known);
-        return error_system(error, "cannot make an id for %s", options->directory);
-    }
+        !(known && hex_decode(place->id, ARCHIVE_ID_SIZE, known)))
+        random_fill(place->id, ARCHIVE_ID_SIZE);
     hex_encode(id, place->id, ARCHIVE_ID_SIZE);
     bool listed = dot_file_lists(dot, options->catalogue),
          lost = (listed || place->is_in_bucket) && !known;

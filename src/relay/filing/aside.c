@@ -6,8 +6,8 @@
 #include "base/io.h"
 #include "base/text.h"
 #include "product/file_state.h"
-#include "product/hasher.h"
 #include "relay/common/path_template.h"
+#include "relay/filing/medium/shelf.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -68,17 +68,9 @@ catalogue_row aside_describe_unread(const char *path, const struct stat *status)
 catalogue_row aside_describe(file_at file, const char *path, const struct stat *status)
 {
     catalogue_row row = aside_describe_unread(path, status);
-    int fd = open_to_read(file);
-    hasher *hashing = NULL;
-    if (fd >= 0 && hasher_new(&hashing, NULL) == PQ_OK &&
-        hasher_start(hashing, &row.info, NULL) == PQ_OK) {
-        char bytes[BLOCK];
-        for (ssize_t size; (size = read_full(fd, bytes, BLOCK)) > 0;)
-            hasher_add(hashing, bytes, (size_t)size);
-        hasher_finish(hashing, &row.info, NULL);
-    }
-    hasher_free(hashing);
-    close_quietly(fd);
+    shelf_file content = {.status = *status, .fd = open_to_read(file)};
+    shelf_hash(&content, &row.info, NULL, NULL);
+    shelf_close(&content);
     return row;
 }
 

@@ -1,6 +1,7 @@
 #include "relay/filing/dot_object.h"
 
 #include "base/alloc.h"
+#include "base/random.h"
 #include "base/text.h"
 #include "relay/common/path_template.h"
 #include "relay/s3/object.h"
@@ -8,7 +9,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
 
 enum { TRIES_MOST = 256 }; /* each that fails is another relay's success */
 
@@ -40,8 +40,7 @@ static bool create_object(bucket *remote, const char *id)
 {
     uint8_t fresh[ARCHIVE_ID_SIZE];
     char hex[2 * ARCHIVE_ID_SIZE + 1];
-    if (getrandom(fresh, sizeof fresh, 0) != sizeof fresh)
-        return false;
+    random_fill(fresh, sizeof fresh);
     char *text = must_format("id %s\n", *id ? id : hex_encode(hex, fresh, sizeof fresh));
     bool done = object_put(remote, DOT_FILE, "", (object_content){text, strlen(text), NULL}, NULL);
     free(text);

@@ -18,7 +18,7 @@ typedef struct current {
     bool is_direct, is_sparse, has_mtime, has_mode;
     struct timespec mtime;
     mode_t mode;
-    int64_t group_depth, others_depth; /* as in base/privacy.h */
+    int64_t group_depth, others_depth; /* as in product/privacy.h */
     uint64_t written, started;         /* the second: bytes that the disk has been told of */
 } current;
 

@@ -59,8 +59,7 @@ static int64_t file_number(const pq_info *info)
     return (int32_t)number_for(info->origin, length ? (int64_t)checksum_of(identity, length) : 0);
 }
 
-bool catalogue_visit(catalogue *files, sqlite3_stmt *rows, catalogue_visitor *visit,
-                       void *context)
+bool catalogue_visit(catalogue *files, sqlite3_stmt *rows, catalogue_visitor *visit, void *context)
 {
     bool more = true;
     while (more && database_step(files->file, rows)) {
@@ -106,7 +105,8 @@ void catalogue_with_prefix(catalogue *files, const char *prefix, catalogue_visit
     char end[PQ_ID_MAX + 2] = ""; /* above every id that has the prefix */
     memset(end, 0xff, PQ_ID_MAX + 1);
     memcpy(end, prefix, strnlen(prefix, PQ_ID_MAX));
-    catalogue_visit(files, database_read(files->file, WITH_PREFIX, "tt", prefix, end), visit, context);
+    catalogue_visit(files, database_read(files->file, WITH_PREFIX, "tt", prefix, end), visit,
+                    context);
 }
 
 void catalogue_from_id(catalogue *files, const char *id, catalogue_visitor *visit, void *context)
@@ -129,30 +129,36 @@ static bool visit_if_same(void *context, const catalogue_row *row)
 void catalogue_versions(catalogue *files, const pq_info *info, bool replaced,
                         catalogue_visitor *visit, void *context)
 {
-    catalogue_visit(files, database_read(files->file, VERSIONS, "tnn", info->id, file_number(info), (int64_t)replaced),
-               visit_if_same, &(same_file){info, visit, context});
+    catalogue_visit(
+        files,
+        database_read(files->file, VERSIONS, "tnn", info->id, file_number(info), (int64_t)replaced),
+        visit_if_same, &(same_file){info, visit, context});
 }
 
 void catalogue_by_check(catalogue *files, int64_t checked, int64_t key, catalogue_visitor *visit,
                         void *context)
 {
-    catalogue_visit(files, database_read(files->file, BY_CHECK, "nn", checked, key), visit, context);
+    catalogue_visit(files, database_read(files->file, BY_CHECK, "nn", checked, key), visit,
+                    context);
 }
 
 void catalogue_in_state(catalogue *files, catalogue_state state, int64_t key,
                         catalogue_visitor *visit, void *context)
 {
-    catalogue_visit(files, database_read(files->file, IN_STATE, "nn", (int64_t)state, key), visit, context);
+    catalogue_visit(files, database_read(files->file, IN_STATE, "nn", (int64_t)state, key), visit,
+                    context);
 }
 
 uint64_t catalogue_count(catalogue *files, catalogue_state state, int64_t since)
 {
-    return (uint64_t)database_number(files->file, database_read(files->file, COUNT, "nn", (int64_t)state, since), 0);
+    return (uint64_t)database_number(
+        files->file, database_read(files->file, COUNT, "nn", (int64_t)state, since), 0);
 }
 
 uint64_t catalogue_tally(catalogue *files, catalogue_state state)
 {
-    return (uint64_t)database_number(files->file, database_read(files->file, TALLY, "n", (int64_t)state), 0);
+    return (uint64_t)database_number(files->file,
+                                     database_read(files->file, TALLY, "n", (int64_t)state), 0);
 }
 
 /* False if the path has a row. REPLACE would fire no trigger for that, and would copy each page
@@ -160,9 +166,10 @@ uint64_t catalogue_tally(catalogue *files, catalogue_state state)
 static bool insert(catalogue *files, const catalogue_row *row)
 {
     char description[DESCRIPTION_MAX];
-    return database_change(files->file, PUT, "ttnbnnnnn", row->path, row->info.id, file_number(&row->info),
-                 description, description_encode(&row->info, description), row->mtime, row->filed,
-                 row->checked, (int64_t)row->state, (int64_t)row->shared);
+    return database_change(files->file, PUT, "ttnbnnnnn", row->path, row->info.id,
+                           file_number(&row->info), description,
+                           description_encode(&row->info, description), row->mtime, row->filed,
+                           row->checked, (int64_t)row->state, (int64_t)row->shared);
 }
 
 void catalogue_put(catalogue *files, const catalogue_row *row)
@@ -188,4 +195,3 @@ bool catalogue_remove(catalogue *files, const catalogue_row *row)
 {
     return database_change(files->file, REMOVE, "n", row->key);
 }
-

@@ -12,16 +12,17 @@ static int64_t source_number(const pq_info *info)
 
 void catalogue_forget(catalogue *files, const pq_info *info)
 {
-    database_change(files->file, FORGET, "nnnn", number_for(info->id, 0), source_number(info), info->version,
-          (int64_t)info->checksum);
+    database_change(files->file, FORGET, "nnnn", number_for(info->id, 0), source_number(info),
+                    info->version, (int64_t)info->checksum);
 }
 
 bool catalogue_has_forgotten(catalogue *files, const pq_info *info)
 {
     return database_number(files->file,
-                        database_read(files->file, FORGOTTEN, "nnnn", number_for(info->id, 0), source_number(info),
-                             info->version, (int64_t)info->checksum),
-                        false);
+                           database_read(files->file, FORGOTTEN, "nnnn", number_for(info->id, 0),
+                                         source_number(info), info->version,
+                                         (int64_t)info->checksum),
+                           false);
 }
 
 char *catalogue_text(catalogue *files, const char *name)
@@ -51,7 +52,8 @@ void catalogue_set_number(catalogue *files, const char *name, int64_t number)
 
 int64_t catalogue_line(catalogue *files, const char *manifest, const char *name)
 {
-    return database_number(files->file, database_read(files->file, LINE, "nt", number_for(manifest, 0), name), -1);
+    return database_number(
+        files->file, database_read(files->file, LINE, "nt", number_for(manifest, 0), name), -1);
 }
 
 void catalogue_set_line(catalogue *files, const char *manifest, const char *name, int64_t offset)

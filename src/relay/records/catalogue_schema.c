@@ -89,4 +89,3 @@ pq_status catalogue_verify(catalogue *files, pq_error *error)
         database_fail_as_damaged(files->file);
     return catalogue_commit(files, error);
 }
-

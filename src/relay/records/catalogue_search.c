@@ -22,10 +22,13 @@ void catalogue_search(catalogue *files, const char *text, catalogue_visitor *vis
 {
     int64_t start = INT64_MAX, last;
     database_begin_reading(files->file); /* a row that is replaced meanwhile gets a later key */
-    while ((last = database_number(files->file, database_read(files->file, KEY_BELOW, "n", start), 0)) > 0) {
+    while ((last = database_number(files->file, database_read(files->file, KEY_BELOW, "n", start),
+                                   0)) > 0) {
         start = block_to_search(files, last / BLOCK_KEYS, text) * BLOCK_KEYS;
-        if (!catalogue_visit(files, database_read(files->file, SEARCH, "nnt", start, start + (BLOCK_KEYS - 1), text),
-                        visit, context))
+        if (!catalogue_visit(
+                files,
+                database_read(files->file, SEARCH, "nnt", start, start + (BLOCK_KEYS - 1), text),
+                visit, context))
             break;
     }
 }
@@ -33,7 +36,8 @@ void catalogue_search(catalogue *files, const char *text, catalogue_visitor *vis
 static void summarise(catalogue *files, int64_t block)
 {
     id_summary summary = {0};
-    sqlite3_stmt *ids = database_read(files->file, IDS, "nn", block * BLOCK_KEYS, (block + 1) * BLOCK_KEYS);
+    sqlite3_stmt *ids =
+        database_read(files->file, IDS, "nn", block * BLOCK_KEYS, (block + 1) * BLOCK_KEYS);
     while (database_step(files->file, ids)) {
         const char *id = (const char *)sqlite3_column_text(ids, 0);
         id_summary_add(&summary, id ? id : "");
@@ -49,8 +53,8 @@ void catalogue_summarise_before(catalogue *files, int64_t key)
     if (files->block == key / BLOCK_KEYS)
         return;
     files->block = key / BLOCK_KEYS;
-    for (int64_t block = database_number(files->file, database_read(files->file, LAST_SUMMARY, ""), -1) + 1;
+    for (int64_t block =
+             database_number(files->file, database_read(files->file, LAST_SUMMARY, ""), -1) + 1;
          block < files->block && database_status(files->file, NULL) == PQ_OK; block++)
         summarise(files, block);
 }
-

@@ -122,7 +122,8 @@ uint64_t database_change(database *file, size_t query, const char *types, ...)
 
 int64_t database_number(database *file, sqlite3_stmt *statement, int64_t otherwise)
 {
-    int64_t number = database_step(file, statement) ? sqlite3_column_int64(statement, 0) : otherwise;
+    int64_t number =
+        database_step(file, statement) ? sqlite3_column_int64(statement, 0) : otherwise;
     sqlite3_reset(statement);
     return number;
 }

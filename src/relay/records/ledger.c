@@ -164,7 +164,8 @@ uint64_t ledger_attach(ledger *records, const pq_position *newest)
     end_doubtful_identities(records);
     note_rule(records);
     sqlite3_stmt *statement = database_write(records->file, FACT, "t", "queue");
-    bool same = database_step(records->file, statement) && sqlite3_column_bytes(statement, 0) == QUEUE_ID_SIZE &&
+    bool same = database_step(records->file, statement) &&
+                sqlite3_column_bytes(statement, 0) == QUEUE_ID_SIZE &&
                 memcmp(sqlite3_column_blob(statement, 0), newest->queue_id, QUEUE_ID_SIZE) == 0;
     int64_t durable = number_fact(records, "durable");
     if (!same || (uint64_t)durable > newest->seq) {
@@ -173,7 +174,8 @@ uint64_t ledger_attach(ledger *records, const pq_position *newest)
     }
     ledger_set_durable(records, (uint64_t)durable);
 
-    database_change(records->file, SET_FACT, "tb", "queue", newest->queue_id, sizeof newest->queue_id);
+    database_change(records->file, SET_FACT, "tb", "queue", newest->queue_id,
+                    sizeof newest->queue_id);
     uint64_t taken_back = database_change(records->file, TAKE_BACK, "n", durable);
     ledger_recount(records);
     return taken_back;
@@ -193,4 +195,3 @@ void ledger_set_when(ledger *records, ledger_event event, int64_t time)
 {
     set_number_fact(records, event_names[event], time);
 }
-

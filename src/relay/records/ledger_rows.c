@@ -115,7 +115,13 @@ void ledger_put(ledger *records, ledger_row *row)
     judge(records, row);
     uint8_t hashes[HASHES_SIZE], kept[sizeof row->receipts];
     memcpy(mempcpy(hashes, row->signature, PQ_SIGNATURE_SIZE), row->digest, PQ_DIGEST_MAX);
-    database_change(records->file, PUT, "pnnnnnnnnnnnnnnnbbnnn", row->path, row->seen.size, row->seen.mode, row->seen.mtime, row->seen.ctime, row->version, row->checksum, (int64_t)row->state, row->seq, row->time, row->gone, row->identity, row->since, row->ask, (int64_t)row->safe, (int64_t)row->stuck, hashes, row->hashed ? sizeof hashes : 0, kept, confirmations_encode(&row->receipts, kept), row->run.cut, row->run.first_seq, row->run.offset);
+    database_change(records->file, PUT, "pnnnnnnnnnnnnnnnbbnnn", row->path, row->seen.size,
+                    row->seen.mode, row->seen.mtime, row->seen.ctime, row->version, row->checksum,
+                    (int64_t)row->state, row->seq, row->time, row->gone, row->identity, row->since,
+                    row->ask, (int64_t)row->safe, (int64_t)row->stuck, hashes,
+                    row->hashed ? sizeof hashes : 0, kept,
+                    confirmations_encode(&row->receipts, kept), row->run.cut, row->run.first_seq,
+                    row->run.offset);
 }
 
 void ledger_forget(ledger *records, const ledger_row *row)

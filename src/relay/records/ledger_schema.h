@@ -1,4 +1,5 @@
-/* What the ledger's own files share. ledger.c has the file and its facts; ledger_rows.c the rows. */
+/* What the ledger's own files share. ledger.c has the file and its facts; ledger_rows.c the rows.
+ */
 #pragma once
 
 #include "relay/records/ledger.h"
@@ -24,7 +25,7 @@ struct ledger {
 /* The first are in the order of ledger_order. */
 #define FIRST(index, which, order)                                                                 \
     "SELECT * FROM files INDEXED BY " index " WHERE " which " ORDER BY " order " LIMIT 1"
-#define LEDGER_QUERIES(X)                                                                                 \
+#define LEDGER_QUERIES(X)                                                                          \
     X(NEXT_QUEUED, FIRST("queued", "state = 2", "seq"))                                            \
     X(NEXT_REMOVABLE, FIRST("removable", REMOVABLE, "time"))                                       \
     X(NEXT_ASKED, FIRST("asked", ASKED_ABOUT, "ask"))                                              \
@@ -41,7 +42,7 @@ struct ledger {
              " (SELECT count(*) FROM files INDEXED BY stuck WHERE " STUCK ")")                     \
     X(ASK_ALL, "UPDATE files INDEXED BY asked SET ask = 0 WHERE ask > 0 AND " ASKED_ABOUT)         \
     X(END_IDENTITIES, "UPDATE files SET identity = 0 WHERE time <= ? AND " REMOVABLE)              \
-    X(END_BELOW, "UPDATE files SET identity = 0 WHERE path >= ?2 AND path < ?3")                 \
+    X(END_BELOW, "UPDATE files SET identity = 0 WHERE path >= ?2 AND path < ?3")                   \
     X(TAKE_BACK, "UPDATE files SET state = 1 WHERE state = 2 AND seq > ?")                         \
     X(FORGET_RUNS, "UPDATE files SET cut = 0, first_seq = 0, durable = 0 WHERE cut AND state < 3") \
     X(OUTDATE, "UPDATE files SET state = 5 WHERE path = ?1 OR (path >= ?2 AND path < ?3)")         \

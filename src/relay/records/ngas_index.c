@@ -17,16 +17,16 @@ static const char *const steps[] = {
     " target TEXT NOT NULL, since INTEGER NOT NULL, paused INTEGER NOT NULL)",
 };
 
-#define QUERIES(X) \
-    X(ENTRIES, "SELECT number, time, crc, queue, seq, description FROM versions WHERE id = ?" \
-               " ORDER BY number") \
-    X(OWN_NUMBER, "SELECT number FROM versions WHERE id = ? AND product = ?") \
-    X(LAST_NUMBER, "SELECT max(number) FROM versions WHERE id = ?") \
-    X(PUT, "REPLACE INTO versions VALUES (?, ?, ?, ?, ?, ?, ?, ?)") \
-    X(SET_CRC, "UPDATE versions SET crc = ? WHERE id = ? AND number = ?") \
-    X(SKIP, "REPLACE INTO skips VALUES (?)") \
-    X(LAST_SKIP, "SELECT max(number) FROM skips") \
-    X(SUBSCRIPTION, "SELECT id, url, target, since, paused FROM subscriptions WHERE cursor = ?") \
+#define QUERIES(X)                                                                                 \
+    X(ENTRIES, "SELECT number, time, crc, queue, seq, description FROM versions WHERE id = ?"      \
+               " ORDER BY number")                                                                 \
+    X(OWN_NUMBER, "SELECT number FROM versions WHERE id = ? AND product = ?")                      \
+    X(LAST_NUMBER, "SELECT max(number) FROM versions WHERE id = ?")                                \
+    X(PUT, "REPLACE INTO versions VALUES (?, ?, ?, ?, ?, ?, ?, ?)")                                \
+    X(SET_CRC, "UPDATE versions SET crc = ? WHERE id = ? AND number = ?")                          \
+    X(SKIP, "REPLACE INTO skips VALUES (?)")                                                       \
+    X(LAST_SKIP, "SELECT max(number) FROM skips")                                                  \
+    X(SUBSCRIPTION, "SELECT id, url, target, since, paused FROM subscriptions WHERE cursor = ?")   \
     X(SUBSCRIBE, "REPLACE INTO subscriptions VALUES (?, ?, ?, ?, ?, ?)")
 
 enum { QUERIES(QUERY_NAME) };
@@ -77,7 +77,9 @@ static int64_t number_for(database *index, const ngas_entry *entry, int64_t prod
     int64_t next = database_number(index, database_write(index, LAST_NUMBER, "t", id), 0) + 1;
     if (!entry->seq)
         return next;
-    int64_t own = next > 1 ? database_number(index, database_read(index, OWN_NUMBER, "tn", id, product), 0) : 0;
+    int64_t own =
+        next > 1 ? database_number(index, database_read(index, OWN_NUMBER, "tn", id, product), 0)
+                 : 0;
     int64_t least = database_number(index, database_read(index, LAST_SKIP, ""), 0);
     return own ? own : MAX(next, least);
 }
@@ -87,7 +89,9 @@ void ngas_index_add(database *index, ngas_entry *entry)
     char description[DESCRIPTION_MAX];
     int64_t product = (int64_t)checksum_of(entry->info.signature, PQ_SIGNATURE_SIZE);
     entry->number = number_for(index, entry, product);
-    database_change(index, PUT, "tnnnnnnb", entry->info.id, entry->number, product, entry->time, entry->crc, entry->queue, entry->seq, description, description_encode(&entry->info, description));
+    database_change(index, PUT, "tnnnnnnb", entry->info.id, entry->number, product, entry->time,
+                    entry->crc, entry->queue, entry->seq, description,
+                    description_encode(&entry->info, description));
 }
 
 void ngas_index_set_crc(database *index, const ngas_entry *entry)
@@ -118,6 +122,6 @@ bool ngas_index_subscription(database *index, const char *cursor, ngas_subscript
 
 void ngas_index_subscribe(database *index, const char *cursor, const ngas_subscription *wanted)
 {
-    database_change(index, SUBSCRIBE, "ttttnn", cursor, wanted->id, wanted->url,
-                               wanted->target, wanted->since, (int64_t)wanted->is_paused);
+    database_change(index, SUBSCRIBE, "ttttnn", cursor, wanted->id, wanted->url, wanted->target,
+                    wanted->since, (int64_t)wanted->is_paused);
 }

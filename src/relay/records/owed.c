@@ -13,7 +13,8 @@ void owed_add(catalogue *files, const char *store, owed_kind kind, const char *p
               const pq_info *info)
 {
     char description[DESCRIPTION_MAX];
-    database_change(files->file, OWED_ADD, "tntb", store, (int64_t)kind, path, description, description_encode(info, description));
+    database_change(files->file, OWED_ADD, "tntb", store, (int64_t)kind, path, description,
+                    description_encode(info, description));
 }
 
 bool owed_next(catalogue *files, const char *store, bool markers, int64_t key, owed *next)
@@ -36,7 +37,8 @@ bool owed_next(catalogue *files, const char *store, bool markers, int64_t key, o
 
 uint64_t owed_count_commands(catalogue *files, const char *store)
 {
-    return (uint64_t)database_number(files->file, database_read(files->file, OWED_COUNT, "t", store), 0);
+    return (uint64_t)database_number(files->file,
+                                     database_read(files->file, OWED_COUNT, "t", store), 0);
 }
 
 void owed_remove(catalogue *files, int64_t key)
@@ -52,7 +54,8 @@ void owed_remove_kind(catalogue *files, const char *store, owed_kind kind)
 char *owed_next_store(catalogue *files, const char *store)
 {
     sqlite3_stmt *rows = database_read(files->file, OWED_NEXT_STORE, "t", store);
-    const char *name = database_step(files->file, rows) ? (const char *)sqlite3_column_text(rows, 0) : NULL;
+    const char *name =
+        database_step(files->file, rows) ? (const char *)sqlite3_column_text(rows, 0) : NULL;
     return name ? must_copy(name) : NULL;
 }
 

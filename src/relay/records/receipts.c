@@ -178,9 +178,12 @@ static sqlite3_stmt *last_word(receipts *store, const receipt *entry)
 static bool put(receipts *store, query how, const receipt *entry)
 {
     if (!store->newest)
-        store->newest = MAX(number_from(store, database_write(store->file, NEWEST, "")), clock_wall());
+        store->newest =
+            MAX(number_from(store, database_write(store->file, NEWEST, "")), clock_wall());
     uint8_t encoded[RECEIPT_SIZE_MAX];
-    if (!database_change(store->file, how, "pnnnnb", entry->id, matter_of(entry), ++store->newest, entry->issued, (int64_t)entry->repeats, encoded, receipt_encode(entry, encoded)))
+    if (!database_change(store->file, how, "pnnnnb", entry->id, matter_of(entry), ++store->newest,
+                         entry->issued, (int64_t)entry->repeats, encoded,
+                         receipt_encode(entry, encoded)))
         return false;
     store->added++;
     store->withdrew |= entry->kind == RECEIPT_WITHDRAWN;

@@ -31,16 +31,16 @@ static age_node *refresh(age_node *node)
     return node;
 }
 
-static void split(age_node *inotify, const age_node *at, age_node **before, age_node **after)
+static void split(age_node *tree, const age_node *at, age_node **before, age_node **after)
 {
-    if (!inotify) {
+    if (!tree) {
         *before = *after = NULL;
-    } else if (precedes(inotify, at)) {
-        split(inotify->right, at, &inotify->right, after);
-        *before = refresh(inotify);
+    } else if (precedes(tree, at)) {
+        split(tree->right, at, &tree->right, after);
+        *before = refresh(tree);
     } else {
-        split(inotify->left, at, before, &inotify->left);
-        *after = refresh(inotify);
+        split(tree->left, at, before, &tree->left);
+        *after = refresh(tree);
     }
 }
 
@@ -56,23 +56,23 @@ static age_node *join(age_node *before, age_node *after)
     return refresh(after);
 }
 
-void age_index_add(age_node **inotify, age_node *node)
+void age_index_add(age_node **tree, age_node *node)
 {
-    age_node *root = *inotify;
+    age_node *root = *tree;
     if (root && priority(root) > priority(node)) {
         age_index_add(precedes(node, root) ? &root->left : &root->right, node);
         root->oldest = older(root->oldest, node);
     } else {
         split(root, node, &node->left, &node->right);
-        *inotify = refresh(node);
+        *tree = refresh(node);
     }
 }
 
-void age_index_remove(age_node **inotify, const age_node *node)
+void age_index_remove(age_node **tree, const age_node *node)
 {
-    age_node *root = *inotify;
+    age_node *root = *tree;
     if (root == node) {
-        *inotify = join(root->left, root->right);
+        *tree = join(root->left, root->right);
     } else {
         age_index_remove(precedes(node, root) ? &root->left : &root->right, node);
         refresh(root);
@@ -80,20 +80,19 @@ void age_index_remove(age_node **inotify, const age_node *node)
 }
 
 /* `low` and `high`: the subtree is known to have nothing before, or after, the prefix's range. */
-static age_node *oldest_with(age_node *inotify, const char *prefix, size_t length, bool low,
-                             bool high)
+static age_node *oldest_with(age_node *tree, const char *prefix, size_t length, bool low, bool high)
 {
-    if (!inotify || (low && high))
-        return inotify ? inotify->oldest : NULL;
-    int order = strncmp(inotify->path, prefix, length);
+    if (!tree || (low && high))
+        return tree ? tree->oldest : NULL;
+    int order = strncmp(tree->path, prefix, length);
     if (order)
-        return oldest_with(order < 0 ? inotify->right : inotify->left, prefix, length, low, high);
-    return older(inotify, older(oldest_with(inotify->left, prefix, length, low, true),
-                                oldest_with(inotify->right, prefix, length, true, high)));
+        return oldest_with(order < 0 ? tree->right : tree->left, prefix, length, low, high);
+    return older(tree, older(oldest_with(tree->left, prefix, length, low, true),
+                             oldest_with(tree->right, prefix, length, true, high)));
 }
 
-age_node *age_index_oldest_around(age_node *inotify, const char *path)
+age_node *age_index_oldest_around(age_node *tree, const char *path)
 {
     const char *slash = strrchr(path, '/');
-    return oldest_with(inotify, path, slash ? (size_t)(slash - path) + 1 : 0, !slash, !slash);
+    return oldest_with(tree, path, slash ? (size_t)(slash - path) + 1 : 0, !slash, !slash);
 }

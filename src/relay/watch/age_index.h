@@ -13,8 +13,8 @@ typedef struct age_node {
 } age_node;
 
 /* A tree is a pointer to its root; NULL is empty. */
-void age_index_add(age_node **inotify, age_node *node);
-void age_index_remove(age_node **inotify, const age_node *node);
+void age_index_add(age_node **tree, age_node *node);
+void age_index_remove(age_node **tree, const age_node *node);
 
 /* The oldest in or below the folder that holds `path`; NULL if there is none. */
-age_node *age_index_oldest_around(age_node *inotify, const char *path);
+age_node *age_index_oldest_around(age_node *tree, const char *path);

@@ -2,13 +2,11 @@
 
 #include "base/alloc.h"
 #include "base/bytes.h"
-#include "product/file_read.h"
-#include "product/hasher.h"
 #include "relay/common/log.h"
+#include "relay/filing/medium/shelf.h"
 #include "relay/link/receipts/questions.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 /* A backlog further on must not double the work of every relay. */
 enum { STEP = 256 };
@@ -26,20 +24,11 @@ bool ask_is_stuck(receipts *store, const ledger_row *row)
             clock_wall() - row->time >= 2 * ASK_PATIENCE);
 }
 
-static bool hash_content(watch_tree *tree, int fd, pq_info *info)
+static bool must_stop(void *tree)
 {
-    char bytes[64 * KIB];
-    hasher *hashing = NULL;
-    bool read = hasher_new(&hashing, NULL) == PQ_OK && hasher_start(hashing, info, NULL) == PQ_OK;
-    for (uint64_t at = 0, size; read && (size = MIN(info->size - at, sizeof bytes)); at += size) {
-        read = worker_check(tree->self) != WORKER_STOP &&
-               file_read(fd, at, bytes, size, NULL) == PQ_OK;
-        hasher_add(hashing, bytes, read ? size : 0);
-        tree->self->row->busy_since = (uint64_t)clock_steady();
-    }
-    read = read && hasher_finish(hashing, info, NULL) == PQ_OK;
-    hasher_free(hashing);
-    return read;
+    worker *self = ((watch_tree *)tree)->self;
+    self->row->busy_since = (uint64_t)clock_steady();
+    return worker_check(self) == WORKER_STOP;
 }
 
 /* Format 1 kept only the checksum of what was sent. */
@@ -47,12 +36,10 @@ static void hash_again(watch_tree *tree, ledger_row *row)
 {
     pq_info info = tree_describe(tree, row->path, (uint64_t)row->seen.size, row->version);
     ledger_commit(tree->records, NULL); /* `resend` must not wait for this */
-    int fd = tree_open(tree, row->path);
-    if (fd < 0)
-        return;
-    if (hash_content(tree, fd, &info) && info.checksum == row->checksum)
+    shelf_file content = {.status.st_size = row->seen.size, .fd = tree_open(tree, row->path)};
+    if (shelf_hash(&content, &info, must_stop, tree) == 0 && info.checksum == row->checksum)
         ledger_row_set_hashes(row, &info);
-    close(fd);
+    shelf_close(&content);
 }
 
 /* Sets when it is next due. False if there is nothing to ask. */

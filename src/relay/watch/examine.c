@@ -122,8 +122,7 @@ static bool has_same_content(watch_tree *tree, const candidate *ready, const led
     if (file_states_equal(&row->seen, &now)) /* it was missed for a while */
         return true;
     if (row->version)
-        return file_states_alike(&row->seen, &now) &&
-               tree_has_checksum(tree, ready->fd, row->checksum);
+        return file_states_alike(&row->seen, &now) && tree_begins_as_sent(tree, ready->fd, row);
     return row->seen.size == now.size && row->seen.mtime == now.mtime && !ready->file->written &&
            birth_of(ready->fd) <= row->seen.ctime;
 }

@@ -8,11 +8,14 @@ librelay_a_SOURCES += \
 	%D%/large_file.c %D%/large_file.h \
 	%D%/marker.c %D%/marker.h \
 	%D%/pending.c %D%/pending.h \
+	%D%/pruning.c %D%/pruning.h \
 	%D%/removal.c %D%/removal.h \
+	%D%/report.c \
 	%D%/resend.c \
 	%D%/result.c %D%/result.h \
+	%D%/start.c \
 	%D%/tree.c %D%/tree.h \
-	%D%/waiting.c %D%/waiting.h \
+	%D%/watcher.h \
 	%D%/worker.c %D%/worker.h \
 	%D%/discover/discover.c %D%/discover/discover.h \
 	%D%/discover/inotify.c %D%/discover/inotify.h \

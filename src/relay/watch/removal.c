@@ -3,7 +3,6 @@
 #include "base/alloc.h"
 #include "base/bytes.h"
 #include "base/checksum.h"
-#include "base/text.h"
 #include "relay/common/log.h"
 #include "relay/common/path_template.h"
 #include "relay/common/safe_path.h"
@@ -17,7 +16,6 @@
 
 enum { STEP = 1024 };
 #define RETRY (10 * SECOND)
-#define REMEMBER (7 * DAY)
 #define PAUSE (100 * MILLISECOND) /* after a step that removed nothing */
 
 typedef enum outcome { REMOVED, IN_USE, ARCHIVED, FAILED, WRITERS_HIDDEN, WRITERS_REMOTE } outcome;
@@ -59,7 +57,7 @@ static bool is_as_sent(removal *file, ledger_row *row)
     file_state now = file_state_of(&file->status);
     bool same = S_ISREG(file->status.st_mode) && file_states_equal(&row->seen, &now);
     if (same && (file_state_grain(&now) || tree_is_remote(tree, file->fd, &file->status)) &&
-        !tree_has_checksum(tree, file->fd, row->checksum)) {
+        !tree_begins_as_sent(tree, file->fd, row)) {
         row->state = LEDGER_OUTDATED;
         same = false;
     }
@@ -192,36 +190,4 @@ int64_t removal_step(watch_tree *tree, confirmer *confirming)
     }
     ledger_end_removing(tree->records);
     return next;
-}
-
-int64_t pruning_step(watch_tree *tree)
-{
-    int64_t now = clock_wall(), last = ledger_when(tree->records, LEDGER_PRUNED);
-    char *place = tree->pruned_to;
-    bool due = last > now || now - last >= DAY;
-    if (!due && tree->seeing_since != INT64_MAX)
-        return last + DAY;
-    ledger_row row;
-    for (int i = 0; i < STEP; i++) {
-        if (!last || !(due ? ledger_first_after : ledger_skim_after)(tree->records, place, &row)) {
-            if (due)
-                ledger_set_when(tree->records, LEDGER_PRUNED, last = now);
-            *place = '\0';
-            if (tree->seeing_since == INT64_MAX)
-                tree->seeing_since = clock_wall();
-            return last + DAY;
-        }
-        text_copy(place, PQ_ID_MAX + 1, row.path);
-        bool missing = !tree_stat(tree, row.path, &(struct stat){0}) && tree_is_missing(errno);
-        if (missing && row.gone && now - row.gone > REMEMBER) {
-            ledger_forget(tree->records, &row);
-        } else if (missing != (row.gone != 0) ||
-                   (!missing &&
-                    row.safe != confirmations_suffice(&row.receipts, &tree->options->confirm,
-                                                      row.state == LEDGER_DELIVERED))) {
-            row.gone = missing ? now : 0;
-            ledger_put(tree->records, &row);
-        }
-    }
-    return now;
 }

@@ -4,12 +4,12 @@
 #include "base/bytes.h"
 #include "base/checksum.h"
 #include "base/file_system.h"
-#include "base/io.h"
+#include "base/random.h"
 #include "relay/common/log.h"
 #include "relay/common/path.h"
 #include "relay/common/path_template.h"
 #include "relay/common/safe_path.h"
-#include "usw/session/message.h"
+#include "relay/filing/medium/shelf.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -62,7 +62,7 @@ static bool descend(watch_tree *tree, const char *path)
         next.archive = next.archive ? next.archive : next.length;
         next.archived = true;
     }
-    if (last && last->depth % SOURCE_KEEP_EVERY)
+    if (last && last->depth % TREE_KEEP_EVERY)
         close(tree->kept[--tree->kept_count].fd);
     tree->kept[tree->kept_count++] = next;
     return true;
@@ -121,9 +121,10 @@ void tree_note_unseen(watch_tree *tree)
 
 uint64_t tree_new_identity(watch_tree *tree)
 {
-    uint64_t seed = tree->identity ? tree->identity : load64(usw_token_make().bytes);
-    tree->identity = seed + 1;
-    return MAX(checksum_of(&seed, sizeof seed), 1);
+    if (!tree->identity)
+        random_fill(&tree->identity, sizeof tree->identity);
+    tree->identity++;
+    return MAX(checksum_of(&tree->identity, sizeof tree->identity), 1);
 }
 
 void tree_rest(watch_tree *tree)
@@ -207,19 +208,17 @@ tree_writers tree_writers_of(watch_tree *tree, int fd, const struct stat *status
     return kind == DEVICE_LOCAL ? WRITERS_NONE : WRITERS_UNKNOWN;
 }
 
-bool tree_has_checksum(watch_tree *tree, int fd, uint64_t expected)
+static bool note_busy(void *tree)
 {
-    char bytes[64 * KIB];
-    checksum *sum = checksum_new();
-    ssize_t size = -1;
-    while (sum && (size = read_full(fd, bytes, sizeof bytes)) > 0) {
-        checksum_add(sum, bytes, (size_t)size);
-        tree->self->row->busy_since = (uint64_t)clock_steady();
-    }
-    bool same = size == 0 && checksum_value(sum) == expected;
-    checksum_free(sum);
-    lseek(fd, 0, SEEK_SET);
-    return same;
+    ((watch_tree *)tree)->self->row->busy_since = (uint64_t)clock_steady();
+    return false;
+}
+
+bool tree_begins_as_sent(watch_tree *tree, int fd, const ledger_row *row)
+{
+    pq_info sent = {.size = (uint64_t)row->seen.size, .checksum = row->checksum};
+    return shelf_has_bytes(&(shelf_file){.status.st_size = row->seen.size, .fd = fd}, &sent,
+                           note_busy, tree);
 }
 
 shown_path tree_show(const watch_tree *tree, const char *path)
@@ -248,7 +247,7 @@ void tree_fault(watch_tree *tree, const char *path, pending_line line, int cause
         tree->self->row->failures++;
         log_warn("%s", file->fault);
     }
-    if (tree->waiting.counts[line] > SOURCE_FILES_MOST && !file->taken) {
+    if (tree->waiting.counts[line] > TREE_FILES_MOST && !file->taken) {
         tree->overlooked |= line == PENDING_FAULTY;
         pending_drop(&tree->waiting, file);
     }

@@ -8,10 +8,10 @@
 #include "relay/worker/worker.h"
 
 /* No more files than this are kept in mind for any one reason. Scans find the rest again. */
-enum { SOURCE_FILES_MOST = 32768 };
+enum { TREE_FILES_MOST = 32768 };
 
 /* One in so many of the folders on the way to a file stays open, so that depth costs little. */
-enum { SOURCE_KEEP_EVERY = 32, SOURCE_KEPT_MOST = PQ_ID_MAX / 2 / SOURCE_KEEP_EVERY + 3 };
+enum { TREE_KEEP_EVERY = 32, TREE_KEPT_MOST = PQ_ID_MAX / 2 / TREE_KEEP_EVERY + 3 };
 
 typedef struct open_folder {
     int fd;
@@ -42,7 +42,7 @@ typedef struct watch_tree {
     privacy folder_privacy; /* of the folder that tree_folder() last gave */
     /* The rest is its own. */
     char folder[PQ_ID_MAX + 1];
-    open_folder kept[SOURCE_KEPT_MOST];
+    open_folder kept[TREE_KEPT_MOST];
     size_t kept_count;
     uint64_t identity;
     dev_t device;
@@ -93,8 +93,9 @@ typedef enum tree_writers { WRITERS_NONE, WRITERS_SOME, WRITERS_UNKNOWN } tree_w
  * process with CAP_LEASE. */
 tree_writers tree_writers_of(watch_tree *tree, int fd, const struct stat *status);
 
-/* Reads an open file through, and rewinds it. False too if it cannot be read. */
-bool tree_has_checksum(watch_tree *tree, int fd, uint64_t expected);
+/* Whether an open file has, at its start, all that this row says was sent. False too if it cannot
+ * be read. */
+bool tree_begins_as_sent(watch_tree *tree, int fd, const ledger_row *row);
 
 /* A file's whole path; without its middle if it is so long that it would crowd out a message. */
 typedef struct shown_path {

@@ -1,72 +1,23 @@
 /* The loop that gives each of the watcher's parts its turn. None takes long. */
 #include "relay/watch/worker.h"
 
-#include "base/alloc.h"
 #include "base/bytes.h"
-#include "base/file_system.h"
-#include "base/units.h"
-#include "pq/events.h"
-#include "pq/reader.h"
-#include "pq/sync.h"
 #include "relay/common/log.h"
 #include "relay/watch/ask.h"
 #include "relay/watch/delivery.h"
-#include "relay/watch/discover/discover.h"
-#include "relay/watch/intake.h"
+#include "relay/watch/pruning.h"
 #include "relay/watch/removal.h"
-#include "relay/watch/waiting.h"
+#include "relay/watch/watcher.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/inotify.h>
 #include <unistd.h>
 
 #define ROOM_RETRY (250 * MILLISECOND)
-#define BLOCKED_AFTER (2 * SECOND)
-#define BLOCKED_AFTER_IN_RUN MINUTE /* a run fills the queue whenever a link is the slower */
 #define DELIVERY_EVERY (100 * MILLISECOND)
 #define DELIVERY_EVERY_IDLE SECOND
 enum { BACKLOG_LONG = 1000 };
-
-typedef struct watcher {
-    watch_tree tree;
-    discovery finding;
-    intake *work;
-    confirmer *confirming;
-    const char *ledger_file;
-    bool disk_full; /* the ledger's, which is then in memory */
-    int64_t next_trial;
-    pq_events *room;
-    int sync_fd, ledger_fd;
-    uint64_t newest; /* the sequence number of our last product */
-    pq_ticket ticket;
-    int64_t full_since, next_try; /* while the queue has no room */
-    int64_t next_delivery, delivery_pause, next_publishing;
-    int64_t next_removal, next_pruning; /* by clock_wall() */
-    bool ready, troubled;
-    bool rung; /* the receipt store has news */
-} watcher;
-
-static pq_status attach_ledger(watcher *job, pq_error *error)
-{
-    pq_reader *reader = NULL;
-    pq_status status = pq_reader_new(job->tree.self->queue, NULL, 0, &reader, error);
-    if (status == PQ_OK)
-        status = pq_reader_seek_time(reader, INT64_MAX, error);
-    if (status == PQ_OK) {
-        pq_position newest = pq_reader_position(reader);
-        job->newest = newest.seq;
-        uint64_t doubtful = ledger_attach(job->tree.records, &newest);
-        if (doubtful)
-            log_info("%s files may be missing from the queue, and are offered to it again",
-                     show_count(doubtful).text);
-    }
-    pq_reader_close(reader);
-    return status;
-}
 
 static void take_resends(watcher *job)
 {
@@ -77,80 +28,6 @@ static void take_resends(watcher *job)
         log_info("sending %s/%s again", job->tree.options->directory, path);
         discover_revisit(&job->finding, path);
     }
-}
-
-/* from=now must not skip the files that wait when a ledger is lost. So an empty file, which is not
- * named like the ledger, says that the line has begun. */
-static char *began_path(const char *ledger_file)
-{
-    const char *suffix = strrchr(ledger_file, '.');
-    return must_format("%.*s.began%s", (int)(suffix - ledger_file), ledger_file,
-                       strchr(suffix, '-'));
-}
-
-static pq_status remember_start(watcher *job, pq_status opening, pq_error *error)
-{
-    char *path = began_path(job->ledger_file);
-    ledger *records = job->tree.records;
-    if (records && !ledger_when(records, LEDGER_BEGAN) && access(path, F_OK) == 0) {
-        log_warn("the ledger is new, but this line has run before (%s says so): every file is "
-                 "sent, despite from=now",
-                 path);
-        ledger_set_when(records, LEDGER_SCANNED, clock_wall());
-    }
-    if (records && !ledger_when(records, LEDGER_BEGAN)) /* committed before the file says so */
-        ledger_set_when(records, LEDGER_BEGAN, clock_wall());
-    pq_status status = records ? ledger_commit(records, error) : opening;
-    if ((status == PQ_OK || status == PQ_DAMAGED) && !job->disk_full) {
-        int fd = open(path, O_RDONLY | O_CREAT | O_CLOEXEC, OWN_FILE_MODE);
-        if (fd >= 0) {
-            close_to_others(fd);
-            close(fd);
-        } else if (status == PQ_OK) {
-            status = error_system(error, "cannot make %s", path);
-        }
-    }
-    free(path);
-    return status;
-}
-
-static pq_status open_ledger(watcher *job, pq_error *error)
-{
-    const char *path = job->ledger_file;
-    pq_status status = ledger_open(path, job->disk_full ? DATABASE_IN_MEMORY : DATABASE_CREATE,
-                                   &job->tree.options->confirm, &job->tree.records, error);
-    if (job->tree.self->line->from.kind == FROM_NOW)
-        status = remember_start(job, status, error);
-    job->ledger_fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
-    if (status == PQ_OK && inotify_add_watch(job->ledger_fd, path, IN_ATTRIB) < 0)
-        log_warn("cannot watch %s, so \"pqrelay resend\" takes effect only at a reload", path);
-    return status == PQ_OK ? attach_ledger(job, error) : status;
-}
-
-static pq_status set_up(watcher *job, pq_error *error)
-{
-    watch_tree *tree = &job->tree;
-    worker *self = tree->self;
-    pending_init(&tree->waiting, tree->options->settle, tree->options->quiet);
-    job->work = intake_new(tree, &job->finding.arrivals);
-    pq_status status = feed_parse(self->line->feeds, &tree->feed, error);
-    if (status == PQ_OK)
-        status = filter_compile(tree->options, &tree->paths, error);
-    if (status == PQ_OK)
-        status = pq_events_open(self->queue, PQ_EVENT_ROOM, &job->room, error);
-    if (status == PQ_OK)
-        status = pq_sync_fd(self->queue, &job->sync_fd, error);
-    if (status == PQ_OK)
-        status = open_ledger(job, error);
-    if (status == PQ_OK)
-        status = confirm_open(tree, &job->confirming, error);
-    if (status == PQ_OK) {
-        if (!job->disk_full)
-            ask_anew(tree);
-        discover_init(&job->finding, tree);
-        take_resends(job);
-    }
-    return status;
 }
 
 static int64_t next_due(const watcher *job)
@@ -235,52 +112,6 @@ static pq_status follow_up(watcher *job, int64_t *next, pq_error *error)
     return PQ_OK;
 }
 
-static void publish(watcher *job)
-{
-    const watch_tree *tree = &job->tree;
-    counter_row *row = tree->self->row;
-    int64_t now = clock_steady();
-    ledger_counts counts = ledger_count(tree->records);
-    uint64_t stuck = config_awaits_receipts(tree->options) ? (uint64_t)counts.stuck : 0;
-    bool turned = !counts.unsafe != !row->unsafe_since || !stuck != !row->unsafe_stuck;
-    row->unsafe = (uint64_t)counts.unsafe + pending_backlog(&tree->waiting);
-    if (turned || now >= job->next_publishing) {
-        confirm_publish(job->confirming);
-        ledger_commit(tree->records, NULL); /* ends the reading */
-    }
-    row->unsafe_stuck = stuck;
-    if (now >= job->next_publishing) {
-        waiting_publish(&job->tree);
-        job->next_publishing = now + SECOND;
-    }
-    bool in_run = large_file_is_cut(intake_large_file(job->work));
-    bool full =
-        job->full_since && now - job->full_since > (in_run ? BLOCKED_AFTER_IN_RUN : BLOCKED_AFTER);
-    if (job->finding.missing) {
-        row_set_error(row, "%s: %s", tree->options->directory, strerror(job->finding.missing));
-    } else if (job->disk_full && !tree->waiting.counts[PENDING_FAULTY]) {
-        row_set_error(row, "the disk of the ledger %s is full; make room there", job->ledger_file);
-    } else if (full && row->state != ROW_BLOCKED) {
-        log_warn(
-            "the queue is full of held products: files stay where they are until there is room");
-        if (!tree->waiting.counts[PENDING_FAULTY])
-            row_set_error(row, "the queue is full of held products, so files are waiting");
-    }
-    bool blocked = full || job->finding.missing || ledger_is_at_limit(tree->records);
-    bool troubled = blocked || job->disk_full || tree->waiting.counts[PENDING_FAULTY] ||
-                    tree->waiting.counts[PENDING_UNFIT];
-    if (job->troubled && !troubled)
-        row_clear_error(row);
-    job->troubled = troubled;
-    row_set_state(row, blocked ? ROW_BLOCKED : ROW_UP);
-    row->files_refused = tree->waiting.counts[PENDING_FAULTY];
-    row->backlog = pending_backlog(&tree->waiting);
-    if (!job->ready && !discover_is_skipping(&job->finding)) {
-        job->ready = true;
-        worker_ready(tree->self);
-    }
-}
-
 static pq_status await(watcher *job, int64_t until, pq_error *error)
 {
     enum { SYNC, ROOM, LEDGER, RECEIPTS, EVENTS, SIGNALS };
@@ -314,7 +145,7 @@ static pq_status take_turn(watcher *job, pq_error *error)
     if (status == PQ_OK)
         status = ledger_commit(job->tree.records, error);
     tree_rest(&job->tree);
-    publish(job);
+    watcher_report(job);
     return status == PQ_OK ? await(job, next, error) : status;
 }
 
@@ -340,7 +171,9 @@ static bool has_room_again(watcher *job)
 
 static pq_status run(watcher *job, pq_error *error)
 {
-    pq_status status = set_up(job, error);
+    pq_status status = watcher_open(job, error);
+    if (status == PQ_OK)
+        take_resends(job);
     for (worker_request news; status == PQ_OK && !has_room_again(job) &&
                               (news = worker_check(job->tree.self)) != WORKER_STOP;) {
         if (news == WORKER_RELOAD) {
@@ -353,17 +186,7 @@ static pq_status run(watcher *job, pq_error *error)
     }
     if (status == PQ_OK)
         status = finish(job, error);
-    intake_free(job->work);
-    confirm_close(job->confirming);
-    if (job->finding.tree)
-        discover_clear(&job->finding);
-    pq_events_close(job->room);
-    ledger_close(job->tree.records);
-    if (job->ledger_fd >= 0)
-        close(job->ledger_fd);
-    tree_rest(&job->tree);
-    pending_clear(&job->tree.waiting);
-    filter_free(&job->tree.paths);
+    watcher_close(job);
     return status;
 }
 

@@ -7,9 +7,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Time for a BYE that came before the connection closed to be read; and for ours to leave. */
-#define LAST_WORDS (50 * MILLISECOND)
-
 /* A relay that is flooded may cut a connection before it can say why. */
 #define OR_FULL "; or it is at its limit of connections, which its log would show"
 
@@ -122,7 +119,7 @@ void usw_caller_close(usw_caller *caller)
         usw_link_socket_send(&caller->streams[0].link, NULL, &bye, NULL);
     }
     for (unsigned i = 0; i < caller->opened; i++)
-        usw_link_socket_close(&caller->streams[i].link, telling && !i ? LAST_WORDS : 0);
+        usw_link_socket_close(&caller->streams[i].link, telling && !i ? USW_LAST_WORDS : 0);
     usw_context_close(caller->context);
     usw_session_free(caller->session);
     free(caller->welcome.head);
@@ -270,7 +267,7 @@ void usw_caller_step(usw_caller *caller, int64_t now)
     }
     if (is_paused(caller))
         return;
-    if (caller->lost_at && now >= caller->lost_at + LAST_WORDS) {
+    if (caller->lost_at && now >= caller->lost_at + USW_LAST_WORDS) {
         end_lost(caller);
     } else if (caller->session) {
         send_some(caller, now);
@@ -289,7 +286,7 @@ void usw_caller_poll_on(usw_caller *caller, poll_set *polled)
         usw_link_socket_poll_on(&caller->streams[i].link, polled);
     poll_set_until(polled, caller->session ? caller->session->due : caller->deadline);
     if (caller->lost_at)
-        poll_set_until(polled, caller->lost_at + LAST_WORDS);
+        poll_set_until(polled, caller->lost_at + USW_LAST_WORDS);
 }
 
 bool usw_caller_is_unanswered(const usw_caller *caller)

@@ -8,8 +8,6 @@
 #include <openssl/crypto.h>
 #include <stdlib.h>
 
-/* Time for a BYE that came before a connection closed to be read; and for ours to leave. */
-#define LAST_WORDS (50 * MILLISECOND)
 #define DRAIN_POLL (5 * MILLISECOND)
 /* Freed memory is kept for reuse, but goes back to the system this long after a session has. */
 #define TRIM_AFTER SECOND
@@ -90,7 +88,7 @@ void usw_server_close(usw_server *server)
         release_connections(call, now);
     }
     for (unsigned i = 0; i < server->listener_count; i++)
-        usw_listener_close(server->listeners[i], LAST_WORDS);
+        usw_listener_close(server->listeners[i], USW_LAST_WORDS);
     usw_auth_close(server->auth);
     usw_context_close(server->context);
     for (usw_call *call; (call = server->calls); free_call(server, call))
@@ -262,7 +260,7 @@ static int64_t lost_by(const usw_call *call)
     int64_t time = USW_NEVER;
     for (unsigned i = 0; i < call->streams; i++)
         if (call->connections[i]->closed)
-            time = MIN(time, call->connections[i]->closed + LAST_WORDS);
+            time = MIN(time, call->connections[i]->closed + USW_LAST_WORDS);
     return time;
 }
 
@@ -310,7 +308,7 @@ void usw_server_step(usw_server *server, int64_t now)
             server->trim_at = MIN(server->trim_at, now + TRIM_AFTER);
             continue;
         }
-        if (call->ended && now >= call->ended + LAST_WORDS)
+        if (call->ended && now >= call->ended + USW_LAST_WORDS)
             usw_call_cut(call);
         link = &call->next;
     }

@@ -8,6 +8,9 @@
 
 enum { USW_KEY_SIZE = 32 };
 
+/* Time for a BYE that came before a connection closed to be read; and for ours to leave. */
+#define USW_LAST_WORDS (50 * MILLISECOND)
+
 /* CURVE keys. PQ_INVALID: this libzmq was built without CURVE. */
 pq_status usw_curve_check(pq_error *error);
 pq_status usw_key_make(uint8_t secret[USW_KEY_SIZE], pq_error *error);

@@ -114,7 +114,8 @@ static bool hash_object(bucket *remote, const char *path, const object_status *s
     shelf_file file;
     int cause = shelf_open((shelf){.remote = remote}, path, &file);
     if (!cause)
-        cause = strcmp(file.object.etag, seen->etag) != 0 ? EEXIST : shelf_hash(&file, info);
+        cause = strcmp(file.object.etag, seen->etag) != 0 ? EEXIST
+                                                          : shelf_hash(&file, info, NULL, NULL);
     shelf_close(&file);
     if (block)
         bucket_return_block(remote, block);
@@ -126,7 +127,7 @@ static bool hash_object(bucket *remote, const char *path, const object_status *s
 static bool has_bytes(bucket *remote, const char *path, const object_status *seen,
                       const pq_info *info, bool *same)
 {
-    pq_info found = {.digest_kind = info->digest_kind};
+    pq_info found = {.digest_kind = info->digest_kind, .signing = PQ_SIGN_GIVEN};
     *same = (uint64_t)seen->file.st_size == info->size &&
             (!seen->is_described || hashes_agree(&seen->info, info));
     if (*same && !hash_object(remote, path, seen, &found))

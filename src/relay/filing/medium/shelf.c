@@ -90,18 +90,18 @@ int shelf_read(shelf_file *file, uint64_t offset, void *to, size_t size)
     return 0;
 }
 
-int shelf_hash(shelf_file *file, pq_info *info)
+int shelf_hash(shelf_file *file, pq_info *info, bool (*stopped)(void *), void *context)
 {
     char bytes[HASH_STEP];
     hasher *hashing = NULL;
-    info->signing = PQ_SIGN_GIVEN;
     info->size = (uint64_t)file->status.st_size;
     int cause = hasher_new(&hashing, NULL) == PQ_OK && hasher_start(hashing, info, NULL) == PQ_OK
                     ? 0
                     : ENOTSUP;
     for (uint64_t at = 0, step; !cause && at < info->size; at += step) {
         step = MIN(info->size - at, sizeof bytes);
-        if (!(cause = shelf_read(file, at, bytes, step)))
+        cause = stopped && stopped(context) ? EINTR : shelf_read(file, at, bytes, step);
+        if (!cause)
             hasher_add(hashing, bytes, step);
     }
     if (!cause && hasher_finish(hashing, info, NULL) != PQ_OK)

@@ -32,10 +32,11 @@ void shelf_close(shelf_file *file);
  * is quickest read in order. */
 int shelf_read(shelf_file *file, uint64_t offset, void *to, size_t size);
 
-/* Reads it all, and sets size, checksum and digest, by info->digest_kind. */
-int shelf_hash(shelf_file *file, pq_info *info);
+/* Reads it all, and sets size and hashes, as hasher_start() chooses them. EINTR once
+ * stopped(context) is true; that may be NULL. */
+int shelf_hash(shelf_file *file, pq_info *info, bool (*stopped)(void *), void *context);
 
-/* By size and checksum. False, too, once stopped(context) is true; that may be NULL. */
+/* By size and checksum. False, too, once it is stopped. */
 bool shelf_has_bytes(shelf_file *file, const pq_info *info, bool (*stopped)(void *), void *context);
 
 /* False if it may be unmounted, so that a file's absence proves nothing. */

@@ -135,7 +135,7 @@ static void note_file_event(discovery *finding, event_kind kind, const char *pat
         pending_drop(waiting, file);
     if (kind == EVENT_GONE || (!file && !filter_takes(&tree->paths, path)))
         return;
-    if (!file && waiting->finished[PENDING_CLOSED] >= (size_t)2 * SOURCE_FILES_MOST)
+    if (!file && waiting->finished[PENDING_CLOSED] >= (size_t)2 * TREE_FILES_MOST)
         note_loss(finding);
     else if (kind != EVENT_TOUCHED)
         pending_add_written(waiting, path,
@@ -188,7 +188,7 @@ static void warn_of_unwatched(discovery *finding, int cause)
 static void start_scans(discovery *finding, int64_t now)
 {
     watch_tree *tree = finding->tree;
-    if (tree->overlooked && tree->waiting.counts[PENDING_FAULTY] < SOURCE_FILES_MOST / 2) {
+    if (tree->overlooked && tree->waiting.counts[PENDING_FAULTY] < TREE_FILES_MOST / 2) {
         tree->overlooked = false;
         finding->next_scan = 0;
     }
@@ -220,7 +220,7 @@ static void finish_scan(discovery *finding)
 /* Returns whether it could go on at once. It pauses while many of its files wait. */
 static bool advance(discovery *finding, scan *walk)
 {
-    if (!scan_is_busy(walk) || finding->tree->waiting.finished[walk->line] >= SOURCE_FILES_MOST)
+    if (!scan_is_busy(walk) || finding->tree->waiting.finished[walk->line] >= TREE_FILES_MOST)
         return false;
     scan_step(walk, finding->inotify);
     if (walk->unwatched && !finding->warned)
