@@ -84,6 +84,18 @@ def test_a_network_mount_is_sent_but_removed_only_on_the_operators_word(site, od
     assert "nfs/next" in tree(relay.archive)
 
 
+def test_on_a_network_mount_a_new_file_does_not_destroy_the_last_of_its_name(site, odd_disk):
+    relay = watching(site, "rescan=100ms")
+    relay.start(env=odd_disk(relay.out, "nfs"))
+    for content in b"first", b"first, and more", b"another":
+        (site.folder / "next").write_bytes(content)
+        (site.folder / "next").rename(relay.out / "scan")  # as a deletion and a new file look
+        filed = relay.archive / "scan"
+        until(lambda filed=filed, content=content: filed.exists() and filed.read_bytes() == content)
+    kept = (relay.archive / ".versions/scan").iterdir()
+    assert [file.read_bytes() for file in kept] == [b"first, and more"]
+
+
 def test_a_folder_that_cannot_be_listed_is_a_fault_until_it_can(site, odd_disk):
     relay = watching(site)
     put(relay, "sub/file")

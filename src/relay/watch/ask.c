@@ -6,6 +6,7 @@
 #include "relay/filing/medium/shelf.h"
 #include "relay/link/receipts/questions.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 /* A backlog further on must not double the work of every relay. */

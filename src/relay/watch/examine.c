@@ -99,17 +99,27 @@ static int64_t birth_of(int fd)
 }
 
 /* Whether the file that was seen may have been deleted, and this one made or moved here, while no
- * events came. A wrong yes costs a conflict; a wrong no would destroy the other in its archives. */
-static bool may_be_another(const watch_tree *tree, const candidate *ready, const file_state *seen)
+ * events came; from other hosts none ever do. A wrong yes costs a conflict; a wrong no would
+ * destroy the other in its archives. */
+static bool may_be_another(watch_tree *tree, const candidate *ready, const file_state *seen)
 {
     file_state now = file_state_of(&ready->status);
     int64_t born = birth_of(ready->fd);
+    int64_t blind_until =
+        tree_is_remote(tree, ready->fd, &ready->status) ? INT64_MAX : tree->seeing_since;
     if (born > seen->ctime)
-        return born / 1000 < tree->seeing_since;
+        return born / 1000 < blind_until;
     if (now.size == seen->size && now.mtime == seen->mtime && now.mode != seen->mode)
         return false;
-    return !file_states_equal(seen, &now) && now.ctime / 1000 < tree->seeing_since &&
+    return !file_states_equal(seen, &now) && now.ctime / 1000 < blind_until &&
            (!born || now.mtime < seen->ctime);
+}
+
+/* One that has only grown destroys nothing, whichever file it is. */
+static bool keeps_identity(watch_tree *tree, const candidate *ready, const ledger_row *row)
+{
+    return row->identity && (!may_be_another(tree, ready, &row->seen) ||
+                             (row->hashed && tree_begins_as_sent(tree, ready->fd, row)));
 }
 
 /* Whether only its ctime is new. A file that from=now skipped was never read, so there it takes an
@@ -141,8 +151,7 @@ static bool note_intent(watch_tree *tree, candidate *ready, ledger_row *row)
     int64_t mtime = MAX(ready->attributes.mtime, 1); /* version 0 means unset */
     ready->version = again ? row->version : row->state ? MAX(mtime, row->version + 1) : mtime;
     ready->run = again ? row->run : (ledger_run){0};
-    bool goes_on = row->identity && !may_be_another(tree, ready, &row->seen);
-    ready->identity = goes_on ? row->identity : tree_new_identity(tree);
+    ready->identity = keeps_identity(tree, ready, row) ? row->identity : tree_new_identity(tree);
     size_t used = strlen(ready->attributes.text);
     snprintf(ready->attributes.text + used, sizeof ready->attributes.text - used,
              "file=%016" PRIx64 "\n", ready->identity);
