@@ -54,7 +54,8 @@ def fault(relay):
 
 
 def archived(folder):
-    return sorted(p.read_bytes() for p in folder.rglob("*") if p.is_file() and p.name != ".pqrelay")
+    files = (path for path in folder.rglob("*") if not path.name.startswith(".pqrelay"))
+    return sorted(path.read_bytes() for path in files if path.is_file())
 
 
 def test_files_stay_at_the_source_while_the_centre_is_away(site):
