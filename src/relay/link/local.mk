@@ -4,7 +4,6 @@ librelay_a_SOURCES += \
 	%D%/cut/cut_arrival.c %D%/cut/cut_arrival.h \
 	%D%/cut/cut_files.c %D%/cut/cut_files.h \
 	%D%/grant.c %D%/grant.h \
-	%D%/held_start.c %D%/held_start.h \
 	%D%/ldm/class.c %D%/ldm/class.h \
 	%D%/ldm/connection.c %D%/ldm/connection.h \
 	%D%/ldm/drops.c %D%/ldm/drops.h \
@@ -26,4 +25,5 @@ librelay_a_SOURCES += \
 	%D%/receipts/receipt_pump.c %D%/receipts/receipt_pump.h \
 	%D%/receipts/routes.c %D%/receipts/routes.h \
 	%D%/restorer.c %D%/restorer.h \
+	%D%/source/internal.h %D%/source/losses.c %D%/source/start.c \
 	%D%/subscription.c %D%/subscription.h

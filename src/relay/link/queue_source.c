@@ -5,7 +5,7 @@
  * - The hold moves on only to a position that the receiver calls durable, that is in this queue,
  *   and that is not beyond `sent`. The cursor's live position is at least the last one told.
  * - Whatever file is selected and passed without being sent is a gap, and pq_cursor_lost() has
- * noted it before the hold can pass it. A held product that is too big is not passed at all.
+ *   noted it before the hold can pass it. A held product that is too big is not passed at all.
  * - After a change of selection, nothing is sent until what it leaves out has been logged.
  * - A receiver with another queue's position keeps it until it has had the gap that says so.
  * - Content that is lent stays pinned. When an insert needs that room, the product in hand is put
@@ -15,102 +15,15 @@
 
 #include "base/alloc.h"
 #include "base/bytes.h"
-#include "base/checksum.h"
-#include "base/text.h"
-#include "pq/gap_log.h"
-#include "pq/inspect.h"
-#include "pq/reader.h"
 #include "product/gap.h"
 #include "product/segment.h"
 #include "relay/common/log.h"
-#include "relay/link/held_start.h"
-#include "relay/link/narrowing.h"
+#include "relay/link/source/internal.h"
 
 #include <stdlib.h>
 
 #define LOAN_GRACE (50 * MILLISECOND)
 #define HOLDING_UP "it fell so far behind that it was holding up inserts"
-#define REFUSALS_TOLD_EVERY MINUTE
-
-struct queue_source {
-    usw_source source;
-    queue_source_setup setup;
-    pq_reader *reader;
-    pq_product product;
-    usw_found in_hand;   /* USW_FOUND_NOTHING if there is nothing */
-    pq_position foreign; /* the receiver's, if this queue cannot have issued it */
-    pq_position sent;    /* the furthest that a receiver can have been told of */
-    uint64_t last_seq;
-    bool lending;
-    int64_t in_the_way_since;
-    narrowing *change;    /* nothing is sent until it is done */
-    pq_gap_entry *untold; /* losses to narrower selections, which are sent first */
-    size_t untold_count;
-    int64_t told_before; /* the receiver knows of those that ended before this */
-    pq_gap refused;      /* not yet in the program's log */
-    int64_t refusals_told;
-    pq_error fault; /* of a call that cannot fail, for the next peek */
-};
-
-static void log_gap(queue_source *self, const pq_gap *gap)
-{
-    if (!self->setup.who)
-        return;
-    log_warn("gap for %s: %s", self->setup.receiver, gap_show(gap).text);
-    pq_gap_log(self->setup.queue, gap, self->setup.who, NULL);
-}
-
-static void note_lost(queue_source *self, uint64_t seq)
-{
-    if (self->setup.cursor)
-        pq_cursor_lost(self->setup.cursor, seq);
-}
-
-/* Takes up a loss that happened here. Only this selection met it, so the gap names its feeds. */
-static usw_found hold_own_gap(queue_source *self, const char *where)
-{
-    pq_gap *gap = &self->source.gap;
-    const char *feeds = self->setup.feeds;
-    text_copy(gap->where, sizeof gap->where, where);
-    if (!*gap->feeds && feeds && strlen(feeds) < sizeof gap->feeds) {
-        text_copy(gap->feeds, sizeof gap->feeds, feeds);
-        store64(gap->id, checksum_seeded(feeds, strlen(feeds), load64(gap->id)));
-    }
-    note_lost(self, pq_reader_position(self->reader).seq);
-    log_gap(self, gap);
-    return USW_FOUND_GAP;
-}
-
-static void tell_refusals(queue_source *self)
-{
-    pq_gap *gap = &self->refused;
-    if (!gap->count)
-        return;
-    log_gap(self, gap);
-    if (self->setup.allowed)
-        log_warn("some lines that hold for %s do not admit it; mend their host or key=",
-                 self->setup.receiver);
-    else
-        log_warn(
-            "%s does not accept all that this line selects; narrow the line, or widen its ACCEPT",
-            self->setup.receiver);
-    *gap = (pq_gap){0};
-    self->refusals_told = clock_steady();
-}
-
-static usw_found pass_refused(queue_source *self)
-{
-    pq_gap *gap = &self->refused;
-    if (!gap->count) { /* one entry in the gap log, however it grows */
-        *gap = (pq_gap){.reason = PQ_GAP_REFUSED, .from = self->product.inserted};
-        text_copy(gap->where, sizeof gap->where, self->setup.receiver);
-        gap_identify(gap, pq_id(self->setup.queue), self->product.seq);
-    }
-    gap->count += product_is_counted(&self->product.info);
-    gap->to = self->product.inserted;
-    note_lost(self, self->product.seq);
-    return USW_FOUND_NOT_YET;
-}
 
 _Static_assert((int)PQ_RECORD_BINDING == USW_RECORD_LEAD &&
                    (int)PQ_RECORD_ALIGN == USW_RECORD_ALIGN,
@@ -137,7 +50,7 @@ static usw_found take_product(queue_source *self)
         return USW_FOUND_END;
     if ((self->setup.accepted && !grant_admits(self->setup.accepted, &read->info)) ||
         (self->setup.allowed && !selector_matches(self->setup.allowed, &read->info)))
-        return pass_refused(self);
+        return source_pass_refused(self);
     self->source.product = (usw_product){.info = read->info,
                                          .description = read->description,
                                          .description_size = read->description_size,
@@ -156,7 +69,8 @@ static usw_found read_next(queue_source *self, pq_error *error)
     case PQ_OK:
         return take_product(self);
     case PQ_GAP:
-        return *self->source.gap.where ? USW_FOUND_GAP : hold_own_gap(self, self->setup.relay);
+        return *self->source.gap.where ? USW_FOUND_GAP
+                                       : source_hold_own_gap(self, self->setup.relay);
     case PQ_AGAIN:
         return USW_FOUND_NOT_YET;
     case PQ_END:
@@ -166,55 +80,6 @@ static usw_found read_next(queue_source *self, pq_error *error)
     default:
         return USW_FOUND_FAULT;
     }
-}
-
-static pq_status store_selection(const queue_source *self, const selector *selection,
-                                 pq_error *error)
-{
-    return (self->setup.unproven ? pq_cursor_select_unproven : pq_cursor_select)(self->setup.cursor,
-                                                                                 selection, error);
-}
-
-static bool is_untold(const queue_source *self, const pq_gap_entry *entry)
-{
-    return entry->gap.reason == PQ_GAP_RELEASED && !*entry->gap.where &&
-           entry->gap.to >= self->told_before &&
-           !strncmp(entry->who, self->setup.who, sizeof entry->who - 1);
-}
-
-/* The gap log also has what the hold lost while its receiver was away. */
-static pq_status finish_change(queue_source *self, pq_error *error)
-{
-    pq_status status = narrowing_step(self->change, error);
-    if (status != PQ_OK)
-        return status;
-    narrowing_close(self->change);
-    self->change = NULL;
-    status = store_selection(self, self->setup.held, error);
-    if (status != PQ_OK)
-        return status;
-    self->untold = must_alloc(PQ_GAP_LOG, sizeof *self->untold);
-    return pq_gap_list(self->setup.queue, self->untold, &self->untold_count, error);
-}
-
-static usw_found find_next(queue_source *self, pq_error *error)
-{
-    if (pq_reader_finds_replacement(self->reader))
-        return read_next(self, error);
-    pq_status status = self->change ? finish_change(self, error) : PQ_OK;
-    if (status != PQ_OK)
-        return status == PQ_AGAIN ? USW_FOUND_NOT_YET : USW_FOUND_FAULT;
-    while (self->untold_count) {
-        const pq_gap_entry *entry = &self->untold[--self->untold_count];
-        if (!is_untold(self, entry))
-            continue;
-        self->source.gap = entry->gap;
-        text_copy(self->source.gap.where, sizeof self->source.gap.where, self->setup.relay);
-        return USW_FOUND_GAP;
-    }
-    free(self->untold);
-    self->untold = NULL;
-    return read_next(self, error);
 }
 
 static usw_found peek(usw_source *source, pq_error *error)
@@ -227,7 +92,9 @@ static usw_found peek(usw_source *source, pq_error *error)
     if (self->in_hand != USW_FOUND_NOTHING)
         return self->in_hand;
     usw_found found =
-        self->change || self->untold ? find_next(self, error) : read_next(self, error);
+        self->change || self->untold ? source_find_untold(self, error) : USW_FOUND_NOTHING;
+    if (found == USW_FOUND_NOTHING)
+        found = read_next(self, error);
     if (found == USW_FOUND_PRODUCT || found == USW_FOUND_GAP || found == USW_FOUND_END)
         self->in_hand = found;
     return found;
@@ -236,12 +103,6 @@ static usw_found peek(usw_source *source, pq_error *error)
 static void pass(usw_source *source)
 {
     ((queue_source *)source)->in_hand = USW_FOUND_NOTHING;
-}
-
-static bool is_replacement(const queue_source *self)
-{
-    return self->in_hand == USW_FOUND_GAP && self->source.gap.reason == PQ_GAP_REPLACED &&
-           !self->source.gap.hops && position_is_set(&self->foreign);
 }
 
 static pq_position position(usw_source *source)
@@ -256,11 +117,6 @@ static pq_position position(usw_source *source)
     if (self->setup.cursor)
         pq_cursor_step(self->setup.cursor, &self->sent, 0);
     return self->sent;
-}
-
-static bool is_ours(const queue_source *self, const pq_position *position)
-{
-    return !memcmp(position->queue_id, pq_id(self->setup.queue), QUEUE_ID_SIZE);
 }
 
 static pq_status acknowledge(usw_source *source, const pq_position *position, pq_error *error)
@@ -342,90 +198,20 @@ static bool forfeit(usw_source *source, pq_gap_reason reason)
     source->gap = (pq_gap){.reason = (uint8_t)reason, .count = 1, .from = time, .to = time};
     gap_identify(&source->gap, pq_id(self->setup.queue), self->product.seq);
 
-    self->in_hand =
-        hold_own_gap(self, reason == PQ_GAP_TOO_BIG ? self->setup.receiver : self->setup.relay);
+    self->in_hand = source_hold_own_gap(self, reason == PQ_GAP_TOO_BIG ? self->setup.receiver
+                                                                       : self->setup.relay);
     return true;
 }
 
 static usw_lag lag(usw_source *source, const pq_position *after)
 {
     queue_source *self = (queue_source *)source;
-    if (clock_steady() - self->refusals_told >= REFUSALS_TOLD_EVERY)
-        tell_refusals(self);
+    if (clock_steady() >= self->refusals_due)
+        source_tell_refusals(self);
     pq_lag behind = {0};
     pq_lag_after(self->setup.queue, is_ours(self, after) ? after->seq : 0, &behind, NULL);
     return (usw_lag){behind.products, behind.bytes,
                      behind.oldest ? MAX(clock_wall() - behind.oldest, 0) : 0};
-}
-
-static pq_status start_at_hold(queue_source *self, bool afresh, pq_error *error)
-{
-    const queue_source_setup *setup = &self->setup;
-    pq_position sent = pq_reader_position(self->reader);
-    bool known = !afresh && sent.seq <= pq_cursor_live(setup->cursor, NULL).seq;
-    pq_status status = narrowing_open(setup->queue, setup->cursor, setup->held,
-                                      known ? &sent : NULL, setup->who, &self->change, error);
-    if (status != PQ_OK || pq_reader_finds_replacement(self->reader))
-        return status;
-    if (afresh)
-        return held_start_afresh(self->reader, setup->cursor, error);
-    return held_start_from_position(self->reader, setup->cursor, setup->held == setup->selection,
-                                    error);
-}
-
-/* Squares the cursor with where the receiver starts. */
-static pq_status take_up_cursor(queue_source *self, bool afresh, pq_error *error)
-{
-    pq_cursor *cursor = self->setup.cursor;
-    pq_status status = PQ_OK;
-    if (afresh && self->sent.seq < pq_cursor_position(cursor).seq)
-        status = pq_cursor_move(cursor, &self->sent, error);
-    if (status == PQ_OK && !self->setup.held)
-        status = store_selection(self, self->setup.selection, error);
-    /* It starts beyond all that was ever sent under this cursor. */
-    if (self->sent.seq > pq_cursor_live(cursor, NULL).seq)
-        note_lost(self, self->sent.seq);
-    return status;
-}
-
-static pq_status start(queue_source *self, const pq_position *from, int64_t since, pq_error *error)
-{
-    const queue_source_setup *setup = &self->setup;
-    pq_stats stats = {0};
-    pq_lag unsent;
-    pq_status status = pq_lag_after(setup->queue, from->seq, &unsent, error);
-    if (status == PQ_OK && setup->finite) /* it searches an index that may be on disk */
-        status = pq_stat(setup->queue, &stats, error);
-    if (status != PQ_OK)
-        return status;
-    self->last_seq = setup->finite ? stats.newest_seq : UINT64_MAX;
-    unsigned flags = PQ_READ_UNVERIFIED | PQ_READ_YIELDING | PQ_READ_NO_WAIT | PQ_READ_SEGMENTS |
-                     PQ_READ_RESERVED | (setup->guest ? PQ_READ_GUEST : 0);
-    status = pq_reader_new(setup->queue, setup->selection, flags, &self->reader, error);
-    if (status != PQ_OK)
-        return status;
-    bool afresh = !position_is_set(from);
-    if (afresh || setup->rewind)
-        status = pq_reader_seek_time(self->reader, since, error);
-    afresh |=
-        setup->rewind && is_ours(self, from) && pq_reader_position(self->reader).seq < from->seq;
-    if (status == PQ_OK && !afresh)
-        status = pq_reader_seek(self->reader, from, error);
-    if (status == PQ_OK && setup->held)
-        status = start_at_hold(self, afresh, error);
-    self->sent = pq_reader_position(self->reader);
-    if (status == PQ_OK && setup->cursor)
-        status = take_up_cursor(self, afresh, error);
-    self->told_before = position_is_set(from) ? from->time : self->sent.time;
-    if (is_ours(self, from) && !unsent.products)
-        self->told_before = INT64_MAX;
-    if (status != PQ_OK)
-        return status;
-    self->foreign = *from;
-    usw_found first = peek(&self->source, error);
-    if (!is_replacement(self))
-        self->foreign = (pq_position){0};
-    return first == USW_FOUND_FAULT ? error->status : PQ_OK;
 }
 
 pq_status queue_source_open(const queue_source_setup *setup, const pq_position *from, int64_t since,
@@ -445,8 +231,8 @@ pq_status queue_source_open(const queue_source_setup *setup, const pq_position *
                                 .lag = lag};
     self->setup = *setup;
     self->in_hand = USW_FOUND_NOTHING;
-    self->refusals_told = clock_steady() - REFUSALS_TOLD_EVERY;
-    pq_status status = start(self, from, since, error);
+
+    pq_status status = source_start(self, from, since, error);
     if (status != PQ_OK) {
         queue_source_close(self);
         *made = NULL;
@@ -458,7 +244,7 @@ void queue_source_close(queue_source *self)
 {
     if (!self)
         return;
-    tell_refusals(self);
+    source_tell_refusals(self);
     narrowing_close(self->change);
     free(self->untold);
     pq_reader_close(self->reader);

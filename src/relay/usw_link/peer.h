@@ -54,12 +54,17 @@ static inline bool peer_is_sent_to(const served_peer *one)
            one->purpose == USW_MIRROR;
 }
 
+static inline bool peer_is_probe(const served_peer *one)
+{
+    return one->purpose == USW_PROBE_DOWN || one->purpose == USW_PROBE_UP;
+}
+
 /* Welcomes the call as a new peer, or sets *refusal. */
-void peer_admit(serve_state *server_state, usw_call *call, const usw_message *hello,
-                usw_ending *refusal, int64_t now);
+void peer_admit(serve_state *state, usw_call *call, const usw_message *hello, usw_ending *refusal,
+                int64_t now);
 
 /* After a reload: ends the session unless its terms are as they were. */
-void peer_review(serve_state *server_state, served_peer *one);
+void peer_review(serve_state *state, served_peer *one);
 
 /* Its session has ended: gives up its cursor and its row. */
 void peer_leave(served_peer *one);

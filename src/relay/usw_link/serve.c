@@ -24,7 +24,7 @@
 #define PROBE_MAX ((LINK_PROBE_SECONDS_MAX + 30) * SECOND)
 
 typedef struct serving {
-    serve_state server_state;
+    serve_state state;
     queue_events events;
     access_names names;
     away_holds away;
@@ -37,7 +37,7 @@ typedef struct serving {
 static admission judge(void *context, peer_identity *who, int64_t now)
 {
     serving *self = context;
-    admission verdict = access_judge(self->server_state.self->config, &self->names, who, now);
+    admission verdict = access_judge(self->state.self->config, &self->names, who, now);
     char key[2 * USW_KEY_SIZE + 1];
     if (verdict == PEER_REFUSED)
         log_warn("refused %s%s%s with %s%s: no ALLOW or ACCEPT line admits it", who->address.text,
@@ -50,7 +50,7 @@ static void greet(void *context, usw_call *call, const usw_message *hello, usw_e
                   int64_t now)
 {
     serving *self = context;
-    peer_admit(&self->server_state, call, hello, refusal, now);
+    peer_admit(&self->state, call, hello, refusal, now);
     if (call->owner && ((served_peer *)call->owner)->cursor)
         self->parts_due = MIN(self->parts_due, now + PARTS_EVERY);
     self->company_changed = true;
@@ -60,11 +60,6 @@ static void refused(void *context, const peer_identity *who, const char *name, c
 {
     (void)context;
     log_warn("refused %s at %s: %s", name ? name : "a peer", who->address.text, reason);
-}
-
-static bool is_probe(const served_peer *one)
-{
-    return one->purpose == USW_PROBE_DOWN || one->purpose == USW_PROBE_UP;
 }
 
 static void tell_ending(served_peer *one)
@@ -86,7 +81,7 @@ static void ended(void *context, usw_call *call, usw_message *bye)
 {
     serving *self = context;
     served_peer *one = call->owner;
-    if (is_probe(one)) {
+    if (peer_is_probe(one)) {
         int64_t elapsed = MAX(clock_steady() - one->started, 1);
         bye->millicores = (uint64_t)((usw_process_time() - one->cpu_started) * 1000 / elapsed);
         bye->paths = (usw_blob){self->paths, usw_session_tcp_figures(call->session, self->paths) *
@@ -100,7 +95,7 @@ static void ended(void *context, usw_call *call, usw_message *bye)
 
 static void gone(void *context, void *one)
 {
-    served_peer **link = &((serving *)context)->server_state.peers;
+    served_peer **link = &((serving *)context)->state.peers;
     while (*link != one)
         link = &(*link)->next;
     *link = (*link)->next;
@@ -109,43 +104,42 @@ static void gone(void *context, void *one)
 
 static pq_status follow_config(serving *self, pq_error *error)
 {
-    serve_state *server_state = &self->server_state;
-    const config *settings = server_state->self->config;
-    usw_pacer *old = server_state->rates;
-    server_state->rates = must_alloc(settings->line_count + 1, sizeof *server_state->rates);
+    serve_state *state = &self->state;
+    const config *settings = state->self->config;
+    usw_pacer *old = state->rates;
+    state->rates = must_alloc(settings->line_count + 1, sizeof *state->rates);
     self->rates_due = self->parts_due = 0;
-    for (served_peer *one = server_state->peers; one; one = one->next)
-        peer_review(server_state, one);
+    for (served_peer *one = state->peers; one; one = one->next)
+        peer_review(state, one);
     free(old);
-    receipt_pump_reload(server_state->pump);
+    receipt_pump_reload(state->pump);
     self->company_changed = true;
     return away_holds_load(&self->away, settings, error);
 }
 
-static bool has_rivals(const serve_state *server_state, const served_peer *one)
+static bool has_rivals(const serve_state *state, const served_peer *one)
 {
-    const served_peer *other = server_state->peers;
+    const served_peer *other = state->peers;
     while (other && (other == one || other->ended || other->purpose != USW_PUSH ||
                      !feed_sets_overlap(&one->feed_set, &other->feed_set)))
         other = other->next;
-    return other ||
-           access_overlaps(server_state->self->config, CONFIG_REQUEST, &one->feed_set, NULL);
+    return other || access_overlaps(state->self->config, CONFIG_REQUEST, &one->feed_set, NULL);
 }
 
-static void set_policies(const serve_state *server_state)
+static void set_policies(const serve_state *state)
 {
     uint64_t receivers = 0;
-    for (const served_peer *one = server_state->peers; one; one = one->next)
+    for (const served_peer *one = state->peers; one; one = one->next)
         receivers += !peer_is_sent_to(one);
-    for (const served_peer *one = server_state->peers; one && receivers; one = one->next) {
+    for (const served_peer *one = state->peers; one && receivers; one = one->next) {
         if (peer_is_sent_to(one))
             continue;
-        bool reconnecting_link = one->purpose == USW_PUSH && !one->one_off;
+        bool lasting = one->purpose == USW_PUSH && !one->one_off;
         usw_receiver_set_policy(
             one->call->session,
             (usw_receiver_policy){.credit_max = MIN(CREDIT_FOR_ALL / receivers, USW_CREDIT_MAX),
-                                  .may_stand_by = reconnecting_link,
-                                  .rivals = reconnecting_link && has_rivals(server_state, one)});
+                                  .may_stand_by = lasting,
+                                  .rivals = lasting && has_rivals(state, one)});
     }
 }
 
@@ -166,9 +160,9 @@ static void pass_on_news(const queue_events *events, bool receipts, served_peer 
 static void look_after(served_peer *one, int64_t now)
 {
     usw_session *session = one->call->session;
-    if (one->purpose == USW_PING || (is_probe(one) && session->figures.finished))
+    if (one->purpose == USW_PING || (peer_is_probe(one) && session->figures.finished))
         usw_end(&session->ending, USW_CLOSED, "done");
-    if (is_probe(one) && now - one->started > PROBE_MAX)
+    if (peer_is_probe(one) && now - one->started > PROBE_MAX)
         usw_end(&session->ending, USW_REFUSED, "the probe went on too long");
     if (!one->report.row || one->call->served != now)
         return;
@@ -181,8 +175,8 @@ static void look_after(served_peer *one, int64_t now)
 
 static void tell_crowding(serving *self, int64_t now)
 {
-    const serve_state *server_state = &self->server_state;
-    usw_crowding crowding = usw_server_crowding(server_state->server);
+    const serve_state *state = &self->state;
+    usw_crowding crowding = usw_server_crowding(state->server);
     if (crowding.foreign && now >= self->foreign_due) {
         log_warn("a caller did not speak pqrelay's protocol; if it is an LDM, it needs a LISTEN "
                  "line with protocol=ldm");
@@ -190,7 +184,7 @@ static void tell_crowding(serving *self, int64_t now)
     }
     if (!crowding.count)
         return;
-    counter_row *row = server_state->self->row;
+    counter_row *row = state->self->row;
     char *message = must_format("refused %s: %s; see who has them open, with ss -tn",
                                 crowding.address.text, crowding.limit.text);
     log_warn("%s", message);
@@ -202,18 +196,18 @@ static void tell_crowding(serving *self, int64_t now)
 
 static void follow_timetables(serving *self, int64_t now)
 {
-    const config *settings = self->server_state.self->config;
+    const config *settings = self->state.self->config;
     if (now < self->rates_due)
         return;
     self->rates_due = now + SECOND;
     for (size_t i = 0; i < settings->line_count; i++)
         if (settings->lines[i].kind == CONFIG_ALLOW)
-            self->server_state.rates[i].rate = timetable_rate(&settings->lines[i].access.rate);
+            self->state.rates[i].rate = timetable_rate(&settings->lines[i].access.rate);
 }
 
 static pq_status review_parts(serving *self, int64_t now, pq_error *error)
 {
-    const worker *serve = self->server_state.self;
+    const worker *serve = self->state.self;
     if (now < self->parts_due)
         return PQ_OK;
     pq_status status = part_holds_review(serve->queue, serve->config, error);
@@ -223,41 +217,40 @@ static pq_status review_parts(serving *self, int64_t now, pq_error *error)
 
 static pq_status step(serving *self, poll_set *polled, pq_error *error)
 {
-    serve_state *server_state = &self->server_state;
+    serve_state *state = &self->state;
     int64_t now = clock_steady();
-    bool receipts = receipt_pump_step(server_state->pump);
-    for (served_peer *one = server_state->peers; one; one = one->next)
+    bool receipts = receipt_pump_step(state->pump);
+    for (served_peer *one = state->peers; one; one = one->next)
         pass_on_news(&self->events, receipts, one, now);
     bool products = self->events.products;
     self->events.products = self->events.room = self->events.synced = false;
     follow_timetables(self, now);
-    usw_server_step(server_state->server, now);
+    usw_server_step(state->server, now);
     tell_crowding(self, now);
     if (self->company_changed)
-        set_policies(server_state);
+        set_policies(state);
     self->company_changed = false;
 
     bool sending = false, lacking_room = false;
-    for (served_peer *one = server_state->peers; one; one = one->next) {
+    for (served_peer *one = state->peers; one; one = one->next) {
         if (one->ended)
             continue;
         look_after(one, now);
         sending |= one->purpose == USW_SUBSCRIBE;
         lacking_room |= !peer_is_sent_to(one) && usw_receiver_is_waiting(one->call->session);
     }
-    pq_status status =
-        away_holds_step(&self->away, server_state->self->queue, products, now, error);
+    pq_status status = away_holds_step(&self->away, state->self->queue, products, now, error);
     if (status == PQ_OK)
         status = review_parts(self, now, error);
     poll_set_start(polled, self->parts_due);
     sending |= away_holds_watch(&self->away, polled);
-    poll_set_add(polled, server_state->self->signal_fd, NULL);
+    poll_set_add(polled, state->self->signal_fd, NULL);
     queue_events_poll_on(&self->events, sending, lacking_room, polled);
-    receipt_pump_poll_on(server_state->pump, polled);
-    for (served_peer *one = server_state->peers; one; one = one->next)
+    receipt_pump_poll_on(state->pump, polled);
+    for (served_peer *one = state->peers; one; one = one->next)
         if (one->from_files && !one->ended)
             mirror_source_poll_on(one->from_files, polled);
-    usw_server_poll_on(server_state->server, polled);
+    usw_server_poll_on(state->server, polled);
     return status;
 }
 
@@ -297,7 +290,7 @@ static pq_status serve(serving *self, pq_error *error)
 {
     pq_status status = follow_config(self, error);
     for (worker_request events;
-         status == PQ_OK && (events = worker_check(self->server_state.self)) != WORKER_STOP;) {
+         status == PQ_OK && (events = worker_check(self->state.self)) != WORKER_STOP;) {
         poll_set polled;
         if (events == WORKER_RELOAD)
             status = follow_config(self, error);
@@ -312,24 +305,24 @@ static pq_status serve(serving *self, pq_error *error)
 pq_status serve_run(worker *self, pq_error *error)
 {
     limit_memory();
-    serving state = {.server_state.self = self};
-    usw_server_hooks host = {judge, greet, refused, ended, gone, &state};
-    pq_status status = queue_events_open(&state.events, self->queue, error);
+    serving loop = {.state.self = self};
+    usw_server_hooks host = {judge, greet, refused, ended, gone, &loop};
+    pq_status status = queue_events_open(&loop.events, self->queue, error);
     if (status == PQ_OK)
-        status = receipt_pump_open(self, &state.server_state.pump, error);
+        status = receipt_pump_open(self, &loop.state.pump, error);
     if (status == PQ_OK)
-        status = usw_server_open(&host, &state.server_state.server, error);
+        status = usw_server_open(&host, &loop.state.server, error);
     if (status == PQ_OK)
-        status = listen_on_all(state.server_state.server, self->config, error);
+        status = listen_on_all(loop.state.server, self->config, error);
     if (status == PQ_OK) {
         worker_ready(self);
-        status = serve(&state, error);
+        status = serve(&loop, error);
     }
-    usw_server_close(state.server_state.server);
-    receipt_pump_close(state.server_state.pump);
-    away_holds_close(&state.away);
-    queue_events_close(&state.events);
-    access_names_close(&state.names);
-    free(state.server_state.rates);
+    usw_server_close(loop.state.server);
+    receipt_pump_close(loop.state.pump);
+    away_holds_close(&loop.away);
+    queue_events_close(&loop.events);
+    access_names_close(&loop.names);
+    free(loop.state.rates);
     return status;
 }
