@@ -21,7 +21,7 @@ FIELDS = """version capabilities purpose options name: instance= token= feeds: p
     position= since ago until partial= partial_checksum offset max_product credit streams rate
     timeout number turn rtt raw_size description= consumed arrived= durable= skip duplicates
     lag_products lag_bytes lag_age cause text: paths= millicores
-    entries=""".split()  # text: bytes=
+    entries= part parts waited""".split()  # text: bytes=
 TAGS = {field.rstrip(":="): tag for tag, field in enumerate(FIELDS, 1)}
 
 _xxh3 = ctypes.CDLL("libxxhash.so.0").XXH3_64bits

@@ -130,6 +130,24 @@ def test_hold_yes_refuses_to_run_unheld(site):
     assert links(b, state="down")
 
 
+@pytest.mark.parametrize("start", ["oldest", "now"])
+@pytest.mark.parametrize("count", [2, 8], ids=["kept", "evicted"])
+def test_what_comes_before_a_subscriber_has_a_position_is_fetched_or_is_a_gap(site, start, count):
+    a = upstream(site, queue="size=1M")
+    fill("earlier", 8, 200_000, a)
+    a.stop()
+    b = subscriber(site, a, request=f"from={start}").start()
+    b.kill()
+    sent = fill("p", count, 200_000, a)
+    a.start()
+    wait_for_id(b.start(), sent[-1])
+    assert b.ids() == [name for name in a.ids() if name in sent or start == "oldest"]
+    lost = set(sent) - set(b.ids())
+    assert bool(lost) == (count == 8)
+    gaps = [(gap["reason"], gap["count"] >= len(lost)) for gap in b.gaps()]
+    assert gaps == ([("evicted", True)] if lost else [])
+
+
 def test_from_applies_to_the_first_contact_only(site):
     a = upstream(site)
     a.insert("old")

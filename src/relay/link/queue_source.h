@@ -18,10 +18,11 @@ typedef struct queue_source_setup {
     const char *relay, *receiver; /* their names */
     const char *who;              /* for the gap log; NULL: its gaps are not logged */
     int64_t until;                /* an insertion time at which to end; 0: none */
-    bool finite;                  /* end with what is there now */
-    bool rewind;                  /* start at `since`, if that is before the receiver's position */
-    bool guest;                   /* the receiver called us */
-    bool unproven;                /* what the cursor passes is no proof of delivery */
+    int64_t owed_since; /* with no position or hold: later products that have left are a gap */
+    bool finite;        /* end with what is there now */
+    bool rewind;        /* start at `since`, if that is before the receiver's position */
+    bool guest;         /* the receiver called us */
+    bool unproven;      /* what the cursor passes is no proof of delivery */
 } queue_source_setup;
 
 typedef struct queue_source queue_source;

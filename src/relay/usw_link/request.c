@@ -42,13 +42,15 @@ static void follow_rewind(request *self, const pq_position *position)
     pq_ignore_history(link->self->queue, self->repeating = repeating);
 }
 
+/* from= counts from when the line first ran, however long it takes to get a position. */
 static void say_where_to_start(const request *self, usw_message *hello)
 {
     const config_from *from = &self->link.self->line->from;
-    if (from->kind == FROM_NOW)
-        hello->since = INT64_MAX;
-    else if (from->kind == FROM_AGO)
-        hello->ago = MAX(from->ago, 1);
+    int64_t began = pq_cursor_past_of(self->link.cursor).declared_at;
+    if (began && !position_is_set(&hello->position))
+        hello->waited = MAX(clock_wall() - began, 1);
+    if (from->kind == FROM_NOW || from->kind == FROM_AGO)
+        hello->ago = MAX(hello->waited + (from->kind == FROM_AGO ? from->ago : 0), 1);
     int64_t start = hello->ago ? clock_wall() - hello->ago : hello->since;
     if (self->rewind_wanted && (position_is_set(&hello->position) || self->rewind_since < start)) {
         hello->options |= USW_REWIND;

@@ -143,7 +143,8 @@ typedef const char *usw_text;
     X(39, millicores, usw_number, FIXED, 8)                                                        \
     X(40, entries, usw_blob, BLOB, USW_ENTRIES_MAX)                                                \
     X(41, part, usw_number, FIXED, 8)                                                              \
-    X(42, parts, usw_number, FIXED, 8)
+    X(42, parts, usw_number, FIXED, 8)                                                             \
+    X(43, waited, usw_time, TIME, 8)
 
 typedef struct usw_message {
     uint8_t type; /* a usw_type, or one of a later version, which is ignored */

@@ -87,6 +87,19 @@ static pq_status take_up_cursor(queue_source *self, bool afresh, pq_error *error
     return status;
 }
 
+/* A receiver that is owed some of what was evicted starts before all of that, and so meets a gap;
+ * in a later session too, if it stores this position and no more. */
+static pq_status seek_time(queue_source *self, int64_t since, pq_error *error)
+{
+    int64_t owed = self->setup.held ? 0 : self->setup.owed_since;
+    pq_status status = pq_reader_seek_time(self->reader, since, error);
+    pq_position there = pq_reader_position(self->reader), first = {.time = owed};
+    if (status != PQ_OK || !owed || owed < since || there.time < owed)
+        return status;
+    memcpy(first.queue_id, there.queue_id, QUEUE_ID_SIZE);
+    return pq_reader_seek(self->reader, &first, error);
+}
+
 pq_status source_start(queue_source *self, const pq_position *from, int64_t since, pq_error *error)
 {
     const queue_source_setup *setup = &self->setup;
@@ -105,7 +118,7 @@ pq_status source_start(queue_source *self, const pq_position *from, int64_t sinc
         return status;
     bool afresh = !position_is_set(from);
     if (afresh || setup->rewind)
-        status = pq_reader_seek_time(self->reader, since, error);
+        status = seek_time(self, since, error);
     afresh |=
         setup->rewind && is_ours(self, from) && pq_reader_position(self->reader).seq < from->seq;
     if (status == PQ_OK && !afresh)

@@ -30,6 +30,7 @@ static pq_status open_source(greeting *self, bool moved)
 {
     served_peer *one = self->one;
     const usw_message *hello = self->hello;
+    int64_t now = clock_wall();
     queue_source_setup setup = {.queue = self->state->self->queue,
                                 .selection = one->products.selection,
                                 .feeds = one->feeds,
@@ -41,9 +42,10 @@ static pq_status open_source(greeting *self, bool moved)
                                 .who = one->one_off ? NULL : one->who,
                                 .until = one->one_off ? hello->until : 0,
                                 .finite = one->one_off && (hello->options & USW_FINITE),
+                                .owed_since = hello->waited ? MAX(now - hello->waited, 1) : 0,
                                 .guest = true,
                                 .rewind = hello->options & USW_REWIND};
-    int64_t since = hello->ago ? MAX(clock_wall() - hello->ago, 0) : hello->since;
+    int64_t since = hello->ago ? MAX(now - hello->ago, 0) : hello->since;
     return queue_source_open(&setup, moved ? &(pq_position){0} : &hello->position,
                              moved ? INT64_MAX : since, &one->from_queue, &self->error);
 }
