@@ -89,10 +89,13 @@ def test_a_reader_that_has_died_is_not_waited_for(site):
     site.run("insert", "-q", "queue", "--no-wait", "-", input=noise(3 * M))
 
 
-@pytest.mark.parametrize("cut_by", ["insert", "receiver"])
+@pytest.mark.parametrize("cut_by", ["insert", "send", "receiver"])
 def test_rules_get_a_change_that_keeps_the_mtime_and_no_repeat(site, cut_by):
     if cut_by == "insert":
         relay = source = with_rules(site, queue="size=16M").start()
+    elif cut_by == "send":
+        at = f"127.0.0.1:{site.port()}"
+        relay = with_rules(site, f"LISTEN {at}\nACCEPT ANY .* 127.0.0.1", "size=16M").start()
     else:
         source = upstream(site, "hub")
         request = f"REQUEST ANY .* {source.at} from=oldest"
@@ -100,7 +103,11 @@ def test_rules_get_a_change_that_keeps_the_mtime_and_no_repeat(site, cut_by):
     expected, seen = b"", set()
     for tail in "abbac":
         content = noise(500 * K) + noise(100 * K, tail)
-        insert_file(source, "scan", content, 1e9, *(SPLIT if cut_by == "insert" else ()))
+        if cut_by == "send":
+            write(site.folder / "scan", content, 1e9)
+            site.run("send", at, *SPLIT, "scan")
+        else:
+            insert_file(source, "scan", content, 1e9, *(SPLIT if cut_by == "insert" else ()))
         expected += b"" if tail in seen else content
         seen.add(tail)
     wait_for_content(relay.folder / "data/filed", expected)

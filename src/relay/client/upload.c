@@ -1,5 +1,5 @@
 /* Sending files with no queue here. Small files are read whole and go in batches; a large one is
- * read twice, to be hashed and to be sent; or once, a segment at a time, if it is split. */
+ * read twice, to be hashed and to be sent, whole or in segments. */
 #include "relay/client/client.h"
 
 #include "base/alloc.h"
@@ -303,16 +303,18 @@ static pq_status send_segment(link_upload *self, cutter *cutting, int fd, const 
     return status;
 }
 
-static pq_status send_run(link_upload *self, pq_info *info, int fd, const struct stat *before,
+/* With no history here to tell a change from a repeat, the checksum goes into every signature.
+ * Otherwise the relay would drop the unchanged head of a file that has kept its mtime. */
+static pq_status send_run(link_upload *self, const pq_info *info, int fd, const struct stat *before,
                           pq_error *error)
 {
     cutter *cutting = NULL;
-    pq_status status = cutter_new(info, CUT_NEW, segment_cut_size(max_product(self), self->split),
-                                  &cutting, error);
+    pq_status status = cutter_new(
+        info, CUT_HASHED, segment_cut_size(max_product(self), self->split), &cutting, error);
+    if (status == PQ_OK)
+        cutting->salt = info->checksum;
     while (status == PQ_OK && !cutting->final)
         status = send_segment(self, cutting, fd, before, error);
-    if (status == PQ_OK)
-        hashes_copy(info, &cutting->input);
     cutter_free(cutting);
     return status;
 }
@@ -332,14 +334,13 @@ pq_status link_upload_file(link_upload *upload, pq_info *info, int fd, const str
     pq_status status = defaults_apply(&upload->defaults, info, clock_wall(), error);
     if (status == PQ_OK)
         status = vet(upload, info, error);
-    if (status == PQ_OK && upload->split &&
-        segment_must_cut(info->size, max_product(upload), upload->split))
-        return send_run(upload, info, fd, file, error);
     if (status == PQ_OK)
         status = hash_file(upload, info, fd, file, error);
     if (status != PQ_OK)
         return status;
 
+    if (upload->split && segment_must_cut(info->size, max_product(upload), upload->split))
+        return send_run(upload, info, fd, file, error);
     bool small = info->size <= SMALL_MAX;
     item *next = item_new(info, small ? -1 : fd);
     memcpy(next->bytes + next->description_size, upload->buffer, small * info->size);
