@@ -1,6 +1,7 @@
 """`send` puts back what an archive has lost, though the relay knows the products."""
 
 import pytest
+from archives import write
 from harness import until
 from links import fill, noise, upstream
 
@@ -38,3 +39,10 @@ def test_a_duplicate_whose_file_is_missing_is_filed_again(site, evicted):
     assert {path.name: path.read_bytes() for path in archive.iterdir()} == files
     send(site, centre, folder)
     assert centre.stat()["inserted"] == before + len(lost)
+
+
+def test_a_file_dated_1970_is_a_duplicate_when_it_is_sent_again(site):
+    centre = upstream(site, "centre", lines='ACCEPT ANY ".*" 127.0.0.1')
+    write(site.folder / "old", b"x", 0)
+    site.run("insert", "-q", centre.queue, "old")
+    assert site.json_lines("send", centre.at, "old", "--json")[0]["duplicates"] == 1

@@ -39,7 +39,7 @@ static bool send_file(void *context, int fd, const struct stat *status,
     sending *self = context;
     pq_info info = self->model;
     info.id = info.id ? info.id : id;
-    info.version = attributes->mtime;
+    info.version = paths_version(attributes);
     info.attributes = attributes->text;
     if (link_upload_file(self->upload, &info, fd, status, &self->error) == PQ_OK) {
         self->sent++;

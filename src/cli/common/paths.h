@@ -22,6 +22,11 @@ typedef struct path_visitor {
  * if the visitor stopped the walk. */
 bool paths_walk(const char *path, const path_visitor *visitor);
 
+static inline int64_t paths_version(const file_attributes *attributes)
+{
+    return attributes->mtime ? attributes->mtime : 1; /* 0 would mean now */
+}
+
 #define PATHS_SPLIT_OPTION                                                                         \
     {                                                                                              \
         "split", 0, "SIZE", "cut larger files into segments (default: what cannot fit)"            \

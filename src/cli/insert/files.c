@@ -59,7 +59,7 @@ static bool take_file(void *context, int fd, const struct stat *status,
         info.id && strcmp(path, files->root) != 0 ? must_format("%s/%s", info.id, below) : NULL;
     info.id = joined ? joined : info.id ? info.id : below;
     info.size = (uint64_t)status->st_size;
-    info.version = attributes->mtime ? attributes->mtime : 1; /* 0 would mean now */
+    info.version = paths_version(attributes);
     info.attributes = attributes->text;
     in->model.number++;
     if (strlen(info.id) > PQ_ID_MAX) {
