@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 const cli_option cli_queue_options[] = {
-    {"queue", 'q', "FILE", "the queue (default: $PQRELAY_QUEUE, else the config's)"},
+    {"queue", 'q', "FILE", "the queue (default: $PQRELAY_QUEUE, else the default config's)"},
     {"config", 0, "CONFIG", "use this config's queue"},
     {0},
 };
@@ -26,7 +26,7 @@ const cli_option cli_select_options[] = {
 int cli_queue_path(const cli_args *args, char **path)
 {
     const char *given = cli_value(args, "queue");
-    if (!given)
+    if (!given && !cli_flag(args, "config"))
         given = getenv("PQRELAY_QUEUE");
     if (given && *given) {
         *path = must_copy(given);
