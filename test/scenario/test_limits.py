@@ -2,8 +2,10 @@
 
 import contextlib
 import resource
+import signal
 import socket
 import time
+from pathlib import Path
 
 import pytest
 from harness import until, worker_of
@@ -77,3 +79,20 @@ def test_both_ends_name_the_limit_on_connections(site, connect, count, start, li
     for each in idle:
         each.close()
     wait_for_id(b, product)
+
+
+def test_a_slow_handshake_is_not_taken_for_an_ldms_call(site):
+    a = upstream(site)
+    a.signal(signal.SIGSTOP)
+    caller = site.spawn("notify", a.at, "--once")
+
+    def has_asked_for_an_ldm():
+        rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()]
+        unread = [row[4] for row in rows if row[1].endswith(f":{a.port:04X}") and row[3] != "0A"]
+        return sum(not queues.endswith(":00000000") for queues in unread) >= 2
+
+    until(has_asked_for_an_ldm)
+    a.signal(signal.SIGCONT)
+    assert caller.wait() == 0
+    time.sleep(1.2)  # for a line that must not come
+    assert "LDM" not in a.log()

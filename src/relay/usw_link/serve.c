@@ -21,6 +21,7 @@
 #define CREDIT_FOR_ALL (512 * MIB)
 #define MEMORY_MAX (4 * GIB)
 #define PARTS_EVERY (250 * MILLISECOND)
+#define HANDSHAKE_SPAN SECOND
 #define PROBE_MAX ((LINK_PROBE_SECONDS_MAX + 30) * SECOND)
 
 typedef struct serving {
@@ -31,7 +32,8 @@ typedef struct serving {
     bool company_changed;
     int64_t rates_due, parts_due;
     tcp_figures paths[USW_STREAMS_MAX];
-    int64_t foreign_due; /* when a caller of another protocol may next be logged */
+    /* When a caller of another protocol may next be noted; and when one is to be logged, or 0. */
+    int64_t foreign_from, foreign_due;
 } serving;
 
 static admission judge(void *context, peer_identity *who, int64_t now)
@@ -39,6 +41,8 @@ static admission judge(void *context, peer_identity *who, int64_t now)
     serving *self = context;
     admission verdict = access_judge(self->state.self->config, &self->names, who, now);
     char key[2 * USW_KEY_SIZE + 1];
+    self->foreign_from = MAX(self->foreign_from, now + HANDSHAKE_SPAN);
+    self->foreign_due = 0;
     if (verdict == PEER_REFUSED)
         log_warn("refused %s%s%s with %s%s: no ALLOW or ACCEPT line admits it", who->address.text,
                  *who->name ? ", called " : "", who->name, who->has_key ? "key " : "no key",
@@ -173,15 +177,25 @@ static void look_after(served_peer *one, int64_t now)
     }
 }
 
+/* A caller whose handshake is slow asks, on a second connection, whether we are an LDM. So one that
+ * comes close to a handshake is passed over: a real LDM will call again. */
+static void tell_foreign(serving *self, bool called, int64_t now)
+{
+    if (called && !self->foreign_due && now >= self->foreign_from)
+        self->foreign_due = now + HANDSHAKE_SPAN;
+    if (!self->foreign_due || now < self->foreign_due)
+        return;
+    log_warn("a caller did not speak pqrelay's protocol; if it is an LDM, it needs a LISTEN line "
+             "with protocol=ldm");
+    self->foreign_due = 0;
+    self->foreign_from = now + MINUTE;
+}
+
 static void tell_crowding(serving *self, int64_t now)
 {
     const serve_state *state = &self->state;
     usw_crowding crowding = usw_server_crowding(state->server);
-    if (crowding.foreign && now >= self->foreign_due) {
-        log_warn("a caller did not speak pqrelay's protocol; if it is an LDM, it needs a LISTEN "
-                 "line with protocol=ldm");
-        self->foreign_due = now + MINUTE;
-    }
+    tell_foreign(self, crowding.foreign, now);
     if (!crowding.count)
         return;
     counter_row *row = state->self->row;
@@ -243,6 +257,8 @@ static pq_status step(serving *self, poll_set *polled, pq_error *error)
     if (status == PQ_OK)
         status = review_parts(self, now, error);
     poll_set_start(polled, self->parts_due);
+    if (self->foreign_due)
+        poll_set_until(polled, self->foreign_due);
     sending |= away_holds_watch(&self->away, polled);
     poll_set_add(polled, state->self->signal_fd, NULL);
     queue_events_poll_on(&self->events, sending, lacking_room, polled);
