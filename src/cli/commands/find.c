@@ -1,8 +1,7 @@
 #include "relay/status/find.h"
 
-#include "base/alloc.h"
-#include "base/text.h"
 #include "base/units.h"
+#include "cli/common/listing.h"
 #include "cli/common/queue_options.h"
 #include "relay/status/json.h"
 
@@ -16,14 +15,6 @@ static bool print_json(void *context, const char *directory, const catalogue_row
     (void)context;
     json_print_line(json_of_row(directory, row));
     return !ferror(stdout);
-}
-
-static void print_escaped(const char *before, const char *text)
-{
-    size_t size = 4 * strlen(text) + 1;
-    char *escaped = must_alloc(size, 1);
-    printf("%s%s", before, text_escape(escaped, size, text));
-    free(escaped);
 }
 
 static bool print_line(void *context, const char *directory, const catalogue_row *row)

@@ -130,9 +130,8 @@ static void summarise(const cli_args *args, const getting *self)
                                   json_of_count(self->gaps)));
         return;
     }
-    int64_t elapsed = MAX(clock_steady() - self->bar.started, 1);
     printf("%s fetched; %s at %s\n", show_count(self->products).text, show_size(self->bytes).text,
-           show_rate((double)self->bytes * SECOND / (double)elapsed).text);
+           progress_rate(&self->bar, self->bytes).text);
 }
 
 static int fetch_into(const cli_args *args, const client_target *peer,

@@ -1,10 +1,7 @@
-#include "base/text.h"
-#include "base/units.h"
+#include "cli/common/listing.h"
 #include "cli/common/walk.h"
-#include "product/feed.h"
 #include "relay/status/json.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -26,12 +23,9 @@ static bool print_line(void *context, pq_reader *reader, const pq_product *produ
     (void)reader;
     bool *wants_titles = context;
     if (*wants_titles)
-        printf("%9s  %-20s  %13s  %-12s  %s\n", "SEQ", "INSERTED", "BYTES", "FEED", "ID");
+        print_product_titles();
     *wants_titles = false;
-    char id[4 * PQ_ID_MAX + 1];
-    printf("%9" PRIu64 "  %-20s  %13" PRIu64 "  %-12s  %s\n", product->seq,
-           show_time(product->inserted).text, product->info.size, feed_show(&product->info).text,
-           text_escape(id, sizeof id, product->info.id));
+    print_product(product);
     return true;
 }
 

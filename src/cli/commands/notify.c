@@ -1,22 +1,16 @@
-#include "base/text.h"
-#include "base/units.h"
+#include "cli/common/listing.h"
 #include "cli/common/queue_options.h"
 #include "cli/common/remote.h"
-#include "product/feed.h"
 #include "product/gap.h"
 #include "relay/common/log.h"
 #include "relay/status/json.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
 static pq_status print_text(void *context, const pq_product *product, pq_error *error)
 {
     (void)context, (void)error;
-    char id[4 * PQ_ID_MAX + 1];
-    printf("%9" PRIu64 "  %-20s  %13" PRIu64 "  %-12s  %s\n", product->seq,
-           show_time(product->inserted).text, product->info.size, feed_show(&product->info).text,
-           text_escape(id, sizeof id, product->info.id));
+    print_product(product);
     return PQ_OK;
 }
 

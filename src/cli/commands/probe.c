@@ -1,4 +1,3 @@
-/* pqrelay probe */
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/common/command.h"

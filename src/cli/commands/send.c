@@ -61,11 +61,10 @@ static void summarise(const cli_args *args, const sending *self, uint64_t duplic
                                   "bytes", json_of_count(self->bytes)));
         return;
     }
-    int64_t elapsed = MAX(clock_steady() - self->bar.started, 1);
     printf("%s sent, %s already there, %s failed; %s at %s\n",
            show_count(self->sent - duplicates).text, show_count(duplicates).text,
            show_count(self->failed).text, show_size(self->bytes).text,
-           show_rate((double)self->bytes * SECOND / (double)elapsed).text);
+           progress_rate(&self->bar, self->bytes).text);
 }
 
 static int send_paths(const cli_args *args, sending *self)

@@ -1,4 +1,3 @@
-/* pqrelay status */
 #include "base/alloc.h"
 #include "cli/common/command.h"
 #include "cli/common/status_text.h"

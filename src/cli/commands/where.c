@@ -2,9 +2,9 @@
 
 #include "base/alloc.h"
 #include "base/bytes.h"
-#include "base/text.h"
 #include "base/units.h"
-#include "cli/common/command.h"
+#include "cli/common/listing.h"
+#include "cli/common/queue_options.h"
 #include "relay/status/fields.h"
 #include "relay/status/json.h"
 #include "relay/status/large_files.h"
@@ -24,12 +24,6 @@ typedef struct listing {
     bool printing, json;
     bool all_safe;
 } listing;
-
-static void print_escaped(const char *before, const char *text)
-{
-    char escaped[4 * (PQ_ID_MAX + 1)];
-    printf("%s%s", before, text_escape(escaped, sizeof escaped, text));
-}
 
 static void print_line(const json_t *line)
 {
@@ -83,12 +77,9 @@ static int run(const cli_args *args)
     int64_t wait = 0, began = clock_steady();
     if (cli_flag(args, "wait") && parse_retry(cli_value(args, "wait"), &wait, &error) != PQ_OK)
         return cli_misuse(args, "--wait: %s", error.message);
-    const char *file = cli_operand(args, 0);
-    config *settings = config_load(file, &(findings){.quiet = true});
-    if (!settings) {
-        config_free(config_load(file, &(findings){0}));
+    config *settings = cli_load_without_warnings(cli_operand(args, 0));
+    if (!settings)
         return EXIT_USAGE;
-    }
     listing list = {.json = cli_flag(args, "json")};
     for (int64_t now = began;
          now - began < wait && look(args, settings, &list, NULL) == PQ_OK && !list.all_safe;

@@ -2,6 +2,7 @@ pqrelay_SOURCES += \
 	%D%/command.c %D%/command.h \
 	%D%/cursors.c %D%/cursors.h \
 	%D%/get_owner.c %D%/get_owner.h \
+	%D%/listing.c %D%/listing.h \
 	%D%/mirroring.c %D%/mirroring.h \
 	%D%/paths.c %D%/paths.h \
 	%D%/progress.c %D%/progress.h \

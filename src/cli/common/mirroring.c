@@ -44,7 +44,6 @@ static void summarise(const mirroring *self)
     bool dry_run = self->job.dry_run;
     uint64_t files = dry_run ? counts->wanted : counts->fetched;
     uint64_t bytes = dry_run ? counts->wanted_bytes : counts->bytes;
-    int64_t elapsed = MAX(clock_steady() - self->bar.started, 1);
     if (self->json)
         json_print_line(json_pack("{s:o, s:o, s:o, s:o}", "fetched", json_of_count(files), "bytes",
                                   json_of_count(bytes), "failed", json_of_count(counts->failed),
@@ -54,7 +53,7 @@ static void summarise(const mirroring *self)
     else
         printf("%s fetched, %s failed; %s at %s\n", show_count(files).text,
                show_count(counts->failed).text, show_size(bytes).text,
-               show_rate((double)counts->received * SECOND / (double)elapsed).text);
+               progress_rate(&self->bar, counts->received).text);
 }
 
 int mirroring_finish(mirroring *self, pq_status status, const pq_error *error)

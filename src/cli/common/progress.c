@@ -41,6 +41,11 @@ void progress_add(progress *bar, uint64_t bytes, uint64_t products)
     fputs("\033[K", stderr);
 }
 
+shown progress_rate(const progress *bar, uint64_t bytes)
+{
+    return show_rate((double)bytes * SECOND / (double)MAX(clock_steady() - bar->started, 1));
+}
+
 void progress_clear(progress *bar)
 {
     if (bar->drawn)

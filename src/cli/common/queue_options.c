@@ -4,7 +4,6 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "relay/common/log.h"
-#include "relay/config/config.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -23,6 +22,12 @@ const cli_option cli_select_options[] = {
     {0},
 };
 
+config *cli_load_without_warnings(const char *file)
+{
+    config *settings = config_load(file, &(findings){.quiet = true});
+    return settings ? settings : config_load(file, &(findings){0});
+}
+
 int cli_queue_path(const cli_args *args, char **path)
 {
     const char *given = cli_value(args, "queue");
@@ -35,11 +40,9 @@ int cli_queue_path(const cli_args *args, char **path)
     const char *file = config_path(cli_value(args, "config"));
     if (!cli_flag(args, "config") && access(file, F_OK) != 0)
         return cli_misuse(args, "no queue: give -q FILE or --config CONFIG (there is no %s)", file);
-    config *settings = config_load(file, &(findings){.quiet = true});
-    if (!settings) {
-        config_free(config_load(file, &(findings){0}));
+    config *settings = cli_load_without_warnings(file);
+    if (!settings)
         return EXIT_USAGE;
-    }
     *path = must_copy(settings->queue);
     config_free(settings);
     return EXIT_DONE;

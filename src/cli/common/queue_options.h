@@ -4,11 +4,15 @@
 
 #include "cli/common/command.h"
 #include "product/selector.h"
+#include "relay/config/config.h"
 
 #include <pqrelay/pq.h>
 
 /* -q FILE, --config CONFIG */
 extern const cli_option cli_queue_options[];
+
+/* NULL, once its errors have been printed. */
+config *cli_load_without_warnings(const char *file);
 
 /* The caller frees *path. */
 int cli_queue_path(const cli_args *args, char **path);

@@ -1,4 +1,3 @@
-/* See status_text.h. */
 #include "cli/common/status_text.h"
 
 #include "base/clock.h"

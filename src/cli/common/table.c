@@ -1,4 +1,3 @@
-/* See table.h. */
 #include "cli/common/table.h"
 
 #include "base/alloc.h"

@@ -16,27 +16,21 @@ enum { IDLE_MS = 200 };
 /* After a signal: how long is spent on what the source has written already. */
 #define DRAIN (500 * MILLISECOND)
 
-static void prepare_once(void)
+static bool is_out_of_time(inserter *in)
 {
-    static bool prepared;
-    if (prepared)
-        return;
-    prepared = true;
+    if (cli_stopped(NULL) && !in->drained_by)
+        in->drained_by = clock_steady() + DRAIN;
+    return in->drained_by && clock_steady() > in->drained_by;
+}
+
+void inserter_begin_endless(void)
+{
     cli_catch_stops(true);
     fcntl(STDIN_FILENO, F_SETPIPE_SZ, (int)MIB); /* the source runs on while a chunk is hashed */
 }
 
-static bool is_out_of_time(void)
-{
-    static int64_t deadline;
-    if (cli_stopped(NULL) && !deadline)
-        deadline = clock_steady() + DRAIN;
-    return deadline && clock_steady() > deadline;
-}
-
 size_t inserter_read_some(inserter *in, void *to, size_t most)
 {
-    prepare_once();
     struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
     for (bool synced = false; !in->halted && !in->cut_short;) {
         int ready = poll(&input, 1, IDLE_MS);
@@ -47,7 +41,7 @@ size_t inserter_read_some(inserter *in, void *to, size_t most)
             continue;
         }
         ssize_t count = ready < 0 ? -1 : read(STDIN_FILENO, to, most);
-        if (count > 0 && is_out_of_time()) {
+        if (count > 0 && is_out_of_time(in)) {
             inserter_fail(in, "stopped before the end of stdin");
             in->cut_short = true;
         }
@@ -74,6 +68,7 @@ static void add_chunk(inserter *in, const uint8_t *content, uint64_t size)
 
 void inserter_chunks(inserter *in, uint64_t size)
 {
+    inserter_begin_endless();
     size_t capacity = round_up(256 * KIB, size), held = 0;
     uint8_t *buffer = must_resize(NULL, capacity, 1);
     for (size_t count; (count = inserter_read_some(in, buffer + held, capacity - held));) {

@@ -160,10 +160,10 @@ void inserter_file(inserter *in, const pq_info *info, int fd, const struct stat 
     pq_status result = in->halted ? PQ_BUSY : pq_check_readable(in->queue, info->size, &error);
     if (result == PQ_OK)
         result = PQ_AGAIN;
-    for (uint64_t shown = 0; result == PQ_AGAIN;) {
+    for (uint64_t told = 0; result == PQ_AGAIN;) {
         result = pq_file_step(&file, &error);
-        progress_add(&in->bar, file.done - shown, result != PQ_AGAIN);
-        shown = file.done;
+        progress_add(&in->bar, file.done - told, result != PQ_AGAIN);
+        told = file.done;
         keep_disk_busy(in);
     }
     pq_file_abort(&file);

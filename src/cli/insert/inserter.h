@@ -21,7 +21,7 @@ typedef struct inserter {
     bool cut_short; /* a signal has ended the reading of an endless source */
 
     uint8_t *buffer; /* INSERTER_BUFFER bytes, for the source to keep contents in */
-    int64_t synced_at;
+    int64_t synced_at, drained_by;
     size_t count, text_used;
     pq_item items[INSERTER_BATCH];
     char text[INSERTER_TEXT];
@@ -50,6 +50,9 @@ void inserter_stdin(inserter *in);
 void inserter_chunks(inserter *in, uint64_t size);
 void inserter_ldm_stream(inserter *in);
 
-/* For an endless source: reads what stdin has. 0 at its end, after a failure, which is reported,
+/* Before the first read from an endless source. */
+void inserter_begin_endless(void);
+
+/* For such a source: reads what stdin has. 0 at its end, after a failure, which is reported,
  * and once SIGINT or SIGTERM has come and the source has paused. One that goes on is a failure. */
 size_t inserter_read_some(inserter *in, void *to, size_t most);

@@ -122,6 +122,7 @@ static bool take_product(stream *input, bool *malformed)
 
 void inserter_ldm_stream(inserter *in)
 {
+    inserter_begin_endless();
     stream input = {.in = in};
     bool malformed = false;
     while (!in->halted && take_product(&input, &malformed)) {

@@ -1,6 +1,7 @@
 #include "relay/client/dial.h"
 
 #include "base/bytes.h"
+#include "base/random.h"
 #include "base/text.h"
 #include "relay/client/ldm/call.h"
 #include "relay/link/link_counters.h"
@@ -195,7 +196,7 @@ pq_status dial_back_off(link_dial *dial, pq_error *error)
     dial->pause =
         MIN(MAX(dial->pause + dial->pause / 2, PAUSE_MIN), MAX(dial->pause_max, PAUSE_MAX));
     /* Subscribers that were cut off together should not all return together. */
-    int64_t jitter = load32(usw_token_make().bytes) % (dial->pause / 2);
+    int64_t jitter = random_number() % (dial->pause / 2);
     return wait_until(dial, clock_steady() + dial->pause - jitter, error);
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/bytes.h"
+#include "base/random.h"
 #include "base/units.h"
 #include "product/cutter.h"
 #include "product/defaults.h"
@@ -196,7 +197,7 @@ pq_status link_upload_open(const client_target *peer, const char *feeds,
     self->sent = sent;
     self->end = &self->first;
     self->buffer = must_resize(NULL, SMALL_MAX, 1);
-    memcpy(self->position.queue_id, usw_token_make().bytes, QUEUE_ID_SIZE);
+    random_fill(self->position.queue_id, QUEUE_ID_SIZE);
 
     pq_status status = hasher_new(&self->hashing, error);
     if (status == PQ_OK)

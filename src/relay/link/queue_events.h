@@ -14,7 +14,7 @@ typedef struct queue_events {
     bool sync_ended;
 } queue_events;
 
-/* Close *news whatever the result. */
+/* Close *events whatever the result. */
 pq_status queue_events_open(queue_events *events, pq *queue, pq_error *error);
 void queue_events_close(queue_events *events);
 

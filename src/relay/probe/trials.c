@@ -1,4 +1,3 @@
-/* See trials.h. */
 #include "relay/probe/trials.h"
 
 #include "base/units.h"

@@ -1,4 +1,3 @@
-/* See worker.h. */
 #include "relay/probe/worker.h"
 
 #include "base/bytes.h"

@@ -170,8 +170,7 @@ static void set_up_process(supervisor *relay)
         log_warn("cannot raise the limit on open files: %s", strerror(errno));
 }
 
-/* A second relay must change nothing. While there is no queue yet, the counters's lock keeps it
- * out.
+/* A second relay must change nothing. While there is no queue yet, the counters' lock keeps it out.
  */
 static pq_status take_queue(supervisor *relay, pq_error *error)
 {

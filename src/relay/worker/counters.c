@@ -1,4 +1,4 @@
-/* The rows of counters. See counters.h. */
+/* The rows of counters. */
 #include "relay/worker/counters_file.h"
 
 #include "base/alloc.h"
@@ -314,19 +314,13 @@ static void read_row(const counter_row *row, int64_t now, counter_entry *entry)
     entry->bytes_per_second = rate_since(sample, sample->bytes, entry->bytes, now);
     entry->wire_bytes_per_second = rate_since(sample, sample->wire_bytes, entry->wire_bytes, now);
     entry->error_time = row->error_time;
-    read_text(row, entry->name, row->name, sizeof entry->name);
-    read_text(row, entry->unsafe_oldest, row->unsafe_oldest, sizeof entry->unsafe_oldest);
-    read_text(row, entry->stuck_reason, row->stuck_reason, sizeof entry->stuck_reason);
-    read_text(row, entry->short_set, row->short_set, sizeof entry->short_set);
-    read_text(row, entry->failing_command, row->failing_command, sizeof entry->failing_command);
-    read_text(row, entry->awaited, row->awaited, sizeof entry->awaited);
+#define X(name, size) read_text(row, entry->name, row->name, size);
+    ROW_TEXTS(X)
+#undef X
     for (size_t i = 0; i < ROW_RUNS; i++) {
         entry->shown_runs[i] = row->shown_runs[i];
         read_text(row, entry->shown_runs[i].id, row->shown_runs[i].id, ROW_NAME_SIZE);
     }
-    read_text(row, entry->peer_name, row->peer_name, sizeof entry->peer_name);
-    read_text(row, entry->peer, row->peer, sizeof entry->peer);
-    read_text(row, entry->last_error, row->last_error, sizeof entry->last_error);
 }
 
 counter_entry *counters_read(const counters *table, size_t *count)

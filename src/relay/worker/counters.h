@@ -64,6 +64,17 @@
     X(protocol, GAUGE, "Of a worker that has links: its link_protocol")                            \
     X(rtt_us, GAUGE, "Round-trip time")
 
+#define ROW_TEXTS(X)                                                                               \
+    X(name, ROW_NAME_SIZE)                                                                         \
+    X(peer, ROW_PEER_SIZE)                                                                         \
+    X(peer_name, ROW_NAME_SIZE)                                                                    \
+    X(last_error, ROW_ERROR_SIZE)                                                                  \
+    X(unsafe_oldest, ROW_NAME_SIZE)                                                                \
+    X(stuck_reason, ROW_ERROR_SIZE)                                                                \
+    X(awaited, ROW_ERROR_SIZE)                                                                     \
+    X(short_set, ROW_ERROR_SIZE)                                                                   \
+    X(failing_command, ROW_ERROR_SIZE)
+
 typedef enum row_kind { ROW_WORKER = 1, ROW_LINK_IN, ROW_LINK_OUT } row_kind;
 
 /* For a worker: up, blocked (it waits for a fault to clear, such as a full disk), or down. */
@@ -109,10 +120,9 @@ typedef struct counter_row {
     unsigned owner;        /* of a link: its worker's row, from 1 */
     _Atomic unsigned note; /* from 1 */
     counter_sample samples[2];
-    char name[ROW_NAME_SIZE], peer[ROW_PEER_SIZE], last_error[ROW_ERROR_SIZE];
-    char unsafe_oldest[ROW_NAME_SIZE], stuck_reason[ROW_ERROR_SIZE];
-    char awaited[ROW_ERROR_SIZE], peer_name[ROW_NAME_SIZE];
-    char short_set[ROW_ERROR_SIZE], failing_command[ROW_ERROR_SIZE];
+#define X(name, size) char name[size];
+    ROW_TEXTS(X)
+#undef X
     row_run shown_runs[ROW_RUNS];
 } counter_row;
 
@@ -122,7 +132,7 @@ typedef struct counter_row {
 pq_status counters_create(const char *queue_path, counters **made, pq_error *error);
 void counters_close(counters *table);
 
-/* For the supervisor. If the counters's file has been deleted or replaced, the workers still write
+/* For the supervisor. If the counters' file has been deleted or replaced, the workers still write
  * the old one, so this puts a copy of it under the name. PQ_END: there is no need. */
 pq_status counters_restore(counters *table, pq_error *error);
 
@@ -191,10 +201,9 @@ typedef struct counter_entry {
     bool alive, failing; /* of a worker: it has a process; it keeps dying */
     int64_t state_since, error_time;
     double products_per_second, bytes_per_second, wire_bytes_per_second; /* lately */
-    char name[ROW_NAME_SIZE], peer[ROW_PEER_SIZE], last_error[ROW_ERROR_SIZE];
-    char unsafe_oldest[ROW_NAME_SIZE], stuck_reason[ROW_ERROR_SIZE];
-    char awaited[ROW_ERROR_SIZE], peer_name[ROW_NAME_SIZE];
-    char short_set[ROW_ERROR_SIZE], failing_command[ROW_ERROR_SIZE];
+#define X(name, size) char name[size];
+    ROW_TEXTS(X)
+#undef X
     row_run shown_runs[ROW_RUNS];
 } counter_entry;
 
