@@ -7,7 +7,7 @@ examplesdir = $(docdir)/examples
 
 nodist_systemdunit_DATA = %D%/pqrelay.service
 dist_sysusers_DATA = %D%/sysusers/pqrelay.conf
-dist_completion_DATA = %D%/completion/pqrelay %D%/completion/ldmadmin
+dist_completion_DATA = %D%/completion/pqrelay %D%/completion/pqrelay-ldm
 dist_examples_DATA = %D%/examples/telescope.conf %D%/examples/hub.conf %D%/examples/centre.conf \
 	%D%/prometheus/alerts.yml
 clusterdir = $(examplesdir)/cluster
@@ -18,10 +18,10 @@ nodist_man_MANS = %D%/man/pqrelay.1 %D%/man/pqrelay.conf.5 %D%/man/pqrelay-ldm.7
 doc_DATA = README.md $(wildcard $(srcdir)/doc/*.md $(srcdir)/doc/*.png $(srcdir)/doc/*.svg)
 
 EXTRA_DIST += %D%/pqrelay.service.in %D%/man/pqrelay.1.in %D%/man/pqrelay.conf.5.in \
-	%D%/man/pqrelay-ldm.7.in %D%/man/help-to-man
+	%D%/man/pqrelay-ldm.7.in %D%/man/help-to-man %D%/man/usage-to-man
 EXTRA_DIST += debian/changelog debian/control debian/copyright debian/pqrelay.dirs debian/rules \
 	debian/pqrelay.prerm debian/source/format
-CLEANFILES += $(nodist_systemdunit_DATA) $(nodist_man_MANS) %D%/man/commands.roff %D%/man/verbs.roff
+CLEANFILES += $(nodist_systemdunit_DATA) $(nodist_man_MANS) %D%/man/commands.roff
 
 FILL_IN = $(MKDIR_P) $(@D) && sed -e 's|@bindir[@]|$(bindir)|g' -e 's|@docdir[@]|$(docdir)|g' \
 	-e 's|@sysconfdir[@]|$(sysconfdir)|g' -e 's|@version[@]|$(VERSION)|g'
@@ -36,8 +36,12 @@ FILL_IN = $(MKDIR_P) $(@D) && sed -e 's|@bindir[@]|$(bindir)|g' -e 's|@docdir[@]
 	$(AM_V_at)$(MKDIR_P) $(@D) && $(srcdir)/%D%/man/help-to-man ./pqrelay >%D%/man/commands.roff
 	$(AM_V_GEN)$(FILL_IN) -e '/@commands[@]/{r %D%/man/commands.roff' -e 'd;}' $< >$@
 
-%D%/man/pqrelay-ldm.7: %D%/man/pqrelay-ldm.7.in pqrelay$(EXEEXT) Makefile | ldm/pqact
-	$(AM_V_at)$(MKDIR_P) $(@D) && ldm/ldmadmin usage | \
-		sed -n 's/-/\\-/g; s/^  \(.*[^ ]\)   *\(.*\)/.TP\n.B \1\n\2/p' >%D%/man/verbs.roff
-	$(AM_V_GEN)$(FILL_IN) -e 's|@ldmdir[@]|$(ldmdir)|' \
-		-e '/@verbs[@]/{r %D%/man/verbs.roff' -e 'd;}' $< >$@
+%D%/man/pqrelay-ldm.7: %D%/man/pqrelay-ldm.7.in %D%/man/usage-to-man pqrelay$(EXEEXT) Makefile | ldm/pqact
+	$(AM_V_GEN)$(FILL_IN) -e 's|@ldmdir[@]|$(ldmdir)|' $< | $(srcdir)/%D%/man/usage-to-man ldm >$@
+
+# Bash looks for a completion under the command's name.
+install-data-hook:
+	for name in $(LDM_NAMES); do ln -sf pqrelay-ldm '$(DESTDIR)$(completiondir)'/$$name || exit; done
+
+uninstall-hook:
+	for name in $(LDM_NAMES); do rm -f '$(DESTDIR)$(completiondir)'/$$name; done

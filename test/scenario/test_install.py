@@ -48,26 +48,55 @@ def test_the_man_page_has_every_command_and_option(commands):
     assert documented == commands
 
 
-def test_the_config_man_page_has_every_option_of_the_manual():
-    def options(path):
-        return set(re.findall(r"\b([a-z][a-z-]+)=", path.read_text().replace("\\-", "-")))
+def test_the_config_man_page_has_every_directive_and_option(site):
+    source = "".join(path.read_text() for path in (SOURCE / "src/relay/config").glob("*.c"))
+    forms = re.findall(r'\{"([A-Z]+)", "(?:[^"\\]|\\.)*", (\d),', source)
+    assert {"QUEUE", "STORE"} < dict(forms).keys()
+    text = (BUILD / "etc/man/pqrelay.conf.5").read_text().replace("\\-", "-")
+    entries = [entry for entry in text.split(".TP\n") if re.match(r"\.B[IR] [A-Z]+ ", entry)]
+    assert {entry.split()[1] for entry in entries} == dict(forms).keys()
+    options = {}
+    for keyword, operands in forms:
+        (site.folder / "conf").write_text(f"{keyword} {'EXP ' * int(operands)} zzzzzz=1\n")
+        answer = site.run("check", "conf", status=2).stderr
+        taken = re.search(rf"{keyword} takes (.*)\)", answer)[1]
+        options[keyword] = set(re.findall(r"([a-z-]+)=", taken))
+    for keyword, taken in options.items():
+        own = "".join(entry for entry in entries if entry.split()[1] == keyword)
+        assert taken <= set(re.findall(r"([a-z-]+)=", own)), keyword
+    assert set(re.findall(r"([a-z-]+)=", text)) == set().union(*options.values())
 
-    manual = options(SOURCE / "doc/configuration.md")
-    page = options(BUILD / "etc/man/pqrelay.conf.5")
-    assert {"hold-for"} < manual <= page <= manual | options(SOURCE / "doc/rules.md")
+
+def complete(site, program, *words):
+    """What bash offers for the last word, with the function that is registered for the program."""
+    script = """for file in "$1"/*; do . "$file"; done; shift
+        COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
+        function=$(complete -p "${1##*/}") && function=${function#*-F } && ${function%% *} "$1"
+        printf '%s ' "${COMPREPLY[@]}" """
+    words = ("-c", script, "-", SOURCE / "etc/completion", program, *words)
+    return set(site.run(*words, program="bash").out.split())
 
 
 def test_completion_offers_every_command_and_option(site, commands):
-    def complete(*words):
-        script = """. "$1"; shift; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
-            _pqrelay "$1"; echo "${COMPREPLY[@]}" """
-        source = SOURCE / "etc/completion/pqrelay"
-        return set(site.run("-c", script, "-", source, PQRELAY, *words, program="bash").out.split())
-
-    assert complete("stat") == {"stat", "status"}
-    assert complete("") >= commands.keys()
+    assert complete(site, PQRELAY, "stat") == {"stat", "status"}
+    assert complete(site, PQRELAY, "") >= commands.keys()
     for name, options in commands.items():
-        assert complete(name, "--") == options | {"--help"}
+        assert complete(site, PQRELAY, name, "--") == options | {"--help"}
+
+
+def test_ldms_names_and_verbs_are_in_the_man_page_and_are_completed(site):
+    page = (BUILD / "etc/man/pqrelay-ldm.7").read_text().replace("\\-", "-")
+    admin = BUILD / "ldm/ldmadmin"
+    for program in set((BUILD / "ldm").iterdir()) - {admin}:
+        usage = site.run("-?", program=program, status=1).stderr.split("Usage: ")[1].strip()
+        assert f".TP\n\\fB{usage}\\fR\n" in page
+        assert complete(site, program, "-") == set(re.findall(r"(?<!\w)-\w", usage)) != set()
+    verbs = re.findall(r"(?m)^  (\w+)(.*?)  ", site.run("usage", program=admin).out)
+    assert complete(site, admin, "") == dict(verbs).keys() > {"start", "pqactHUP"}
+    for verb, usage in verbs:
+        assert f".TP\n.B {verb}{usage}\n" in page
+        if usage:
+            assert complete(site, admin, verb, "-") == set(re.findall(r"-\w", usage))
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="no systemd-analyze")
