@@ -4,7 +4,7 @@ import json
 import os
 
 import pytest
-from filing import contents, holds, rule_text
+from filing import Product, contents, holds, insert, rule_text
 from harness import until
 from test_rules import filing_relay, runner
 
@@ -29,6 +29,7 @@ def test_each_way_to_fail_is_one_gap_that_names_the_product(site):
         "absent": "EXEC  ./absent",
         "decoder": 'PIPE  sh -c "head -c1 > /dev/null; exit 2"',
         "quitter": "PIPE  dd status=none bs=1 count=1 of=/dev/null",
+        "skimmer": "PIPE  -close true",
         "path": "FILE  /dev/null/x",
         "../refused": "FILE  &",
     }
@@ -41,7 +42,7 @@ def test_each_way_to_fail_is_one_gap_that_names_the_product(site):
     assert (levels["gap"], levels["undelivered"]) == ("warning", "fault")
     relay.stop()
     wanted = [(f"pqact.conf:{line}", name) for line, name in enumerate(actions, 1)]
-    assert sorted(failed(relay)) == wanted
+    assert sorted(failed(relay)) == sorted(wanted)
     assert 'pqact.conf:1 failed for "status"' in site.run("gaps", "-q", relay.queue).out
 
 
@@ -51,6 +52,19 @@ def test_a_stuck_decoder_loses_what_it_had_not_read(site):
         relay.insert(name, bytes(size))
     until(lambda: len(relay.gaps()) == 2)
     assert [(gap["count"], gap["product"]) for gap in relay.gaps()] == [(2, "b"), (1, "big")]
+
+
+@pytest.mark.parametrize("rest", [2, 1_000_000])
+def test_a_decoder_that_quits_loses_only_the_products_that_it_had_whole(site, rest):
+    """It reads two bytes. A small "b" is then lost; a large one goes to the next decoder."""
+    first = "touch seen; dd status=none bs=1 count=2 > got"
+    decoder = f'sh -c "if [ -e seen ]; then cat >> got; else {first}; fi"'
+    (site.folder / "rules").write_text(rule_text(f"EXP  .  PIPE  {decoder}"))
+    site.run("create", "-q", "queue", "-s", "4M")
+    insert(site, "queue", [Product("a", b"a"), Product("b", b"b" * rest)])
+    done = site.run("act", "rules", "-q", "queue", "--once", status=int(rest == 2))
+    assert ("before it had read its input" in done.stderr) == (rest == 2)
+    assert holds(site.folder / "got", b"ab" if rest == 2 else b"ab" + b"b" * rest)
 
 
 def test_under_a_hold_a_command_that_outlasts_a_stop_is_a_gap(site):

@@ -75,6 +75,7 @@ def test_files_are_no_more_open_than_their_source(site):
         "EXP  (.+)  FILE  \\1",
         "EXP  ^(public|private)  FILE  both",
         'EXP  (.+)  PIPE  -close sh -c "cat > \\1.piped"',
+        'EXP  .  PIPE  sh -c "cat > $PQ_ID.decoded"',
     )
     site.folder.chmod(0o755)
     for name, mode in ("public", 0o644), ("group", 0o440), ("private", 0o600):
@@ -85,4 +86,5 @@ def test_files_are_no_more_open_than_their_source(site):
     site.run(*ACT, "--once", umask=0o022)
     wanted = {"public": 0o644, "group": 0o640, "private": 0o600, "sourceless": 0o644}
     wanted |= {f"{name}.piped": mode for name, mode in wanted.items()} | {"both": 0o600}
+    wanted |= {f"{name}.decoded": wanted[name] for name in ("public", "group", "private")}
     assert {path.name: path.stat().st_mode & 0o777 for path in data.iterdir()} == wanted

@@ -1,6 +1,7 @@
 #include "relay/rules/spool.h"
 
 #include "base/alloc.h"
+#include "base/io.h"
 #include "base/random.h"
 #include "pq/inspect.h"
 #include "relay/common/path.h"
@@ -38,11 +39,9 @@ assembler *spool_open(const rules_job *job, runner_env *env)
     char *owner = job->cursor ? runs_owner(job->queue, job->cursor)
                               : must_format("%08x%08x", random_number(), random_number());
     char *beside_queue = path_folder_of(pq_path(job->queue));
-    const char *temporary = getenv("TMPDIR");
     assembler *runs = assembler_new(&(assembler_options){
         .directory = job->cursor ? choose_directory(job->settings.directory, beside_queue, owner)
-                     : temporary && *temporary ? temporary
-                                               : "/var/tmp",
+                                 : temporary_folder(),
         .owner = owner,
         .transient = !job->cursor,
         .report_gap = report_gap,

@@ -104,17 +104,17 @@ void children_abandon(children *running)
         report_loss(running, one);
 }
 
-static bool has_unread_input(const child *one)
+static uint64_t bytes_in(int pipe)
 {
     int unread;
-    return one->input >= 0 && ioctl(one->input, FIONREAD, &unread) == 0 && unread > 0;
+    return pipe >= 0 && ioctl(pipe, FIONREAD, &unread) == 0 ? (uint64_t)unread : 0;
 }
 
 static void judge(children *running, child *one)
 {
     pq_error cause;
     if (child_succeeded(one, &cause)) {
-        if (!one->answerable || !has_unread_input(one))
+        if (!one->answerable || !one->left_input)
             return;
         error_fill(&cause, PQ_SYSTEM, "%s exited before it had read its input", one->name);
     }
@@ -125,11 +125,14 @@ static void judge(children *running, child *one)
 static void bury(children *running, child *one, int status)
 {
     one->status = status;
+    child_close_input(one);
+    one->left_input = bytes_in(one->leftover) > one->unfinished;
+    if (one->leftover >= 0)
+        close(one->leftover);
     if (one->kill_at)
         kill(-one->pid, SIGKILL); /* what it started may have ignored SIGTERM */
     else if (!one->awaited)
         judge(running, one);
-    child_close_input(one);
     one->pid = 0;
 }
 
@@ -242,11 +245,15 @@ bool child_start(child *place, const launch *what)
         return false;
     pid_t pid;
     mode_t own_mask = umask(0777);
-    umask(own_mask | source_umask(what->info));
+    umask(own_mask | what->denied);
     int failure = spawn(&pid, what, ends[0]);
     umask(own_mask);
     free(place->name);
-    *place = (child){.input = ends[1], .used = clock_steady(), .awaited = what->awaited};
+    *place = (child){.input = ends[1],
+                     .leftover = -1,
+                     .umask = own_mask | what->denied,
+                     .used = clock_steady(),
+                     .awaited = what->awaited};
     place->handed = gap_of_rule(what->entry->file, what->entry->line);
     if (what->piped) {
         close(ends[0]);
@@ -265,10 +272,17 @@ bool child_start(child *place, const launch *what)
     return true;
 }
 
+/* The reading end outlasts the command, and shows what it never read. */
 void child_close_input(child *one)
 {
-    if (one->input >= 0)
-        close(one->input);
+    if (one->input < 0)
+        return;
+    if (bytes_in(one->input)) {
+        char path[32];
+        snprintf(path, sizeof path, "/proc/self/fd/%d", one->input);
+        one->leftover = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    }
+    close(one->input);
     one->input = -1;
 }
 

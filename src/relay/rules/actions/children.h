@@ -6,16 +6,20 @@
 #include "relay/rules/runner_env.h"
 
 typedef struct child {
-    pid_t pid;       /* 0: the place is free */
-    int input;       /* the pipe to it, which does not block; -1 if it is closed or there is none */
-    uint64_t key;    /* of its command line, while it takes more products */
-    int64_t used;    /* when it was started or last written to */
-    int64_t kill_at; /* once it has been told to end; else 0 */
-    char *name;      /* "FILE:LINE: COMMAND (pid N)"; it lasts until the place is taken again */
-    bool awaited;    /* its action waits for it, and answers for its failure */
-    int status;      /* from waitpid(), once it has ended */
-    bool answerable; /* it has been handed something, so its failure is an action's */
-    pq_gap handed;   /* what that failure would lose */
+    pid_t pid;    /* 0: the place is free */
+    int input;    /* the pipe to it, which does not block; -1 if it is closed or there is none */
+    int leftover; /* once that is closed with bytes in it, its reading end; else -1 */
+    mode_t umask;
+    uint64_t key;        /* of its command line, while it takes more products */
+    int64_t used;        /* when it was started or last written to */
+    int64_t kill_at;     /* once it has been told to end; else 0 */
+    char *name;          /* "FILE:LINE: COMMAND (pid N)"; it lasts until the place is taken again */
+    bool awaited;        /* its action waits for it, and answers for its failure */
+    int status;          /* from waitpid(), once it has ended */
+    uint64_t unfinished; /* bytes written of a product that it has not had whole */
+    bool left_input;     /* it has ended, and left more than those unread */
+    bool answerable;     /* it has been handed something, so its failure is an action's */
+    pq_gap handed;       /* what that failure would lose */
 } child;
 
 typedef struct children children;
@@ -52,10 +56,10 @@ typedef struct launch {
     const pq_info *info; /* goes into the environment */
     int directory;
     bool piped, awaited;
+    mode_t denied; /* added to the umask */
 } launch;
 
-/* Starts it in a process group of its own, with a umask that is no more open than the product's
- * source. False, with errno set, if it could not be run. */
+/* Starts it in a process group of its own. False, with errno set, if it could not be run. */
 bool child_start(child *place, const launch *what);
 
 /* Notes that it has had the whole of this product. */

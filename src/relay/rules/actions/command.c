@@ -49,7 +49,7 @@ static bool is_awaited(const action_context *shared, const rule *entry, const pq
 }
 
 static outcome start(action_context *shared, const rule *entry, const pq_product *product,
-                     child **started)
+                     mode_t denied, child **started)
 {
     char *const *command = shared->planned.command;
     bool awaited = is_awaited(shared, entry, product);
@@ -61,7 +61,8 @@ static outcome start(action_context *shared, const rule *entry, const pq_product
         return context_must_stop(shared) ? OUTCOME_STOPPED : failed;
     }
     launch what = {
-        entry, command, &product->info, shared->directory, action_is_pipe(entry->action), awaited};
+        entry,   command, &product->info, shared->directory, action_is_pipe(entry->action),
+        awaited, denied};
     if (child_start(*started, &what))
         return OUTCOME_DONE;
     error_fill_system(&shared->trouble, "cannot run %.300s", command[0]);
@@ -110,10 +111,23 @@ static outcome conclude_pipe(action_context *shared, child *decoder, const pq_pr
     outcome result = decoder->awaited ? await_status(shared, decoder) : OUTCOME_DONE;
     if (taken && !decoder->awaited)
         child_hand(decoder, product);
-    if (taken || result != OUTCOME_DONE)
+    if ((taken && !(decoder->awaited && decoder->left_input)) || result != OUTCOME_DONE)
         return result;
     error_fill(&shared->trouble, PQ_SYSTEM, "%s closed its input before the end", decoder->name);
     return OUTCOME_FAILED;
+}
+
+/* The running decoder for these words, if its umask is fit for the product. One that is too open
+ * gets to finish, and its umask is added to *denied, so that the next is fit for both. */
+static child *find_decoder(action_context *shared, uint64_t key, mode_t *denied)
+{
+    child *decoder = children_find(shared->running, key);
+    if (!decoder || !(*denied & 066 & ~decoder->umask))
+        return decoder;
+    *denied |= decoder->umask;
+    child_close_input(decoder);
+    wait_for(shared, decoder);
+    return NULL;
 }
 
 outcome act_pipe(action_context *shared, const rule *entry, const pq_product *product)
@@ -123,17 +137,19 @@ outcome act_pipe(action_context *shared, const rule *entry, const pq_product *pr
         error_fill(&shared->trouble, PQ_TOO_BIG, FRAMING_TOO_BIG);
         return OUTCOME_FAILED;
     }
-    uint64_t key = key_of(&planned->expanded, entry->action), written;
-    for (child *decoder = children_find(shared->running, key);; decoder = NULL) {
+    uint64_t key = key_of(&planned->expanded, entry->action);
+    mode_t denied = source_umask(&product->info);
+    for (child *decoder = find_decoder(shared, key, &denied);; decoder = NULL) {
         bool reused = decoder;
-        outcome started = reused ? OUTCOME_DONE : start(shared, entry, product, &decoder);
+        outcome started = reused ? OUTCOME_DONE : start(shared, entry, product, denied, &decoder);
         if (started != OUTCOME_DONE)
             return started;
         decoder->key = key;
-        bool taken = context_write(shared, &decoder->input, &written);
+        bool taken = context_write(shared, &decoder->input, &decoder->unfinished);
         if (!taken && errno == ETIMEDOUT)
             return give_up_on(shared, decoder, "it read nothing for");
         decoder->used = clock_steady();
+        decoder->unfinished = taken ? 0 : decoder->unfinished;
         if (!taken || planned->options & OPTION_CLOSE)
             child_close_input(decoder);
         if (taken || !reused)
@@ -144,7 +160,7 @@ outcome act_pipe(action_context *shared, const rule *entry, const pq_product *pr
 outcome act_exec(action_context *shared, const rule *entry, const pq_product *product)
 {
     child *command;
-    outcome started = start(shared, entry, product, &command);
+    outcome started = start(shared, entry, product, source_umask(&product->info), &command);
     if (started != OUTCOME_DONE)
         return started;
     if (command->awaited)

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/bytes.h"
+#include "base/io.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,24 +13,6 @@
 
 /* O_NONBLOCK keeps a FIFO from hanging the rules. */
 enum { OPEN_FLAGS = O_WRONLY | O_APPEND | O_NONBLOCK | O_NOCTTY | O_CLOEXEC };
-
-/* Makes the folders that lead to `path`. For one that is there already, NFS and automounters may
- * give other errors than EEXIST. */
-static bool make_folders(int directory, const char *path)
-{
-    char *folder = must_copy(path);
-    int failure = 0;
-    for (char *slash = folder; !failure && (slash = strchr(slash + 1, '/'));) {
-        *slash = '\0';
-        failure = mkdirat(directory, folder, 0777) == 0 || errno == EEXIST ? 0 : errno;
-        if (failure && faccessat(directory, folder, F_OK, 0) == 0)
-            failure = 0;
-        *slash = '/';
-    }
-    free(folder);
-    errno = failure;
-    return !failure;
-}
 
 /* A new file is on disk only once its name is, and those of any new folders above it. */
 static void sync_name(action_context *shared, int fd, dev_t device, bool new_folders)
