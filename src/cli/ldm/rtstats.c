@@ -3,6 +3,7 @@
 #include "base/io.h"
 #include "cli/ldm/hourly.h"
 #include "cli/ldm/ldm.h"
+#include "cli/ldm/remote.h"
 #include "ldm/message.h"
 #include "pq/reader.h"
 #include "product/segment.h"
@@ -96,20 +97,6 @@ static int report(reporter *self, pq_reader *reader, int64_t interval)
     return !interval && self->has_news;
 }
 
-static bool read_peer(const ldm_args *args, client_target *peer)
-{
-    uint64_t port = LDM_PORT;
-    if (!ldm_number(args, 'P', &port))
-        return false;
-    *peer = (client_target){.protocol = PROTOCOL_LDM, .stopped = cli_stopped};
-    pq_error error;
-    pq_status status = port && port <= UINT16_MAX
-                           ? endpoint_parse(args->flags['h'] ? args->flags['h'] : "localhost",
-                                            (uint16_t)port, &peer->where, &error)
-                           : error_set(&error, PQ_INVALID, "-P: a port is from 1 to 65535");
-    return status == PQ_OK || ldm_fail(&error, false);
-}
-
 static int run(const ldm_args *args)
 {
     ldm_name own = ldm_host_name();
@@ -117,13 +104,13 @@ static int run(const ldm_args *args)
     int64_t since = INT64_MAX, interval = SECOND;
     selector *selection = NULL;
     pq *queue;
-    if (!read_peer(args, &self.peer) || !ldm_offset(args, &since) ||
+    if (!ldm_address(args, args->flags['h'], LDM_PORT, &self.peer) || !ldm_offset(args, &since) ||
         !ldm_seconds(args, 'i', &interval) || !ldm_selection(args, &selection) ||
         !ldm_open_queue(args, &queue)) {
         selector_free(selection);
         return LDM_FAILED;
     }
-    cli_catch_stops(false);
+    self.peer.protocol = PROTOCOL_LDM;
     pq_reader *reader = NULL;
     pq_error error;
     pq_status status =

@@ -1,5 +1,6 @@
 /* The verbs for logs and settings, and those that only run another program. */
 #include "base/alloc.h"
+#include "base/io.h"
 #include "base/units.h"
 #include "cli/ldmadmin/admin.h"
 #include "pq/inspect.h"
@@ -14,15 +15,9 @@
 
 bool admin_make_folder_for(const char *file)
 {
-    char *path = must_copy(file);
-    bool made = true;
-    for (char *slash = path; made && (slash = strchr(slash + 1, '/')); *slash = '/') {
-        *slash = '\0';
-        made = access(path, F_OK) == 0 || mkdir(path, 0777) == 0;
-        if (!made)
-            log_error("cannot make the folder %s: %s", path, strerror(errno));
-    }
-    free(path);
+    bool made = make_folders(AT_FDCWD, file);
+    if (!made)
+        log_error("cannot make the folder for %s: %s", file, strerror(errno));
     return made;
 }
 

@@ -20,14 +20,8 @@
 
 static bool is_ldmd(pid_t pid)
 {
-    char path[32], name[16] = "";
-    snprintf(path, sizeof path, "/proc/%d/comm", pid);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    bool is = read(fd, name, sizeof name - 1) > 0 && strcmp(name, "ldmd\n") == 0;
-    close(fd);
-    return is;
+    char name[16];
+    return strcmp(read_short_file(name, sizeof name, "/proc/%d/comm", pid), "ldmd\n") == 0;
 }
 
 static admin_server server_of_pid_file(void)

@@ -4,7 +4,6 @@
 #include "base/alloc.h"
 #include "base/bytes.h"
 #include "base/io.h"
-#include "base/lines.h"
 #include "base/units.h"
 #include "cli/ldmadmin/admin.h"
 #include "ldm/queue_file.h"
@@ -41,14 +40,9 @@ typedef struct rules_start {
 
 static mark read_mark(const char *path)
 {
-    line_reader *lines = NULL;
-    char *line = lines_open(path, &lines, NULL) == PQ_OK ? lines_next(lines) : NULL;
-    mark taken = {0};
-    if (line) {
-        taken.time = strtoll(line, &line, 10);
-        taken.seq = strtoull(line, NULL, 10);
-    }
-    lines_close(lines);
+    char text[64], *rest;
+    mark taken = {.time = strtoll(read_short_file(text, sizeof text, "%s", path), &rest, 10)};
+    taken.seq = strtoull(rest, NULL, 10);
     return taken;
 }
 

@@ -24,7 +24,8 @@ static bool add_number(const char **text, int64_t unit, int64_t *age)
     return true;
 }
 
-bool scour_parse_age(const char *text, int64_t *age)
+/* D, D-hh, D-hh:mm, -hh or -hh:mm. */
+static bool parse_age(const char *text, int64_t *age)
 {
     *age = 0;
     if (*text != '-' && !add_number(&text, DAY, age))
@@ -75,7 +76,7 @@ static bool read_entry(char *line, const char *path, const char *base, scour_ent
         return false;
     const char *age = strtok_r(NULL, BLANKS, &rest), *glob = strtok_r(NULL, BLANKS, &rest);
     const char *extra = strtok_r(NULL, BLANKS, &rest);
-    if (!age || !scour_parse_age(age, &entry->age)) {
+    if (!age || !parse_age(age, &entry->age)) {
         found_error(found, path, entry->line,
                     "bad age \"%s\": a line is DIRECTORY AGE [GLOB], with no blank in a field, and "
                     "AGE is D, D-hh, D-hh:mm, -hh or -hh:mm",

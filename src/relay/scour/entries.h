@@ -20,6 +20,3 @@ void scour_entries_free(scour_entry *entries, size_t count);
 
 /* Expands ~ and ~USER, and puts `base` before a relative path. NULL: there is no such user. */
 char *scour_resolve(const char *directory, const char *base);
-
-/* D, D-hh, D-hh:mm, -hh or -hh:mm. */
-bool scour_parse_age(const char *text, int64_t *age);

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/bytes.h"
+#include "base/io.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "relay/client/ldm/subscribe.h"
@@ -78,8 +79,7 @@ pq_status ldm_fetch(link_dial *dial, const fetch_selection *wanted, const fetch_
         status = ldm_subscribe(dial, &connection, &call, &(uint32_t){0}, error);
     if (status == PQ_OK && hooks->connected)
         hooks->connected(hooks->context, dial->peer->where.host);
-    const char *folder = getenv("TMPDIR");
-    char *spool = must_format("%s/spool", folder && *folder ? folder : "/var/tmp");
+    char *spool = must_format("%s/spool", temporary_folder());
     if (status == PQ_OK)
         status = receive(dial, wanted,
                          &(ldm_receiver_setup){.connection = &connection,
