@@ -26,17 +26,15 @@ void ldm_input_grow(ldm_input *input, size_t capacity)
     input->bytes = must_resize(input->bytes, input->capacity, 1);
 }
 
-uint8_t *ldm_input_room(ldm_input *input, bool reuse, size_t *size)
+uint8_t *ldm_input_room(ldm_input *input, size_t *size)
 {
-    if (reuse) {
-        size_t joined = input->joined - input->start, raw = input->end - input->raw;
-        if (input->start)
-            memmove(input->bytes, input->bytes + input->start, joined);
-        memmove(input->bytes + joined, input->bytes + input->raw, raw);
-        input->start = 0;
-        input->joined = input->raw = joined;
-        input->end = joined + raw;
-    }
+    size_t joined = input->joined - input->start, raw = input->end - input->raw;
+    if (input->start)
+        memmove(input->bytes, input->bytes + input->start, joined);
+    memmove(input->bytes + joined, input->bytes + input->raw, raw);
+    input->start = 0;
+    input->joined = input->raw = joined;
+    input->end = joined + raw;
     *size = input->capacity - input->end;
     return input->bytes + input->end;
 }

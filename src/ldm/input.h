@@ -21,9 +21,9 @@ void ldm_input_open(ldm_input *input, size_t capacity);
 void ldm_input_close(ldm_input *input);
 void ldm_input_grow(ldm_input *input, size_t capacity); /* ends the life of messages' data */
 
-/* Where to put more bytes. With `reuse` there is always room once ldm_input_next() has given
- * PQ_AGAIN, and the data of earlier messages is gone. Without, it stays, and *size may be 0. */
-uint8_t *ldm_input_room(ldm_input *input, bool reuse, size_t *size);
+/* Where to put more bytes. There is always room once ldm_input_next() has given PQ_AGAIN. It ends
+ * the life of earlier messages' data. */
+uint8_t *ldm_input_room(ldm_input *input, size_t *size);
 void ldm_input_add(ldm_input *input, size_t size);
 
 /* PQ_AGAIN: it needs more bytes. PQ_INVALID: the stream is not LDM's protocol, and is of no more

@@ -9,6 +9,9 @@ enum { LDM_PORT = 388, LDM_SPECS_MAX = 32, LDM_PATTERN_MAX = 255 };
 /* The most that ldm_encode() writes: for any message, and for one with no class. */
 enum { LDM_HEAD_MAX = 9 * 1024, LDM_SHORT_HEAD_MAX = 512 };
 
+/* The largest BLKDATA of version 5. */
+enum { LDM_VERSION_5_BLOCK = 16384 };
+
 /* The largest product that is sent: it must fit in one fragment. */
 #define LDM_SIZE_MAX (INT32_MAX - LDM_SHORT_HEAD_MAX)
 

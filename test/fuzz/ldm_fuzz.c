@@ -43,7 +43,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     ldm_message message;
     pq_status status = PQ_AGAIN;
     for (size_t at = 1, room; at < size && status == PQ_AGAIN; at += room) {
-        uint8_t *to = ldm_input_room(&input, true, &room);
+        uint8_t *to = ldm_input_room(&input, &room);
         assert(room);
         room = MIN(MIN(room, size - at), 1 + (size_t)data[0] * data[0]);
         memcpy(to, data + at, room);

@@ -84,8 +84,8 @@ def refusal(link, *call):
 class Intake:
     """Answers a sender's calls as an LDM does."""
 
-    def __init__(self, link, declines=(), version=6):
-        self.link, self.declines, self.version = link, declines, version
+    def __init__(self, link, declines=(), version=6, room=1 << 32):
+        self.link, self.declines, self.version, self.room = link, declines, version, room
         self.calls, self.offered = [], []
         self.unanswered = None
 
@@ -97,10 +97,11 @@ class Intake:
 
     def take_offer(self, xid, call):
         product, size = read_info(call)
-        self.offered.append(product.id)
-        wanted = product.id not in self.declines
+        again = size == 1 and self.offered[-1:] == [product.id]  # to learn why it was declined
+        self.offered += [product.id] * (not again)
+        wanted = product.id not in self.declines and size <= self.room
         self.link.reply(xid, words(OK if wanted else DONT_SEND))
-        most, blocks = call.word(), 0
+        most, blocks, wanted = call.word(), 0, wanted and not again
         while wanted and (len(product.content) < size or not blocks):
             xid, procedure, block = self.link.read_call()
             assert (procedure, block.take(16), block.word()) == (BLKDATA, product.signature, blocks)

@@ -5,6 +5,7 @@ import json
 import os
 import random
 import re
+import select
 import shutil
 import signal
 import subprocess
@@ -146,6 +147,7 @@ def test_it_resumes_by_signature_and_a_doubt_is_a_gap(ldm):
     link, asked = ldm.agree()
     assert (asked.since, asked.after) == (ZERO, b.signature)
     link.here_is(c, d)
+    assert link.offer(d) == DONT_SEND
     link.flush()
     assert reasons(relay) == []
     relay.kill()
@@ -239,21 +241,58 @@ def test_a_silent_upstream_is_called_again(ldm):
     assert "nothing has come for 1" in relay.log()
 
 
-def test_after_a_stall_it_resumes_to_learn_whether_it_was_overtaken(ldm):
-    relay = request(ldm)
+def test_a_link_that_was_behind_asks_whether_it_was_overtaken(ldm):
+    relay = request(ldm, more="timeout=9s")
     link, _ = ldm.agree()
     link.here_is(Product("a"))
     link.flush()
-    until(lambda: link_to(relay, ldm.host)["products"] == 1)
-    relay.signal(signal.SIGSTOP)
-    link.here_is(Product("b"))
-    time.sleep(5.1)
-    relay.signal(signal.SIGCONT)
-    link, asked = ldm.agree()
-    assert asked.after == Product("a").signature
-    link.here_is(Product("z"))
+
+    def falls_behind(*names):
+        """The product after which it then asks for notices, and that connection."""
+        link.here_is(Product(names[0]))
+        until(lambda: names[0] in relay.ids())
+        relay.signal(signal.SIGSTOP)
+        link.here_is(*map(Product, names[1:]))
+        time.sleep(0.65)
+        relay.signal(signal.SIGCONT)
+        link.flush()
+        question, asked = ldm.agree()
+        assert (asked.procedure, asked.since, asked.specs) == (NOTIFYME, ZERO, [(EXP, ".*")])
+        return asked.after, question
+
+    after, question = falls_behind("b", "c", "d")
+    assert after == Product("a").signature
+    question.flush()
+    question.tell(NOTIFICATION, Product("b").info())
+    assert question.read() is None
     link.flush()
-    assert reasons(relay) == [("unresumed", None)]
+    assert reasons(relay) == []
+
+    after, question = falls_behind("e", "x", "y", "z")
+    assert after == Product("d").signature
+    question.tell(NOTIFICATION, Product("x").info())
+    until(lambda: reasons(relay) == [("unresumed", None)])
+    assert relay.ids() == list("abcdexyz") and link_to(relay, ldm.host)["failures"] == 0
+
+
+def test_a_link_that_stays_behind_keeps_asking(ldm):
+    relay = request(ldm, more="timeout=1500ms")
+    link, _ = ldm.agree()
+    sent = []
+
+    def next_question():
+        while not select.select([ldm.listener], [], [], 0.05)[0]:
+            sent.append(Product(f"p{len(sent)}"))
+            link.here_is(sent[-1])
+        return ldm.accept()
+
+    next_question().refuse(0)
+    question = next_question()
+    asked = question.read_subscription()
+    assert asked.after in [product.signature for product in sent]
+    question.reply(asked.xid, words(OK, 1))
+    question.tell(NOTIFICATION, sent[-1].info())
+    until(lambda: reasons(relay) == [("unresumed", None)])
 
 
 def test_an_ldm_and_a_pqrelay_stand_by_for_each_other(site, ldm):

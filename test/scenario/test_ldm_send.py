@@ -114,27 +114,30 @@ def test_an_ldm_is_no_proof_for_remove_and_its_silence_is_noticed(ldm):
 
 def test_a_file_that_the_ldm_has_not_had_is_not_removed(ldm):
     line = f'{ARCHIVE}\nSEND a.b ".*" {ldm.host} protocol=ldm ldm-feed=EXP'
-    relay = watching(ldm.site, "remove=0", line).start()
+    relay = watching(ldm.site, "remove=0 split=64k", line).start()
     intake = welcome(ldm, [(EXP, "^ok")])
     put(relay, "unaccepted")
     relay.wait_for_log("unaccepted is not removed")
+    assert "at that LDM" in until(lambda: problems(relay, "gap"))[0]["remedy"]
+    put(relay, "ok cut", noise(200000))
+    relay.wait_for_log("ok cut is not removed")
     put(relay, "ok")
     assert intake.through("ok") == ["ok"]
-    until(lambda: list(tree(relay.out)) == ["unaccepted"])
-    assert "at that LDM" in problems(relay, "gap")[0]["remedy"]
+    until(lambda: sorted(tree(relay.out)) == ["ok cut", "unaccepted"])
+    assert reasons(relay) == [("refused", 1), ("unfit", 1)]
 
 
-def test_what_may_not_fit_in_the_ldms_queue_is_offered_and_is_a_gap_if_declined(ldm):
-    line = f'SEND EXP ".*" {ldm.host} protocol=ldm'
-    relay = ldm.site.relay("up", line, queue="size=64M").start()
-    for name, more in (("fits", 2), ("smaller", 1), ("too big", 3)):
-        relay.insert(name, bytes((16 << 20) + more))
-    relay.insert("last")
-    intake = welcome(ldm, declines=["too big"])
-    assert intake.through("last") == ["fits", "smaller", "last"]
-    assert intake.offered == ["fits", "too big"]
+def test_what_is_too_big_for_the_ldms_queue_is_a_gap_and_a_duplicate_is_none(ldm):
+    relay = ldm.site.relay("up", f'SEND EXP ".*" {ldm.host} protocol=ldm').start()
+    sizes = {"fits": 100, "smaller": 90, "known": 150, "as big": 150, "too big": 300, "last": 1}
+    for name, size in sizes.items():
+        relay.insert(name, bytes(size * 1000))
+    intake = welcome(ldm, declines=["known"])
+    intake.room = 200_000
+    assert intake.through("last") == ["fits", "smaller", "as big", "last"]
+    assert intake.offered == ["fits", "known", "too big"]
     until(lambda: reasons(relay) == [("refused", 1)])
-    assert "its queue is too small" in relay.log()
+    assert '"too big": it is too big for that LDM\'s queue' in relay.log()
 
 
 def test_send_and_ldmsend_say_what_did_not_go(ldm):
@@ -197,6 +200,8 @@ def test_pqsend_pushes_a_queue_and_goes_on_after_a_break(ldm):
         "-q", source.queue, "-h", f"127.0.0.1:{site.port()}", "-T", "0", program=pqsend, status=4
     )
     assert reasons(source) == []
+    once = site.spawn(*flags, "-i", "0", program=pqsend)
+    assert welcome(ldm, [(HDS, ".*")]).through("b") == ["b"] and once.wait(PATIENCE) == 3
 
 
 def test_relays_in_both_roles_lose_nothing_and_keep_to_a_rate(site):

@@ -100,7 +100,7 @@ def test_each_kind_of_subscriber_gets_products_as_ldm_passes_them(site):
     nothing = hub.feed([(SPARE, ".*")])
     assert primary.opened() and time.monotonic() - began >= 1
 
-    assert primary.backlog() == sent and set(primary.calls) == {HEREIS, NULLPROC}
+    assert primary.backlog() == sent and primary.offered == ids(sent[-3:])
     assert alternate.opened().backlog() == [p for p in sent if p.id != "size 66241"]
     assert alternate.offered == [p.id for p in sent if p.content]
     assert ids(notices.opened().backlog()) == ["a 1", "empty"]
@@ -196,6 +196,7 @@ def test_what_an_ldm_does_not_get_is_a_gap(site):
     assert ids(feed.backlog()) == ["large"]
     damage(relay, b"also to be damaged")
     again = hub.feed([(EXP, "^large")]).opened()
+    again.link.reply(again.link.read_call()[0], words(OK))
     mark = int.from_bytes(again.link.file.read(4), "big") & 0x7FFFFFFF
     assert len(again.link.file.read()) < mark, "a damaged product must not be completed"
 

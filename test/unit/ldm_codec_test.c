@@ -131,7 +131,7 @@ static size_t pass(ldm_input *input, const uint8_t *record, size_t size, size_t 
     size_t filled = 0, room, step = 1;
     for (size_t at = 0; step; at += step) {
         step = MIN(fragment, size - at);
-        uint8_t *to = ldm_input_room(input, true, &room);
+        uint8_t *to = ldm_input_room(input, &room);
         assert_true(room >= step + 4);
         memcpy(xdr_put_word(to, step ? (uint32_t)step : LDM_LAST_FRAGMENT), record + at, step);
         ldm_input_add(input, step + 4);

@@ -20,6 +20,7 @@ typedef struct pusher {
     char *who;
     pq_position sent;
     int64_t last_contact;
+    bool lost;
 } pusher;
 
 static pq_status send_products(pusher *self, ldm_push *push, queue_source *from, pq_error *error)
@@ -33,6 +34,7 @@ static pq_status send_products(pusher *self, ldm_push *push, queue_source *from,
         ;
     self->sent = *ldm_sender_acknowledged(push->sender);
     self->last_contact = clock_steady();
+    self->lost |= ldm_sender_has_lost(push->sender);
     ldm_log(LDM_INFO, "sent %s", show_amount(figures->products, "product").text);
     return status;
 }
@@ -72,6 +74,8 @@ static int push_queue(pusher *self)
         self->dial.pause_max = status == PQ_INVALID ? MIN(self->patience, MINUTE / 2) : 0;
         status = dial_back_off(&self->dial, &error);
     }
+    if (status == PQ_OK && self->lost)
+        status = error_set(&error, PQ_GAP, "some products did not go");
     if (status == PQ_OK || status == PQ_INTERRUPTED)
         return status == PQ_OK ? 0 : INTERRUPTED;
     return ldm_fail(&error, status == PQ_DAMAGED ? QUEUE_ERROR : SYSTEM_ERROR);

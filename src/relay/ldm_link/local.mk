@@ -1,4 +1,6 @@
 librelay_a_SOURCES += \
+	%D%/caller.c %D%/caller.h \
+	%D%/lookout.c %D%/lookout.h \
 	%D%/request.c \
 	%D%/send.c \
 	%D%/serve/calls.c %D%/serve/calls.h \

@@ -14,6 +14,7 @@ librelay_a_SOURCES += \
 	%D%/ldm/receiver.c %D%/ldm/receiver.h \
 	%D%/ldm/screen.c %D%/ldm/screen.h \
 	%D%/ldm/sender.c %D%/ldm/sender.h \
+	%D%/ldm/transfer.c %D%/ldm/transfer.h \
 	%D%/link_counters.c %D%/link_counters.h \
 	%D%/narrowing.c %D%/narrowing.h \
 	%D%/part_holds.c %D%/part_holds.h \

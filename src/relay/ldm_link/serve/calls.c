@@ -135,6 +135,7 @@ static pq_status take_push(ldm_host *host, guest *one, ldm_message *reply, pq_er
                                                            .feeds = one->feeds,
                                                            .accepted = &one->accepted,
                                                            .spool = pq_path(queue),
+                                                           .spilled = &host->spilled,
                                                            .size_max = pq_limits_of(queue).size,
                                                            .timeout = GUEST_PATIENCE});
     return PQ_OK;

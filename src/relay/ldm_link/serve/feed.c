@@ -91,8 +91,6 @@ pq_status feed_open(const worker *self, guest *one, const ldm_class *class, ldm_
     if (status != PQ_OK)
         return status;
     setup->source = queue_source_interface(one->from_queue);
-    /* An alternate declines most offers, and has a primary to tell what is too big. */
-    uint64_t room = setup->max_hereis == LDM_ALTERNATE ? UINT64_MAX : LDM_USUAL_ROOM;
     setup->screen = (ldm_screen){.drops = {.who = source.who,
                                            .queue = self->queue,
                                            .receiver = source.receiver,
@@ -101,7 +99,6 @@ pq_status feed_open(const worker *self, guest *one, const ldm_class *class, ldm_
                                  .from = class->from,
                                  .to = class->to,
                                  .window = window_of(class, now),
-                                 .room = room,
                                  .owed_since = one->one_off ? INT64_MAX
                                                : last       ? 0
                                                             : now};

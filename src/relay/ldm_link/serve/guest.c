@@ -44,7 +44,7 @@ static pq_status admit(ldm_host *host, guest *one, int64_t now, pq_error *error)
     one->due = now + NAME_POLL;
     if (verdict != PEER_REFUSED)
         return PQ_OK;
-    ldm_connection_read(&one->connection, true, NULL); /* or the close would be a reset */
+    ldm_connection_read(&one->connection, NULL); /* or the close would be a reset */
     ldm_connection_send(&one->connection, &(ldm_message){.kind = LDM_REPLY, .status = LDM_REFUSED},
                         NULL);
     return error_set(error, PQ_INVALID, "no ALLOW or ACCEPT line admits it");

@@ -49,6 +49,7 @@ typedef struct ldm_host {
     access_names names;
     usw_pacer *rates; /* by line of the config */
     uint32_t last_feed_id;
+    uint64_t spilled; /* for the receivers */
 } ldm_host;
 
 /* Takes over `fd`. */

@@ -37,12 +37,10 @@ static pq_status broken(pq_error *error)
     return error_set(error, PQ_NOT_FOUND, "the connection broke: %s", strerror(errno));
 }
 
-pq_status ldm_connection_read(ldm_connection *connection, bool reuse, pq_error *error)
+pq_status ldm_connection_read(ldm_connection *connection, pq_error *error)
 {
     size_t room;
-    uint8_t *to = ldm_input_room(&connection->input, reuse, &room);
-    if (!room)
-        return PQ_BUSY;
+    uint8_t *to = ldm_input_room(&connection->input, &room);
     ssize_t size =
         recv(connection->fd, to, MIN(room, MIN(connection->read_max, READ_MAX)), MSG_DONTWAIT);
     if (size < 0 && errno != ECONNRESET)
@@ -58,7 +56,7 @@ pq_status ldm_connection_read(ldm_connection *connection, bool reuse, pq_error *
 pq_status ldm_connection_next(ldm_connection *connection, ldm_message *message, pq_error *error)
 {
     pq_status status = ldm_input_next(&connection->input, message, error);
-    if (status == PQ_AGAIN && (status = ldm_connection_read(connection, true, error)) == PQ_OK)
+    if (status == PQ_AGAIN && (status = ldm_connection_read(connection, error)) == PQ_OK)
         status = ldm_input_next(&connection->input, message, error);
     return status;
 }

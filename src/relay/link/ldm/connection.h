@@ -16,9 +16,8 @@ typedef struct ldm_connection {
 void ldm_connection_open(ldm_connection *connection, int fd);
 void ldm_connection_close(ldm_connection *connection);
 
-/* Reads once; `reuse` is as for ldm_input_room(). PQ_AGAIN: nothing came. PQ_BUSY: there is no
- * room. PQ_END: the peer has closed. */
-pq_status ldm_connection_read(ldm_connection *connection, bool reuse, pq_error *error);
+/* Reads once, into ldm_input_room(). PQ_AGAIN: nothing came. PQ_END: the peer has closed. */
+pq_status ldm_connection_read(ldm_connection *connection, pq_error *error);
 
 /* The next message, reading if need be. PQ_AGAIN and PQ_END as above. */
 pq_status ldm_connection_next(ldm_connection *connection, ldm_message *message, pq_error *error);

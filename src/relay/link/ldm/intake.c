@@ -10,7 +10,6 @@
 
 #include <assert.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
@@ -19,9 +18,7 @@
 enum { PIECE = 256 * 1024, PIECES_A_FLUSH = 16 };
 enum { LARGE = USW_BATCH }; /* the index of the product in the spool */
 
-/* For spools that have no room on disk. All of a process's links share it, so that many peers
- * cannot use up the machine's memory. */
-static uint64_t memory_left = 512 * MIB;
+#define SPILLED_MAX (512 * MIB)
 
 struct ldm_intake {
     ldm_intake_setup setup;
@@ -33,7 +30,7 @@ struct ldm_intake {
 
     int spool; /* -1 unless a product is coming in pieces */
     enum { SPOOL_FILLING, SPOOL_FULL, SPOOL_DRAINING } stage;
-    uint64_t drained, in_memory;
+    uint64_t drained, in_memory, own_spilled;
     uint8_t *piece;
 
     usw_product products[LARGE + 1];
@@ -47,6 +44,7 @@ ldm_intake *ldm_intake_new(const ldm_intake_setup *setup)
 {
     ldm_intake *self = must_alloc(1, sizeof *self);
     self->setup = *setup;
+    self->setup.spilled = setup->spilled ? setup->spilled : &self->own_spilled;
     self->spool = -1;
     return self;
 }
@@ -57,7 +55,7 @@ static void drop_spool(ldm_intake *self)
         close(self->spool);
     self->spool = -1;
     self->stage = SPOOL_FILLING;
-    memory_left += self->in_memory;
+    *self->setup.spilled -= self->in_memory;
     self->drained = self->in_memory = 0;
 }
 
@@ -105,10 +103,10 @@ static pq_status spool_failed(ldm_intake *self, pq_error *error)
 /* An LDM neither waits for room nor sends a product again. */
 static bool move_to_memory(ldm_intake *self, const pq_info *info, uint64_t written)
 {
-    if (self->in_memory || info->size > memory_left)
+    if (self->in_memory || info->size > SPILLED_MAX - *self->setup.spilled)
         return false;
     int disk = self->spool;
-    memory_left -= self->in_memory = info->size;
+    *self->setup.spilled += self->in_memory = info->size;
     self->spool = memfd_create("spool", MFD_CLOEXEC);
     bool moved = self->spool >= 0 && (!written || sendfile(self->spool, disk, &(off_t){0},
                                                            written) == (ssize_t)written);
@@ -120,11 +118,9 @@ static bool move_to_memory(ldm_intake *self, const pq_info *info, uint64_t writt
 static pq_status start_spool(ldm_intake *self, const pq_info *info, pq_error *error)
 {
     drop_spool(self);
-    char *path = must_format("%s/.pqrelay-XXXXXX", self->setup.spool);
-    self->spool = mkostemp(path, O_CLOEXEC);
-    bool made = (self->spool >= 0 && unlink(path) == 0) || move_to_memory(self, info, 0);
-    pq_status status = made ? PQ_OK : spool_failed(self, error);
-    free(path);
+    self->spool = io_nameless_file(self->setup.spool);
+    pq_status status =
+        self->spool >= 0 || move_to_memory(self, info, 0) ? PQ_OK : spool_failed(self, error);
     if (status == PQ_OK && !self->hashing)
         status = hasher_new(&self->hashing, error);
     return status == PQ_OK ? hasher_start(self->hashing, info, error) : status;

@@ -12,7 +12,10 @@ typedef struct ldm_intake_setup {
     usw_figures *figures;
     usw_standby *standby; /* may be NULL */
     const char *spool;    /* a folder */
-    bool notices;         /* there is no content, and products go to sink->notice() */
+    /* Counts what is in memory because that disk is full. A listener's links share one count, so
+     * that many peers cannot use up the machine's memory. NULL: it has its own. */
+    uint64_t *spilled;
+    bool notices; /* there is no content, and products go to sink->notice() */
 } ldm_intake_setup;
 
 typedef struct ldm_intake ldm_intake;

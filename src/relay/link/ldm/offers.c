@@ -28,17 +28,25 @@ static void lose(ldm_offers *self, pq_gap_reason reason, const char *why)
     self->wanted = false;
 }
 
+void ldm_offers_doubt(ldm_offers *self, const ldm_place *since, int64_t to)
+{
+    int64_t now = clock_wall(), from = MIN(since->created * SECOND, now);
+    pq_gap gap = {.reason = PQ_GAP_UNRESUMED, .from = from, .to = to < from ? now : MIN(to, now)};
+    add_gap(self, gap, since->check);
+}
+
 /* False if the first product of a connection is the last of the one before, as it should be. */
 static bool is_new(ldm_offers *self)
 {
     const ldm_place *place = &self->place;
-    if (place->known || !place->count)
+    if (place->known)
         return true;
     if (ldm_place_is_last(place, &self->info))
         return false;
-    int64_t now = clock_wall(), from = MIN(place->created * SECOND, now);
-    int64_t to = self->info.created < from ? now : MIN(self->info.created, now);
-    add_gap(self, (pq_gap){.reason = PQ_GAP_UNRESUMED, .from = from, .to = to}, place->check);
+    if (place->count)
+        ldm_offers_doubt(self, place, self->info.created);
+    if (self->setup->witness)
+        *self->setup->witness = (ldm_witness){.was_oldest = true};
     return true;
 }
 
@@ -97,6 +105,9 @@ void ldm_offer_close(ldm_offers *self)
 {
     self->open = false;
     ldm_place_advance(&self->place, &self->info);
+    ldm_witness *witness = self->setup->witness;
+    if (witness && !witness->place.count)
+        witness->place = self->place;
 }
 
 pq_status ldm_offer_fill(ldm_offers *self, const void *bytes, size_t size, pq_error *error)

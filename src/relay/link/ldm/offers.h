@@ -26,5 +26,8 @@ void ldm_offer_close(ldm_offers *self);
 /* Closes the offer with its last byte. PQ_INVALID: that is more than was offered. */
 pq_status ldm_offer_fill(ldm_offers *self, const void *bytes, size_t size, pq_error *error);
 
+/* Adds a gap for what may have been lost after that place, and was created up to `to`. */
+void ldm_offers_doubt(ldm_offers *self, const ldm_place *since, int64_t to);
+
 /* For a call that could not be decoded. *info is as far as it was. */
 void ldm_offer_unreadable(ldm_offers *self, const pq_info *info);

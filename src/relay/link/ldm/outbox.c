@@ -8,9 +8,10 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
-void ldm_outbox_open(ldm_outbox *outbox, usw_pacer *pacer)
+void ldm_outbox_open(ldm_outbox *outbox, uint32_t version, usw_pacer *pacer)
 {
-    *outbox = (ldm_outbox){.xid = (uint32_t)clock_wall(), .allowance.pacer = pacer};
+    *outbox =
+        (ldm_outbox){.xid = (uint32_t)clock_wall(), .version = version, .allowance.pacer = pacer};
 }
 
 void ldm_outbox_close(ldm_outbox *outbox)
@@ -36,6 +37,8 @@ uint32_t ldm_outbox_call(ldm_outbox *outbox, ldm_message call)
 {
     call.kind = LDM_CALL;
     call.xid = ++outbox->xid;
+    call.version = outbox->version;
+    outbox->unflushed = call.procedure != LDM_NULLPROC;
     size_t size = ldm_encode(&call, ldm_outbox_end(outbox));
     assert(size);
     outbox->end += size;

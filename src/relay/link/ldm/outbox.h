@@ -12,11 +12,13 @@ typedef struct ldm_outbox {
     uint8_t *bytes;    /* NULL while it is empty, so that only slow peers cost memory */
     size_t start, end; /* of what has yet to be written; the owner may add to it */
     uint32_t xid;      /* of the last call */
+    uint32_t version;
+    bool unflushed; /* the last call was no NULLPROC */
     usw_allowance allowance;
 } ldm_outbox;
 
 /* `pacer` is borrowed, and may be NULL. */
-void ldm_outbox_open(ldm_outbox *outbox, usw_pacer *pacer);
+void ldm_outbox_open(ldm_outbox *outbox, uint32_t version, usw_pacer *pacer);
 void ldm_outbox_close(ldm_outbox *outbox);
 
 /* How much content can be added, leaving room for a call before it and padding after. */

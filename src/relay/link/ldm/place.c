@@ -46,6 +46,8 @@ bool ldm_place_is_last(const ldm_place *place, const pq_info *info)
 
 void ldm_place_advance(ldm_place *place, const pq_info *info)
 {
+    if (place->known && !memcmp(place->last, info->signature, PQ_SIGNATURE_SIZE))
+        return; /* it was offered twice */
     /* After a gap the last is gone, and the one before it serves as well. */
     if (place->known)
         memcpy(place->before, place->last, PQ_SIGNATURE_SIZE);

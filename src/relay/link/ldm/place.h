@@ -19,6 +19,12 @@ typedef struct ldm_place {
     uint8_t last[PQ_SIGNATURE_SIZE];
 } ldm_place;
 
+/* A product whose presence in the LDM's queue proves that none after it has been dropped. */
+typedef struct ldm_witness {
+    ldm_place place; /* just after it. While its count is 0, the next product becomes the witness */
+    bool was_oldest; /* the link did not resume, so it may have been about to go in any case */
+} ldm_witness;
+
 /* A position that is not set, or is in a pqrelay's queue, gives the place of a new link, which
  * starts with products created at `from`. */
 ldm_place ldm_place_of(const pq_position *position, int64_t from);

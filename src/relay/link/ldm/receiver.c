@@ -35,7 +35,7 @@ struct ldm_receiver {
     usw_pacer pacer;
     usw_allowance allowance;
     pq_position durable;
-    int64_t began, due, ticked, stepped, listening_since, waiting_since;
+    int64_t began, due, ticked, listening_since, waiting_since;
 };
 
 ldm_receiver *ldm_receiver_new(const ldm_receiver_setup *setup)
@@ -48,9 +48,10 @@ ldm_receiver *ldm_receiver_new(const ldm_receiver_setup *setup)
     self->figures.place.known = self->offers.place.known = false;
     self->allowance.pacer = &self->pacer;
     self->offers.setup = &self->setup;
-    self->offers.intake = ldm_intake_new(&(ldm_intake_setup){
-        setup->sink, &self->figures.link, setup->standby, self->spool, setup->notices});
-    self->began = self->stepped = self->listening_since = clock_steady();
+    self->offers.intake =
+        ldm_intake_new(&(ldm_intake_setup){setup->sink, &self->figures.link, setup->standby,
+                                           self->spool, setup->spilled, setup->notices});
+    self->began = self->listening_since = clock_steady();
     ldm_input_grow(&setup->connection->input, INPUT_SIZE);
     return self;
 }
@@ -225,7 +226,7 @@ static pq_status read_paced(ldm_receiver *self, int64_t now, pq_error *error)
     self->pacer.rate = self->setup.rate ? timetable_rate(self->setup.rate) : 0;
     connection->read_max = usw_allowance_quantum(&self->allowance);
     uint64_t before = connection->wire_bytes;
-    pq_status status = ldm_connection_read(connection, true, error);
+    pq_status status = ldm_connection_read(connection, error);
     usw_allowance_spend(&self->allowance, connection->wire_bytes - before, now);
     self->reading = status == PQ_AGAIN;
     return status;
@@ -264,9 +265,6 @@ static pq_status work(ldm_receiver *self, int64_t now, pq_error *error)
 static void note_room(ldm_receiver *self, bool lacking, int64_t now, const pq_error *why)
 {
     usw_figures *link = &self->figures.link;
-    int64_t since = self->waiting_since ? self->waiting_since : self->stepped;
-    self->figures.stalled = MAX(self->figures.stalled, now - since);
-    self->stepped = now;
     if (!lacking || !self->waiting_since)
         self->waiting_since = lacking ? now : 0;
     if (lacking)
@@ -321,6 +319,15 @@ void ldm_receiver_poll_on(const ldm_receiver *self, poll_set *polled)
 bool ldm_receiver_is_waiting(const ldm_receiver *self)
 {
     return self->waiting_since;
+}
+
+bool ldm_receiver_doubt(ldm_receiver *self, const ldm_place *since)
+{
+    if (ldm_intake_is_full(self->offers.intake))
+        return false;
+    ldm_offers_doubt(&self->offers, since, clock_wall());
+    self->due = 0;
+    return true;
 }
 
 const ldm_figures *ldm_receiver_figures(const ldm_receiver *self)

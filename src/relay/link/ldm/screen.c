@@ -6,8 +6,11 @@
 #define WINDOW_STEP (10 * SECOND)
 #define ASK_AGAIN SECOND
 
+/* What any LDM's queue is trusted to have room for. It drops what is too big without a word. */
+#define LEAST_ROOM (64 * KIB)
+
 #define TOO_OLD "it is too old for that LDM; raise its max-latency and time-offset"
-#define TOO_BIG "that LDM declined it: unless it has it already, its queue is too small"
+#define TOO_BIG "it is too big for that LDM's queue"
 
 static ldm_passage withhold(ldm_screen *self, const usw_product *product, pq_gap_reason reason,
                             const char *cause, usw_figures *figures)
@@ -21,6 +24,11 @@ static bool is_doubted(const ldm_screen *self, const usw_product *product)
 {
     return product->inserted >= self->owed_since &&
            product->info.created < clock_wall() - self->window;
+}
+
+static bool is_large(const ldm_screen *self, const usw_product *product)
+{
+    return product->info.size > MAX(self->room, LEAST_ROOM);
 }
 
 static const char *fault_of(const pq_info *info)
@@ -50,19 +58,28 @@ ldm_passage ldm_screen_judge(ldm_screen *self, const usw_product *product, pq_in
         return withhold(self, product, PQ_GAP_REFUSED, TOO_OLD, figures);
     if (!selector_matches(self->accepted, info))
         return withhold(self, product, PQ_GAP_REFUSED, "no ACCEPT line there admits it", figures);
-    if (info->size > self->room)
+    if (is_large(self, product))
         return LDM_LARGE;
     return is_doubted(self, product) ? LDM_DOUBTED : LDM_PASSED;
+}
+
+bool ldm_screen_may_be_too_big(const ldm_screen *self, const usw_product *product)
+{
+    return is_large(self, product) && !is_doubted(self, product);
+}
+
+void ldm_screen_too_big(ldm_screen *self, const usw_product *product, usw_figures *figures)
+{
+    withhold(self, product, PQ_GAP_REFUSED, TOO_BIG, figures);
 }
 
 void ldm_screen_answered(ldm_screen *self, const usw_product *product, bool wanted,
                          usw_figures *figures)
 {
-    if (wanted)
+    bool doubted = is_doubted(self, product);
+    if (wanted || !doubted)
         self->room = MAX(self->room, product->info.size);
-    if (!is_doubted(self, product) && product->info.size > self->room) {
-        withhold(self, product, PQ_GAP_REFUSED, TOO_BIG, figures);
-    } else if (!is_doubted(self, product)) {
+    if (!doubted) {
         figures->duplicates += !wanted;
     } else if (wanted) {
         self->window = clock_wall() - product->info.created + WINDOW_STEP;

@@ -10,10 +10,6 @@
 /* The max-latency of an LDM whose site has not set one. */
 #define LDM_USUAL_WINDOW HOUR
 
-/* What any LDM's queue is trusted to have room for. It drops a product that is too big without a
- * word, and declines an offer of it as it does a duplicate's. */
-#define LDM_USUAL_ROOM (16 * MIB)
-
 /* Zero it, and set the first group, which is borrowed. */
 typedef struct ldm_screen {
     ldm_drops drops;
@@ -21,10 +17,10 @@ typedef struct ldm_screen {
     const selector *accepted; /* anything else is dropped; NULL: no limit */
     int64_t from, to;         /* the creation times that it asked for */
     int64_t window;           /* it is known to take products up to this age */
-    uint64_t room;            /* and up to this size */
     int64_t owed_since;       /* missing one that was inserted earlier is no loss */
     /* The rest belongs to the functions below. */
     int64_t refused_at;
+    uint64_t room; /* the largest product that it has wanted, or had */
 } ldm_screen;
 
 typedef enum ldm_passage {
@@ -38,7 +34,11 @@ typedef enum ldm_passage {
 ldm_passage ldm_screen_judge(ldm_screen *self, const usw_product *product, pq_info *info,
                              usw_figures *figures);
 
-/* The answer to the offer of a product. */
+/* For a product that was declined: whether its size could be why, and that it was. */
+bool ldm_screen_may_be_too_big(const ldm_screen *self, const usw_product *product);
+void ldm_screen_too_big(ldm_screen *self, const usw_product *product, usw_figures *figures);
+
+/* The answer to the offer of a product that is not too big. */
 void ldm_screen_answered(ldm_screen *self, const usw_product *product, bool wanted,
                          usw_figures *figures);
 

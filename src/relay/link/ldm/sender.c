@@ -1,7 +1,5 @@
 /* Invariants:
  *
- * - Content is verified as it is copied into the outbox, and the last piece of a damaged product
- *   never leaves: an LDM verifies nothing, but discards what is unfinished.
  * - A product that fits in the outbox is copied at once. A larger one stays in hand, and is kept.
  * - At most one NULLPROC and one COMINGSOON await an answer. Only the second holds products back.
  */
@@ -9,10 +7,10 @@
 
 #include "base/alloc.h"
 #include "base/bytes.h"
-#include "base/checksum.h"
 #include "base/units.h"
 #include "net/tcp.h"
-#include "relay/link/ldm/outbox.h"
+#include "product/gap.h"
+#include "relay/link/ldm/transfer.h"
 
 #include <stdlib.h>
 
@@ -23,7 +21,7 @@
 #define LOOK_EVERY SECOND
 #define REST MILLISECOND
 
-enum { VERSION_5_BLOCK = 16384, PRODUCTS_A_STEP = 4096 };
+enum { PRODUCTS_A_STEP = 4096 };
 
 typedef enum progress { GOING, FULL, YIELDING, STARVED, ENDED, ASKING, FAILED } progress;
 
@@ -35,7 +33,6 @@ struct ldm_sender {
     progress stopped_by;
     bool ready;         /* the socket has news */
     bool open;          /* the peer is listening for calls */
-    bool unflushed;     /* a call has been made since the last NULLPROC */
     int64_t began, due; /* `due`: when to look at the path again */
     int64_t called;     /* when the outbox was last added to */
     int64_t moved;      /* when the path last carried something, or had nothing to carry */
@@ -51,12 +48,10 @@ struct ldm_sender {
         enum { NO_OFFER, AWAITED, WANTED, DECLINED } state;
         uint32_t xid;
         uint8_t signature[PQ_SIGNATURE_SIZE];
+        bool token; /* of one byte, only to learn why the product was declined */
     } offer;
-    struct {
-        bool under_way, in_blocks;
-        uint64_t done, record_end;
-        checksum *sum;
-    } content;
+    ldm_transfer content;
+    bool missed; /* the source has lost products before their turn */
 };
 
 static pq_status acknowledge(ldm_sender *self, const pq_position *position, pq_error *error)
@@ -79,7 +74,7 @@ static pq_status take_reply(ldm_sender *self, ldm_message *reply, pq_error *erro
         return error_set(error, PQ_INVALID, "refused: %s", ldm_status_text(reply->status));
     if (flushed) {
         self->flush.awaited = false;
-        self->unflushed |= !self->open; /* so that the end is told, even of nothing */
+        self->outbox.unflushed |= !self->open; /* so that the end is told, even of nothing */
         self->open = true;
         return acknowledge(self, &self->flush.position, error);
     }
@@ -88,10 +83,9 @@ static pq_status take_reply(ldm_sender *self, ldm_message *reply, pq_error *erro
         return error_set(error, PQ_INVALID, "its answer to an offer is malformed");
     if (offered) {
         self->offer.state = reply->code == LDM_OK ? WANTED : DECLINED;
-    } else if (reply->status != LDM_SUCCESS &&
-               !self->setup.notices) { /* notifyme refuses them all */
-        self->setup.source->position(
-            self->setup.source); /* the cursor then has all that was sent */
+    } else if (reply->status != LDM_SUCCESS && !self->setup.notices) { /* notifyme refuses all */
+        usw_source *source = self->setup.source;
+        source->position(source); /* the cursor then has all that was sent */
         ldm_drops_add(&self->setup.screen.drops, PQ_GAP_REFUSED, NULL,
                       "it answered a product with an error; see its log", &self->figures);
     }
@@ -102,7 +96,7 @@ static pq_status take_replies(ldm_sender *self, pq_error *error)
 {
     ldm_connection *connection = self->setup.connection;
     self->ready = false;
-    pq_status status = ldm_connection_read(connection, true, error);
+    pq_status status = ldm_connection_read(connection, error);
     if (status == PQ_NOT_FOUND) /* a peer that closes with calls unread resets the connection */
         return error->status = PQ_END;
     while (status == PQ_OK &&
@@ -111,20 +105,12 @@ static pq_status take_replies(ldm_sender *self, pq_error *error)
     return status == PQ_AGAIN ? PQ_OK : status;
 }
 
-static uint32_t call(ldm_sender *self, ldm_procedure procedure, ldm_message message)
-{
-    message.version = self->setup.version;
-    message.procedure = procedure;
-    self->unflushed = procedure != LDM_NULLPROC;
-    return ldm_outbox_call(&self->outbox, message);
-}
-
 static void flush(ldm_sender *self, int64_t now)
 {
     self->flush.awaited = true;
     self->flush.time = self->called = now;
     self->flush.position = self->setup.source->position(self->setup.source);
-    self->flush.xid = call(self, LDM_NULLPROC, (ldm_message){0});
+    self->flush.xid = ldm_outbox_call(&self->outbox, (ldm_message){.procedure = LDM_NULLPROC});
 }
 
 static void keep(const ldm_sender *self, uint64_t seq)
@@ -143,80 +129,62 @@ static progress pass(ldm_sender *self, bool sent)
 }
 
 /* Only what has not begun to leave can be taken back. */
-static progress meet_damage(ldm_sender *self, size_t start, bool first, pq_error *error)
+static progress meet_damage(ldm_sender *self, bool first, pq_error *error)
 {
     usw_source *source = self->setup.source;
     error_fill(error, PQ_NOT_FOUND, "\"%.200s\" failed its checksum; did it change?",
                source->product.info.id);
-    self->outbox.end = start;
     self->offer.state = NO_OFFER;
     return source->forfeit && source->forfeit(source, PQ_GAP_DAMAGED) && first ? GOING : FAILED;
-}
-
-static void begin_record(ldm_sender *self, const pq_info *info)
-{
-    uint64_t size = info->size - self->content.done;
-    if (self->setup.version == 5)
-        size = MIN(size, VERSION_5_BLOCK);
-    uint32_t block = (uint32_t)(self->content.done / VERSION_5_BLOCK);
-    call(self, self->content.in_blocks ? LDM_BLKDATA : LDM_HEREIS,
-         (ldm_message){.info = *info, .number = block, .size = size});
-    self->content.record_end = self->content.done + size;
-}
-
-static bool is_intact(const ldm_sender *self, const pq_info *info, const void *piece, size_t size)
-{
-    if (size == info->size)
-        return checksum_of(piece, size) == info->checksum;
-    if (!self->content.done)
-        checksum_reset(self->content.sum);
-    checksum_add(self->content.sum, piece, size);
-    return self->content.done + size < info->size ||
-           checksum_value(self->content.sum) == info->checksum;
 }
 
 static progress put_piece(ldm_sender *self, const pq_info *info, pq_error *error)
 {
     usw_source *source = self->setup.source;
-    ldm_outbox *outbox = &self->outbox;
-    size_t start = outbox->end, room = ldm_outbox_room(outbox);
-    uint64_t done = self->content.done;
-    if (done == self->content.record_end)
-        begin_record(self, info);
-    size_t size = MIN(self->content.record_end - done, room);
-    uint8_t *to = ldm_outbox_end(outbox);
-    if (source->product.content)
-        memcpy(to, (const uint8_t *)source->product.content + done, size);
-    else if (source->read(source, done, to, size, error) != PQ_OK)
-        return FAILED;
-    if (!is_intact(self, info, to, size))
-        return meet_damage(self, start, !done, error);
-    self->content.done += size;
-    self->figures.bytes += size;
-    bool more = self->content.done < info->size;
-    size_t padding = more ? 0 : xdr_padding(info->size);
-    memset(to + size, 0, padding);
-    outbox->end += size + padding;
-    if (more != self->content.under_way)
+    bool first = !self->content.done;
+    pq_status status =
+        ldm_transfer_put(&self->content, source, info, &self->outbox, &self->figures, error);
+    if (status != PQ_OK)
+        return status == PQ_DAMAGED ? meet_damage(self, first, error) : FAILED;
+    bool more = self->content.done;
+    if (more == first)
         keep(self, more ? source->product.seq : 0);
-    self->content.under_way = more;
     return more ? GOING : pass(self, true);
 }
 
 static progress put_content(ldm_sender *self, const pq_info *info, bool in_blocks, pq_error *error)
 {
-    self->content.in_blocks = in_blocks;
-    self->content.done = self->content.record_end = 0;
+    ldm_transfer_begin(&self->content, in_blocks);
     return put_piece(self, info, error);
 }
 
-static progress offer(ldm_sender *self, const pq_info *info)
+static progress offer(ldm_sender *self, pq_info info, bool token)
 {
-    uint32_t block = self->setup.version == 5 ? VERSION_5_BLOCK : (uint32_t)info->size;
+    info.size = token ? 1 : info.size;
+    uint32_t block = self->setup.version == 5 ? LDM_VERSION_5_BLOCK : (uint32_t)info.size;
     self->offer.state = AWAITED;
-    self->offer.xid = call(self, LDM_COMINGSOON, (ldm_message){.info = *info, .number = block});
-    memcpy(self->offer.signature, info->signature, PQ_SIGNATURE_SIZE);
+    self->offer.token = token;
+    self->offer.xid = ldm_outbox_call(
+        &self->outbox, (ldm_message){.procedure = LDM_COMINGSOON, .info = info, .number = block});
+    memcpy(self->offer.signature, info.signature, PQ_SIGNATURE_SIZE);
     return ASKING;
+}
+
+/* An LDM declines what is too big as it does a duplicate. Offered one byte by the same signature,
+ * it declines only a duplicate. That byte is never sent. */
+static progress follow_answer(ldm_sender *self, const usw_product *product, const pq_info *info,
+                              pq_error *error)
+{
+    ldm_screen *screen = &self->setup.screen;
+    bool wanted = self->offer.state == WANTED;
+    if (self->offer.token && wanted) {
+        ldm_screen_too_big(screen, product, &self->figures);
+        return pass(self, false);
+    }
+    if (!self->offer.token && !wanted && ldm_screen_may_be_too_big(screen, product))
+        return offer(self, *info, true);
+    ldm_screen_answered(screen, product, wanted, &self->figures);
+    return wanted ? put_content(self, info, true, error) : pass(self, false);
 }
 
 static progress put_product(ldm_sender *self, const usw_product *product, pq_error *error)
@@ -225,24 +193,21 @@ static progress put_product(ldm_sender *self, const usw_product *product, pq_err
     if (self->outbox.end && product->info.size > ldm_outbox_room(&self->outbox) &&
         !self->setup.notices)
         return FULL;
-    if (self->offer.state != NO_OFFER &&
-        !memcmp(self->offer.signature, product->info.signature, PQ_SIGNATURE_SIZE)) {
-        bool wanted = self->offer.state == WANTED;
-        ldm_screen_answered(screen, product, wanted, &self->figures);
-        return wanted ? put_content(self, &product->info, true, error) : pass(self, false);
-    }
     pq_info info;
     ldm_passage passage = ldm_screen_judge(screen, product, &info, &self->figures);
     if (passage == LDM_WITHHELD)
         return pass(self, false);
+    if (self->offer.state != NO_OFFER &&
+        !memcmp(self->offer.signature, info.signature, PQ_SIGNATURE_SIZE))
+        return follow_answer(self, product, &info, error);
     if (self->setup.notices) {
-        call(self, LDM_NOTIFICATION, (ldm_message){.info = info});
+        ldm_outbox_call(&self->outbox, (ldm_message){.procedure = LDM_NOTIFICATION, .info = info});
         return pass(self, true);
     }
     /* Version 6 declines the offer of an empty product. */
     if (self->setup.version == 5 || info.size > self->setup.max_hereis || passage == LDM_LARGE ||
         (passage == LDM_DOUBTED && info.size && ldm_screen_is_hopeful(screen)))
-        return offer(self, &info);
+        return offer(self, info, false);
     if (passage == LDM_DOUBTED)
         ldm_screen_unasked(screen, product, &self->figures);
     return put_content(self, &info, false, error);
@@ -260,7 +225,7 @@ static progress put_next(ldm_sender *self, pq_error *error)
     usw_source *source = self->setup.source;
     if (!ldm_outbox_room(&self->outbox))
         return FULL;
-    if (self->content.under_way)
+    if (self->content.done)
         return is_ready(self, self->content.done) ? put_piece(self, &source->product.info, error)
                                                   : YIELDING;
     if (self->offer.state == AWAITED || !self->open)
@@ -269,6 +234,7 @@ static progress put_next(ldm_sender *self, pq_error *error)
     case USW_FOUND_PRODUCT:
         return is_ready(self, 0) ? put_product(self, &source->product, error) : YIELDING;
     case USW_FOUND_GAP:
+        self->missed |= gap_is_missed(&source->gap);
         self->figures.gaps++;
         self->figures.lost += source->gap.count;
         return pass(self, false);
@@ -286,16 +252,16 @@ static progress put_next(ldm_sender *self, pq_error *error)
 /* USW_NEVER: something else must happen first. */
 static int64_t next_flush(const ldm_sender *self)
 {
-    if (self->flush.awaited || self->content.under_way || self->offer.state != NO_OFFER ||
+    if (self->flush.awaited || self->content.done || self->offer.state != NO_OFFER ||
         !ldm_outbox_room(&self->outbox))
         return USW_NEVER;
     if (!self->open)
         return self->began + TURN_AROUND;
-    if (self->unflushed && (self->stopped_by == STARVED || self->stopped_by == ENDED))
+    if (self->outbox.unflushed && (self->stopped_by == STARVED || self->stopped_by == ENDED))
         return 0;
     /* A subscriber takes a NULLPROC for the end of the backlog. */
-    return self->unflushed && !self->setup.turned ? self->flush.time + FLUSH_EVERY
-                                                  : self->called + KEEP_ALIVE;
+    return self->outbox.unflushed && !self->setup.turned ? self->flush.time + FLUSH_EVERY
+                                                         : self->called + KEEP_ALIVE;
 }
 
 static pq_status fill(ldm_sender *self, int64_t now, pq_error *error)
@@ -311,7 +277,7 @@ static pq_status fill(ldm_sender *self, int64_t now, pq_error *error)
         return error->status;
     if (now >= next_flush(self))
         flush(self, now);
-    if (self->unflushed || self->flush.awaited)
+    if (self->outbox.unflushed || self->flush.awaited)
         return PQ_OK;
     self->figures.finished = self->stopped_by == ENDED;
     pq_position passed = self->setup.source->position(self->setup.source);
@@ -390,7 +356,7 @@ ldm_sender *ldm_sender_new(const ldm_sender_setup *setup)
                          .flush.time = now,
                          .acknowledged = setup->source->position(setup->source),
                          .content.sum = checksum_new()};
-    ldm_outbox_open(&self->outbox, setup->pacer);
+    ldm_outbox_open(&self->outbox, setup->version, setup->pacer);
     return self;
 }
 
@@ -413,6 +379,12 @@ void ldm_sender_share_rate(ldm_sender *self, usw_pacer *pacer)
 const usw_figures *ldm_sender_figures(const ldm_sender *self)
 {
     return &self->figures;
+}
+
+bool ldm_sender_has_lost(const ldm_sender *self)
+{
+    const ldm_drops *drops = &self->setup.screen.drops;
+    return self->missed || drops->unfit.gap.count || drops->refused.gap.count;
 }
 
 const pq_position *ldm_sender_acknowledged(const ldm_sender *self)

@@ -39,3 +39,6 @@ bool ldm_sender_is_waiting(const ldm_sender *self);
 /* `finished`: the source has ended, and all is acknowledged. */
 const usw_figures *ldm_sender_figures(const ldm_sender *self);
 const pq_position *ldm_sender_acknowledged(const ldm_sender *self);
+
+/* Whether it has logged a gap, or been overrun. A gap that came with the products is neither. */
+bool ldm_sender_has_lost(const ldm_sender *self);
