@@ -417,3 +417,20 @@ def test_an_adopted_file_that_rots_loses_its_receipt(site):
     (centre.folder / "archive/scan").write_bytes(b"rotten")
     site.run("audit", centre.config, status=1)
     until(lambda: where(source, "scan")[0]["state"] == "sent")
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [("out", "alias/sub"), ("out/sub", "alias")])
+def test_a_file_stays_until_every_line_that_takes_it_has_sent_it(site, ours, theirs):
+    relay = watching(site)
+    (relay.folder / "alias").symlink_to("out")
+    lines = f"""{ARCHIVE} layout=%feed/%id
+        WATCH a.b {ours} settle=0 remove=0
+        WATCH c.d {theirs} settle=0 match="^(sub/)?both$" """
+    both, single = put(relay, "sub/both"), put(relay, "sub/single")
+    relay.configure(lines + "quiet=1h")
+    relay.start()
+    until(lambda: not single.exists())
+    assert both.exists()
+    relay.reload(lines)
+    until(lambda: not both.exists())
+    assert [path.read_bytes() for path in relay.archive.glob("c.d/**/both")] == [b"sub/both"]

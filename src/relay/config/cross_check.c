@@ -93,14 +93,10 @@ static void check_allow_decides(const config *settings, const config_line *line,
 
 static void check_watches(const config_line *line, const config_line *other, findings *found)
 {
-    const config_watch *a = &line->watch, *b = &other->watch;
-    if (same_text(a->directory, b->directory) && strcasecmp(line->feeds, other->feeds) == 0)
+    if (same_text(line->watch.directory, other->watch.directory) &&
+        strcasecmp(line->feeds, other->feeds) == 0)
         ERROR(line, "%s:%u watches this directory for the same feed: join the two lines",
               other->file, other->number);
-    else if ((a->remove_after >= 0 || b->remove_after >= 0) &&
-             (path_below(a->directory, b->directory) || path_below(b->directory, a->directory)))
-        WARNING(line, "remove= can take a file away before both this line and %s:%u have sent it",
-                other->file, other->number);
 }
 
 static void check_pair(const config_line *line, const config_line *other, findings *found)

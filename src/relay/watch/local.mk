@@ -7,6 +7,7 @@ librelay_a_SOURCES += \
 	%D%/intake.c %D%/intake.h \
 	%D%/large_file.c %D%/large_file.h \
 	%D%/marker.c %D%/marker.h \
+	%D%/overlap.c %D%/overlap.h \
 	%D%/pending.c %D%/pending.h \
 	%D%/pruning.c %D%/pruning.h \
 	%D%/removal.c %D%/removal.h \

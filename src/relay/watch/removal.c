@@ -6,6 +6,7 @@
 #include "relay/common/log.h"
 #include "relay/common/path_template.h"
 #include "relay/common/safe_path.h"
+#include "relay/watch/overlap.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -18,7 +19,15 @@ enum { STEP = 1024 };
 #define RETRY (10 * SECOND)
 #define PAUSE (100 * MILLISECOND) /* after a step that removed nothing */
 
-typedef enum outcome { REMOVED, IN_USE, ARCHIVED, FAILED, WRITERS_HIDDEN, WRITERS_REMOTE } outcome;
+typedef enum outcome {
+    REMOVED,
+    IN_USE,
+    NEEDED,
+    ARCHIVED,
+    FAILED,
+    WRITERS_HIDDEN,
+    WRITERS_REMOTE
+} outcome;
 
 /* A file that is being removed. */
 typedef struct removal {
@@ -111,7 +120,9 @@ static outcome remove_file(watch_tree *tree, ledger_row *row)
         return errno == EWOULDBLOCK ? IN_USE : FAILED;
     outcome result = fstat(file.fd, &file.status) == 0 ? check_writers(&file) : FAILED;
     if (result == REMOVED)
-        result = is_as_sent(&file, row) ? unlink_exactly(&file) : IN_USE;
+        result = !is_as_sent(&file, row)    ? IN_USE
+                 : overlaps_need(tree, row) ? NEEDED
+                                            : unlink_exactly(&file);
     int cause = errno;
     if (file.fd >= 0)
         close(file.fd);
@@ -158,6 +169,8 @@ static bool try_removal(watch_tree *tree, ledger_row *row, int64_t now)
         log_warn("%s is not removed, since it is an archive's own copy",
                  tree_show(tree, row->path).text);
         row->state = LEDGER_DONE;
+    } else if (result == NEEDED) {
+        row->time = now - tree->options->remove_after + MIN(MAX(now - row->since, PAUSE), RETRY);
     } else {
         if (result != IN_USE)
             complain(tree, row->path, result);
@@ -180,6 +193,7 @@ int64_t removal_step(watch_tree *tree, confirmer *confirming)
     if ((!confirm_catch_up(confirming) && !rule->next_hop) ||
         !ledger_begin_removing(tree->records, now - grace))
         return next;
+    overlaps_update(tree);
     for (int i = 0; i < STEP && ledger_first(tree->records, LEDGER_NEXT_REMOVABLE, &row) &&
                     now - row.time >= grace;
          i++) {

@@ -1,4 +1,5 @@
 /* A watcher's start and end: its ledger, squared with the queue, and its parts. */
+#include "relay/watch/overlap.h"
 #include "relay/watch/watcher.h"
 
 #include "base/alloc.h"
@@ -117,4 +118,5 @@ void watcher_close(watcher *job)
     tree_rest(&job->tree);
     pending_clear(&job->tree.waiting);
     filter_free(&job->tree.paths);
+    overlaps_free(&job->tree);
 }

@@ -39,6 +39,8 @@ typedef struct watch_tree {
     /* The topmost folders that are remote, as far as scans have come; "" if the directory is. */
     char **remote_folders;
     size_t remote_count;
+    struct overlap *overlaps;
+    uint64_t overlaps_for;  /* the fingerprint of the configuration that they are of */
     privacy folder_privacy; /* of the folder that tree_folder() last gave */
     /* The rest is its own. */
     char folder[PQ_ID_MAX + 1];
