@@ -191,10 +191,3 @@ def test_insertion_time_keeps_its_order_and_comes_back_after_a_wrong_clock(site,
     products = node.products("--since", "10m", "--until", "now")
     assert [each["id"] for each in products] == ["first", "past", "future", "last"]
     assert [each["inserted"] for each in products] == sorted(each["inserted"] for each in products)
-
-
-def test_the_config_that_is_named_outranks_the_environment(site, node):
-    site.run("create", "-q", "other", "-s", "1M")
-    env = os.environ | {"PQRELAY_QUEUE": "other"}
-    site.run("insert", "--config", node.config, "-", input=b"x", env=env)
-    assert node.ids() == ["stdin"]

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 const cli_option cli_queue_options[] = {
-    {"queue", 'q', "FILE", "the queue (default: $PQRELAY_QUEUE, else the default config's)"},
+    {"queue", 'q', "FILE", "the queue (default: $PQRELAY_QUEUE, else the config's)"},
     {"config", 0, "CONFIG", "use this config's queue"},
     {0},
 };
@@ -31,7 +31,7 @@ config *cli_load_without_warnings(const char *file)
 int cli_queue_path(const cli_args *args, char **path)
 {
     const char *given = cli_value(args, "queue");
-    if (!given && !cli_flag(args, "config"))
+    if (!given)
         given = getenv("PQRELAY_QUEUE");
     if (given && *given) {
         *path = must_copy(given);
