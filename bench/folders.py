@@ -121,9 +121,9 @@ def relays(work: Work, lab: Lab, queue: str = "", keyed: bool = False) -> Callab
     def transfer() -> None:
         for source, watched in moves:
             lab.callback(source.rename(watched).rename, source)
-        for link in links:
+        for link in links:  # looking more often would take a share of the cores, from pqrelay alone
             last = work.copy(link) / f"files/{work.count - 1:06}"
-            until(last.exists, "the last file", patience=1200, pause=0.002)
+            until(last.exists, "the last file", patience=1200)
         until(lambda: filed(centre) == work.count * work.links, "the last sync", pause=0.002)
 
     return transfer

@@ -2,6 +2,7 @@
 
 #include "base/bytes.h"
 
+#include <fcntl.h>
 #include <linux/fs.h>
 #include <linux/magic.h>
 #include <string.h>
@@ -48,6 +49,14 @@ bool close_to_others(int fd)
     mode_t mode = file.st_mode & 0777;
     return mode == OWN_FILE_MODE || !(mode & 0077) || fchmod(fd, OWN_FILE_MODE) == 0 ||
            !(mode & S_IRWXO);
+}
+
+int open_own_file(const char *path, int flags)
+{
+    int fd = open(path, flags | O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, OWN_FILE_MODE);
+    if (fd >= 0)
+        close_to_others(fd);
+    return fd;
 }
 
 void overwrite_in_place(int fd)

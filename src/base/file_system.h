@@ -19,5 +19,8 @@ enum { OWN_FILE_MODE = 0660 };
  * alone. False, with errno set, if it stays open to others: only its owner can change it. */
 bool close_to_others(int fd);
 
+/* Opens one for reading and writing, made and closed to others if need be. -1, with errno set. */
+int open_own_file(const char *path, int flags);
+
 /* For a file that is still empty: asks Btrfs to overwrite its blocks in place. */
 void overwrite_in_place(int fd);

@@ -52,6 +52,14 @@ ssize_t read_full(int fd, void *bytes, size_t size)
     return (ssize_t)done;
 }
 
+void close_quietly(int fd)
+{
+    int cause = errno;
+    if (fd >= 0)
+        close(fd);
+    errno = cause;
+}
+
 bool sync_folder(int fd)
 {
     return fsync(fd) == 0 || errno == EINVAL || errno == ENOTSUP || errno == ENOSYS;
@@ -75,9 +83,7 @@ bool sync_parent(const char *path)
     if (fd < 0)
         return false;
     bool synced = sync_folder(fd);
-    int cause = errno;
-    close(fd);
-    errno = cause;
+    close_quietly(fd);
     return synced;
 }
 

@@ -13,6 +13,9 @@ bool pwrite_all(int fd, const void *bytes, size_t size, uint64_t offset);
 /* Less than `size` only at the end of the file; -1 on failure. */
 ssize_t read_full(int fd, void *bytes, size_t size);
 
+/* For a descriptor whose closing can tell nothing. It accepts -1, and keeps errno. */
+void close_quietly(int fd);
+
 /* fsync() for a folder. A file system that has none, such as SMB, changes names synchronously, so
  * that is no failure. */
 bool sync_folder(int fd);

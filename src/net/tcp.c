@@ -1,6 +1,7 @@
 #include "net/tcp.h"
 
 #include "base/error.h"
+#include "base/io.h"
 #include "base/text.h"
 
 #include <errno.h>
@@ -32,9 +33,7 @@ static int listen_at(const struct addrinfo *at, bool both_families)
          setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){!both_families}, sizeof(int)) == 0) &&
         bind(fd, at->ai_addr, at->ai_addrlen) == 0 && listen(fd, SOMAXCONN) == 0)
         return fd;
-    int cause = errno;
-    close(fd);
-    errno = cause;
+    close_quietly(fd);
     return -1;
 }
 

@@ -46,6 +46,12 @@ const char *attribute_text(const pq_info *info, const char *key, size_t *length)
  * that files carry. */
 bool attribute_number(const pq_info *info, const char *key, int64_t *value);
 
+/* Whether a watcher sent it, which gives each file an identity and awaits its receipts. */
+static inline bool product_is_watched(const pq_info *info)
+{
+    return attribute_text(info, "file", &(size_t){0});
+}
+
 /* Whether it was archived through an NGAS listener. STORE keeps every version of those. */
 static inline bool product_is_upload(const pq_info *info)
 {

@@ -107,8 +107,7 @@ static bool visit_file(const FTSENT *entry, size_t root_length, const path_visit
         file_attributes attributes = attributes_of_file(&status, folders);
         go_on = visitor->file(visitor->context, fd, &status, &attributes, path, id);
     }
-    if (fd >= 0)
-        close(fd);
+    close_quietly(fd);
     return go_on;
 }
 

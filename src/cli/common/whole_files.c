@@ -33,8 +33,7 @@ static void give_up(whole_files *files, spooled_run *run, const char *reason)
     files->complain(message);
     files->broken = true;
     free(message);
-    if (run->fd >= 0)
-        close(run->fd);
+    close_quietly(run->fd);
     run->fd = -1;
 }
 

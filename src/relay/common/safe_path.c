@@ -1,4 +1,5 @@
 #include "relay/common/safe_path.h"
+#include "base/io.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -38,9 +39,7 @@ int safe_path_open(const char *top, const char *path, size_t length, folder_make
         size_t end = start + strcspn(path + start, "/");
         int parent = fd;
         fd = descend(parent, path, start, end, may_make, context);
-        int cause = errno;
-        close(parent);
-        errno = cause;
+        close_quietly(parent);
         start = end + 1;
     }
     return fd;

@@ -68,7 +68,7 @@ static void issue(amender *records, const catalogue_row *row, const struct stat 
         entry.inode = file->st_ino;
         entry.ctime = nanoseconds(file->st_ctim);
     }
-    bool watched = attribute_text(&row->info, "file", &(size_t){0});
+    bool watched = product_is_watched(&row->info);
     earlier_word word = {.entry = &entry};
     if (!watched)
         receipts_find(records->receipts, entry.id, follow_earlier, &word);

@@ -112,8 +112,7 @@ static pq_status join(archive *place, const char *folder, pq_error *error)
             ? error_system(error, "cannot file in %s", options->directory)
             : settle_id(place, dot_fd, &dot, id, error);
     dot_file_free(&dot);
-    if (dot_fd >= 0)
-        close(dot_fd);
+    close_quietly(dot_fd);
     if (status == PQ_OK && options->remote && !place->is_in_bucket &&
         !(place->is_in_bucket = dot_object_add(options->remote, options->catalogue)))
         return error_system(error, "cannot file in %s", options->directory);
@@ -224,8 +223,7 @@ pq_status archive_publish(archive *place, group *files, pq_error *error)
         bucket_explain(options->remote, error);
         close_catalogue(place);
     }
-    if (turn >= 0)
-        close(turn);
+    close_quietly(turn);
     return status == PQ_OK && options->record
                ? options->record(options->context, place->id, files, error)
                : status;

@@ -24,7 +24,7 @@ bool archive_flag_is_set(const char *directory)
     return has_mark(directory) || errno != ENODATA;
 }
 
-bool arrival_is_marked_above(const char *directory)
+bool archive_flag_is_set_above(const char *directory)
 {
     char path[PATH_MAX];
     if (!realpath(directory, path))

@@ -12,4 +12,4 @@ bool archive_flag_set(const char *directory);
 bool archive_flag_is_set(const char *directory);
 
 /* The same, by that of a directory above it. */
-bool arrival_is_marked_above(const char *directory);
+bool archive_flag_is_set_above(const char *directory);

@@ -23,14 +23,6 @@ static int open_to_read(file_at file)
     return openat(file.folder, file.name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 }
 
-static void close_quietly(int fd)
-{
-    int cause = errno;
-    if (fd >= 0)
-        close(fd);
-    errno = cause;
-}
-
 bool aside_same_bytes(file_at kept, file_at other)
 {
     int a = open_to_read(kept), b = open_to_read(other);

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/bytes.h"
+#include "base/io.h"
 #include "base/thread.h"
 #include "relay/common/path_template.h"
 #include "relay/filing/dot_file.h"
@@ -79,8 +80,7 @@ void filer_close(filer *files)
         sem_post(&files->work);
         pthread_join(files->thread, NULL);
     }
-    if (files->done_fd >= 0)
-        close(files->done_fd);
+    close_quietly(files->done_fd);
     sem_destroy(&files->work);
     hasher_free(files->hashing);
     checksum_free(files->sum);

@@ -29,8 +29,7 @@ struct opentsdb {
 
 static void hang_up(opentsdb *pusher)
 {
-    if (pusher->fd >= 0)
-        close(pusher->fd);
+    close_quietly(pusher->fd);
     pusher->fd = -1;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/file_system.h"
+#include "base/io.h"
 #include "relay/mirror/partial.h"
 #include "relay/mirror/pass.h"
 #include "relay/s3/bucket.h"
@@ -76,7 +77,7 @@ static pq_status take_turn(const client_target *peer, const char *catalogue_file
                            pq_error *error)
 {
     char *path = must_format("%s-mirror", catalogue_file);
-    *fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, OWN_FILE_MODE);
+    *fd = open_own_file(path, 0);
     pq_status status = *fd < 0 ? error_system(error, "cannot create %s", path) : PQ_OK;
     while (status == PQ_OK && flock(*fd, LOCK_EX | LOCK_NB) != 0) {
         if (errno != EWOULDBLOCK)
@@ -166,8 +167,7 @@ static pq_status mirror_store(const config *settings, const config_line *line, m
     else if (status == PQ_OK)
         status = fill(pass, settings, line, path, turn, error);
     close_pass(pass);
-    if (turn >= 0)
-        close(turn);
+    close_quietly(turn);
     free(path);
     return status;
 }

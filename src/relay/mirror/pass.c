@@ -23,8 +23,8 @@ static bool may_be_same_source(const catalogue_row *ours, const pq_info *theirs)
 static bool is_outdated(const pq_info *theirs, const pq_info *ours)
 {
     return catalogue_same_file(theirs, ours) &&
-           (attribute_text(ours, "file", &(size_t){0}) ? theirs->version < ours->version
-                                                       : theirs->created < ours->created);
+           (product_is_watched(ours) ? theirs->version < ours->version
+                                     : theirs->created < ours->created);
 }
 
 static bool are_two_uploads(const pq_info *a, const pq_info *b)

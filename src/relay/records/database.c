@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/bytes.h"
 #include "base/file_system.h"
+#include "base/io.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -191,16 +192,6 @@ static bool set_up(database *file)
     return is_well(file);
 }
 
-/* SQLite would make it 0644. It gives the files beside it this one's mode. */
-static void create_file(const char *path)
-{
-    int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, OWN_FILE_MODE);
-    if (fd < 0)
-        return;
-    close_to_others(fd);
-    close(fd);
-}
-
 /* It spares each allocation a lock, and must come before any thread uses SQLite. */
 __attribute__((constructor)) static void count_no_memory(void)
 {
@@ -212,8 +203,9 @@ pq_status database_open(const database_kind *kind, const char *path, database_mo
 {
     if (mode == DATABASE_EXISTING && access(path, F_OK) != 0 && errno == ENOENT)
         return error_set(error, PQ_NOT_FOUND, "there is no %s %s", kind->name, path);
+    /* SQLite would make it 0644. It gives the files beside it this one's mode. */
     if (mode != DATABASE_EXISTING)
-        create_file(path);
+        close_quietly(open_own_file(path, O_EXCL));
     database *file = must_alloc(1, sizeof *file);
     file->kind = kind;
     file->path = must_copy(path);
@@ -295,7 +287,7 @@ bool database_is_at_limit(const database *file)
 bool database_lacks_room(const char *path)
 {
     char *trial = must_format("%s-trial", path);
-    int fd = open(trial, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, OWN_FILE_MODE), cause = errno;
+    int fd = open_own_file(trial, 0), cause = errno;
     if (fd >= 0) {
         unlink(trial);
         cause = posix_fallocate(fd, 0, ROOM_NEEDED);

@@ -7,7 +7,6 @@
 #include "base/io.h"
 #include "relay/records/ledger_schema.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -118,9 +117,7 @@ bool ledger_begin_removing(ledger *records, int64_t through)
         set_number_fact(records, "removing", through);
         return database_sync(records->file, NULL) == PQ_OK;
     }
-    int fd = records->unsure
-                 ? -1
-                 : open(records->unsure_path, O_RDONLY | O_CREAT | O_CLOEXEC, OWN_FILE_MODE);
+    int fd = records->unsure ? -1 : open_own_file(records->unsure_path, 0);
     if (fd >= 0) {
         close(fd);
         records->unsure = sync_parent(records->unsure_path);

@@ -397,10 +397,9 @@ int64_t receipts_lost_at(receipts *store)
 
 void receipts_reserve_room(receipts *store)
 {
-    int fd = open(store->reserve_path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, OWN_FILE_MODE);
+    int fd = open_own_file(store->reserve_path, 0);
     if (fd < 0)
         return;
-    close_to_others(fd);
     if (posix_fallocate(fd, 0, RESERVE) != 0)
         unlink(store->reserve_path);
     close(fd);

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/bytes.h"
+#include "base/io.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -53,8 +54,7 @@ void context_close(action_context *shared)
     children_free(shared->running);
     file_sync_free(shared->syncing);
     plan_free(&shared->planned);
-    if (shared->directory >= 0)
-        close(shared->directory);
+    close_quietly(shared->directory);
     free(shared->directory_name);
     free(shared);
 }
@@ -66,8 +66,7 @@ pq_status context_enter(action_context *shared, pq_error *error)
         return error_set(error, PQ_NOT_FOUND,
                          "cannot enter the data directory %s: %s; create or mount it",
                          shared->directory_name, strerror(errno));
-    if (shared->directory >= 0)
-        close(shared->directory);
+    close_quietly(shared->directory);
     shared->directory = fd;
     return PQ_OK;
 }

@@ -64,8 +64,7 @@ pq_status spool_take(assembler *runs, const pq_product *segment, pq_product *fil
     void *content = fd < 0 ? MAP_FAILED : mmap(NULL, whole.info.size, PROT_READ, MAP_SHARED, fd, 0);
     if (content == MAP_FAILED)
         status = error_system(error, "cannot read %s", whole.path);
-    if (fd >= 0)
-        close(fd);
+    close_quietly(fd);
     *file = (pq_product){
         .info = whole.info, .content = content, .seq = segment->seq, .inserted = segment->inserted};
     return status;

@@ -113,8 +113,7 @@ bool journal_open(journal *notes, const char *file, journal_mode mode)
 void journal_close(journal *notes)
 {
     int cause = errno;
-    if (notes->fd >= 0)
-        close(notes->fd);
+    close_quietly(notes->fd);
     for (size_t i = 0; i < notes->chunk_count; i++) {
         free(notes->chunks[i].path);
         free(notes->chunks[i].id);

@@ -1,6 +1,7 @@
 #include "relay/scour/deletions.h"
 
 #include "base/alloc.h"
+#include "base/io.h"
 #include "product/file_state.h"
 #include "relay/common/log.h"
 #include "relay/common/path.h"
@@ -133,8 +134,7 @@ static void delete_batch(deletions *batch)
         recorded = false;
     }
     sigprocmask(SIG_SETMASK, &before, NULL);
-    if (turn >= 0)
-        close(turn);
+    close_quietly(turn);
     if (!recorded && !batch->refused)
         close_records(batch); /* to try afresh */
 }

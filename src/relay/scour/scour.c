@@ -153,7 +153,7 @@ static void enter(sweep *state, const FTSENT *folder)
 static void note_mark(FTSENT *folder)
 {
     bool above = folder->fts_level ? folder->fts_parent->fts_pointer != NULL
-                                   : arrival_is_marked_above(folder->fts_accpath);
+                                   : archive_flag_is_set_above(folder->fts_accpath);
     folder->fts_pointer = above || archive_flag_is_set(folder->fts_accpath) ? folder : NULL;
 }
 

@@ -26,18 +26,13 @@ void issuer_free(issuer *issuing)
     free(issuing);
 }
 
-static bool is_watched(const pq_info *info)
-{
-    return attribute_text(info, "file", &(size_t){0});
-}
-
 pq_status issuer_record(void *context, const uint8_t *archive_id, const group *files,
                         pq_error *error)
 {
     issuer *issuing = context;
     int64_t now = clock_wall();
     for (const group_file *file = files->files; file < files->files + files->file_count; file++) {
-        if (!is_watched(&file->info) || file->outcome == FILE_REJECTED ||
+        if (!product_is_watched(&file->info) || file->outcome == FILE_REJECTED ||
             file->outcome == FILE_STALE || file->outcome == FILE_HELD)
             continue;
         receipt entry = receipt_about(RECEIPT_FILED, &file->info, issuing->relay);

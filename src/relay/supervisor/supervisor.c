@@ -1,6 +1,7 @@
 #include "relay/supervisor/supervisor.h"
 
 #include "base/bytes.h"
+#include "base/io.h"
 #include "relay/common/log.h"
 #include "relay/supervisor/check_config.h"
 #include "relay/supervisor/prepare_queue.h"
@@ -201,8 +202,7 @@ pq_status supervise(config *settings, pq_error *error)
     log_flush();
     workers_free(relay.workers);
     counters_close(relay.table);
-    if (relay.claim >= 0)
-        close(relay.claim);
+    close_quietly(relay.claim);
     config_free(relay.settings);
     return status;
 }

@@ -1,5 +1,6 @@
 #include "relay/supervisor/systemd.h"
 
+#include "base/io.h"
 #include "relay/common/log.h"
 
 #include <errno.h>
@@ -27,6 +28,5 @@ void systemd_notify(const char *state)
     /* ldmadmin listens only until the relay is ready. */
     if (!sent && errno != ECONNREFUSED)
         log_warn("cannot notify systemd at %s: %s", name, strerror(errno));
-    if (fd >= 0)
-        close(fd);
+    close_quietly(fd);
 }

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/bytes.h"
 #include "base/checksum.h"
+#include "base/io.h"
 #include "relay/common/log.h"
 #include "relay/common/path_template.h"
 #include "relay/common/safe_path.h"
@@ -123,10 +124,7 @@ static outcome remove_file(watch_tree *tree, ledger_row *row)
         result = !is_as_sent(&file, row)    ? IN_USE
                  : overlaps_need(tree, row) ? NEEDED
                                             : unlink_exactly(&file);
-    int cause = errno;
-    if (file.fd >= 0)
-        close(file.fd);
-    errno = cause;
+    close_quietly(file.fd);
     return result;
 }
 

@@ -4,12 +4,12 @@
 
 #include "base/alloc.h"
 #include "base/file_system.h"
+#include "base/io.h"
 #include "base/units.h"
 #include "pq/reader.h"
 #include "relay/common/log.h"
 #include "relay/watch/ask.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/inotify.h>
 #include <unistd.h>
@@ -55,13 +55,10 @@ static pq_status remember_start(watcher *job, pq_status opening, pq_error *error
         ledger_set_when(records, LEDGER_BEGAN, clock_wall());
     pq_status status = records ? ledger_commit(records, error) : opening;
     if ((status == PQ_OK || status == PQ_DAMAGED) && !job->disk_full) {
-        int fd = open(path, O_RDONLY | O_CREAT | O_CLOEXEC, OWN_FILE_MODE);
-        if (fd >= 0) {
-            close_to_others(fd);
-            close(fd);
-        } else if (status == PQ_OK) {
+        int fd = open_own_file(path, 0);
+        if (fd < 0 && status == PQ_OK)
             status = error_system(error, "cannot make %s", path);
-        }
+        close_quietly(fd);
     }
     free(path);
     return status;
@@ -113,8 +110,7 @@ void watcher_close(watcher *job)
         discover_clear(&job->finding);
     pq_events_close(job->room);
     ledger_close(job->tree.records);
-    if (job->ledger_fd >= 0)
-        close(job->ledger_fd);
+    close_quietly(job->ledger_fd);
     tree_rest(&job->tree);
     pending_clear(&job->tree.waiting);
     filter_free(&job->tree.paths);

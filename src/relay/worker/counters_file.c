@@ -139,10 +139,9 @@ pq_status counters_renew(counters *table, pq_error *error)
 /* The file is never shortened or replaced, since `status` may have it mapped. */
 static pq_status create(counters *table, const char *path, const char *queue_path, pq_error *error)
 {
-    table->fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, OWN_FILE_MODE);
+    table->fd = open_own_file(path, 0);
     if (table->fd < 0)
         return error_system(error, "cannot create %s", path);
-    close_to_others(table->fd);
     overwrite_in_place(table->fd);
     pq_status status = take_locks(table->fd, path, queue_path, error);
     if (status != PQ_OK)
@@ -224,8 +223,7 @@ static bool open_copy(counters *table)
     struct stat original;
     if (fstat(table->fd, &original) != 0)
         return false;
-    if (table->copy_fd >= 0)
-        close(table->copy_fd);
+    close_quietly(table->copy_fd);
     table->copy_fd = open(table->path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
     return table->copy_fd >= 0 && fchmod(table->copy_fd, original.st_mode & 0777) == 0;
 }
@@ -250,10 +248,8 @@ void counters_close(counters *table)
         guarded = NULL;
     if (table->file)
         munmap(table->file, sizeof *table->file);
-    if (table->fd >= 0)
-        close(table->fd);
-    if (table->copy_fd >= 0)
-        close(table->copy_fd);
+    close_quietly(table->fd);
+    close_quietly(table->copy_fd);
     free(table->path);
     free(table);
 }

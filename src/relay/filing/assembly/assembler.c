@@ -190,7 +190,9 @@ pq_status assembler_take(assembler *runs, const pq_product *product, assembled *
         return fail_writing(runs, &product->info, error);
     if (!one->first_seq) {
         one->first_seq = product->seq;
-        if (is_watched(&product->info))
+        /* A watcher reads one file at a time, so its next version means that it has given the last
+         * up. */
+        if (product_is_watched(&product->info))
             runs_replace_earlier(runs, one);
     }
     status = is_whole(one) ? PQ_OK : add(runs, one, product, &segment, error);

@@ -4,6 +4,7 @@
 #include "base/bytes.h"
 #include "base/checksum.h"
 #include "base/clock.h"
+#include "base/io.h"
 #include "relay/common/log.h"
 #include "relay/common/path_template.h"
 #include "relay/s3/journal.h"
@@ -58,8 +59,7 @@ static bool remove_if_abandoned(int parent, const char *name, int64_t age)
     int fd = openat(parent, name, OPEN_FOLDER);
     DIR *folder = fd < 0 ? NULL : fdopendir(fd);
     if (!folder) {
-        if (fd >= 0)
-            close(fd);
+        close_quietly(fd);
         return false;
     }
     bool abandoned = flock(fd, LOCK_EX | LOCK_NB) == 0 && is_ours_and_older(folder, age);

@@ -247,8 +247,7 @@ bool run_parts_sync(run_file *file)
         int fd = one->is_sent ? -1 : open_edge(file, one->part, O_RDWR);
         done = one->is_sent || (fd >= 0 && fdatasync(fd) == 0);
         any_new |= !one->is_sent;
-        if (fd >= 0)
-            close(fd);
+        close_quietly(fd);
     }
     saved_sum saved = {.summed = file->summed};
     checksum_save(file->sum, &saved.state);

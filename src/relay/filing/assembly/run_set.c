@@ -217,7 +217,7 @@ void assembler_pass(assembler *runs, const pq_product *product)
         run *one = runs->all[i];
         if (!is_whole(one) && one->file.info.version < whole->version &&
             one->file.state.seq < product->seq && is_same_file(&one->file.info, whole) &&
-            is_watched(whole) && !product_is_reserved(whole))
+            product_is_watched(whole) && !product_is_reserved(whole))
             replace(runs, one);
     }
 }

@@ -40,12 +40,6 @@ static inline bool has_hole(const run *one)
     return have->count > 1 || have->spans[0].start;
 }
 
-/* A watcher reads one file at a time, so its next version means that it has given the last up. */
-static inline bool is_watched(const pq_info *info)
-{
-    return attribute_text(info, "file", &(size_t){0});
-}
-
 bool runs_load(assembler *runs);
 
 pq_status runs_save(assembler *runs, pq_error *error);

@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/bytes.h"
 #include "base/checksum.h"
+#include "base/io.h"
 #include "base/text.h"
 #include "product/file_read.h"
 #include "relay/common/path_template.h"
@@ -59,8 +60,7 @@ int shelf_open(shelf from, const char *path, shelf_file *file)
 
 void shelf_close(shelf_file *file)
 {
-    if (file->fd >= 0)
-        close(file->fd);
+    close_quietly(file->fd);
     reply_free(&file->window);
     free(file->path);
     *file = (shelf_file){.fd = -1};

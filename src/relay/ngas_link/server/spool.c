@@ -77,8 +77,7 @@ void upload_spool_close(upload_spool *spool)
     if (!spool)
         return;
     end_thread(spool, SPOOL_DROPPED);
-    if (spool->fd >= 0)
-        close(spool->fd);
+    close_quietly(spool->fd);
     hasher_free(spool->hashing);
     sem_destroy(&spool->news);
     free(spool);

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/bytes.h"
+#include "base/io.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "product/gap.h"
@@ -127,8 +128,7 @@ static void bury(children *running, child *one, int status)
     one->status = status;
     child_close_input(one);
     one->left_input = bytes_in(one->leftover) > one->unfinished;
-    if (one->leftover >= 0)
-        close(one->leftover);
+    close_quietly(one->leftover);
     if (one->kill_at)
         kill(-one->pid, SIGKILL); /* what it started may have ignored SIGTERM */
     else if (!one->awaited)

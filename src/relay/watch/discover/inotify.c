@@ -1,6 +1,7 @@
 #include "relay/watch/discover/inotify.h"
 
 #include "base/alloc.h"
+#include "base/io.h"
 
 #include <errno.h>
 #include <search.h>
@@ -41,8 +42,7 @@ void tree_inotify_free(tree_inotify *inotify)
 {
     if (!inotify)
         return;
-    if (inotify->fd >= 0)
-        close(inotify->fd);
+    close_quietly(inotify->fd);
     tdestroy(inotify->watches, free_watch);
     free(inotify);
 }

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/bytes.h"
+#include "base/io.h"
 #include "base/text.h"
 
 #include <errno.h>
@@ -87,8 +88,7 @@ static void enter(scan *walk, scan_folder *folder, tree_inotify *inotify)
         return;
     }
     fail(walk, folder->path, errno);
-    if (fd >= 0)
-        close(fd);
+    close_quietly(fd);
 }
 
 static void skip(scan *walk, const char *path, const file_state *now)
