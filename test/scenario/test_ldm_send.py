@@ -20,7 +20,7 @@ from ldm_peer import (
     record,
     words,
 )
-from ldm_receiving import Intake, ago, connect, fresh, noise, read_class, reasons
+from ldm_receiving import Intake, ago, connect, fresh, noise, read_class, read_info, reasons
 from watching import ARCHIVE, problems, put, watching
 
 
@@ -138,6 +138,28 @@ def test_what_is_too_big_for_the_ldms_queue_is_a_gap_and_a_duplicate_is_none(ldm
     assert intake.offered == ["fits", "known", "too big"]
     until(lambda: reasons(relay) == [("refused", 1)])
     assert '"too big": it is too big for that LDM\'s queue' in relay.log()
+
+
+def test_an_offer_that_keeps_failing_is_a_gap_and_does_not_block_the_rest(ldm):
+    """An LDM fails, and hangs up, on a product that would fit but for its description."""
+    relay = ldm.site.relay("up", f'SEND EXP ".*" {ldm.host} protocol=ldm timeout=1s').start()
+    for name, size in (("brim", 100_000), ("brim too", 100_000), ("last", 1)):
+        relay.insert(name, bytes(size))
+    began = time.monotonic()
+    while True:
+        intake = welcome(ldm)
+        xid, _, call = intake.link.read_call()
+        if read_info(call)[1] == 1:
+            break
+        assert reasons(relay) == [] and time.monotonic() - began < PATIENCE
+        intake.link.socket.sendall(record(words(xid, 1, 0, 0, 0, 5)))
+    assert time.monotonic() - began >= 1
+    intake.link.reply(xid, words(OK))
+    xid, _, call = intake.link.read_call()
+    assert read_info(call)[1] == 1
+    intake.link.reply(xid, words(OK))
+    assert intake.through("last") == ["last"]
+    until(lambda: reasons(relay) == [("refused", 2)] and held(relay) == 0)
 
 
 def test_send_and_ldmsend_say_what_did_not_go(ldm):

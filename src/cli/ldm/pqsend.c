@@ -20,13 +20,14 @@ typedef struct pusher {
     char *who;
     pq_position sent;
     int64_t last_contact;
+    ldm_snag snag;
     bool lost;
 } pusher;
 
 static pq_status send_products(pusher *self, ldm_push *push, queue_source *from, pq_error *error)
 {
     ldm_drops drops = {.who = self->who, .queue = self->queue, .receiver = self->peer.where.host};
-    ldm_push_attach(push, queue_source_interface(from), drops, 0);
+    ldm_push_attach(push, queue_source_interface(from), drops, 0, &self->snag);
     const usw_figures *figures = ldm_sender_figures(push->sender);
     pq_status status;
     while ((status = ldm_push_follow(push, from, &self->events, error)) == PQ_OK &&

@@ -179,7 +179,7 @@ static pq_status call_ldm(link_upload *self, const char *feeds, pq_error *error)
                          "LDM has no feed such as %s: use EXP, or another of its feeds", feeds);
     self->ldm = must_alloc(1, sizeof *self->ldm);
     if ((status = ldm_push_open(self->ldm, &self->dial, offered.mask, error)) == PQ_OK)
-        ldm_push_attach(self->ldm, &self->source, (ldm_drops){0}, 0);
+        ldm_push_attach(self->ldm, &self->source, (ldm_drops){0}, 0, NULL);
     return status;
 }
 

@@ -13,6 +13,7 @@ typedef struct sending {
     ldm_caller link;
     const config *settings; /* as it was at the start */
     away_hold away;
+    ldm_snag snag;
 } sending;
 
 /* While there is no link, the hold moves over what is not its own. A failure of the queue is met
@@ -52,7 +53,7 @@ static pq_status send_products(sending *self, ldm_push *push, queue_source *from
                        .cursor = self->link.cursor,
                        .receiver = self->link.peer.where.host,
                        .feeds = line->feeds};
-    ldm_push_attach(push, queue_source_interface(from), drops, line->ldm_feed);
+    ldm_push_attach(push, queue_source_interface(from), drops, line->ldm_feed, &self->snag);
     link_counters_start(&self->link.report, self->link.report.row, "", line->hold.held);
     row_clear_error(self->link.report.row);
     log_info("connected to %s, %s", self->link.peer.where.host,

@@ -33,7 +33,8 @@ void ldm_push_close(ldm_push *push)
     dial_hang_up(push->dial);
 }
 
-void ldm_push_attach(ldm_push *push, usw_source *source, ldm_drops drops, uint32_t ldm_feed)
+void ldm_push_attach(ldm_push *push, usw_source *source, ldm_drops drops, uint32_t ldm_feed,
+                     ldm_snag *snag)
 {
     push->dial->connected = clock_steady();
     push->sender = ldm_sender_new(&(ldm_sender_setup){.connection = &push->connection,
@@ -46,7 +47,8 @@ void ldm_push_attach(ldm_push *push, usw_source *source, ldm_drops drops, uint32
                                                       .version = 6,
                                                       .max_hereis = push->max_hereis,
                                                       .timeout = ldm_timeout_of(push->dial->peer),
-                                                      .pacer = &push->pacer});
+                                                      .pacer = &push->pacer,
+                                                      .snag = snag});
 }
 
 pq_status ldm_push_step(ldm_push *push, pq_error *error)

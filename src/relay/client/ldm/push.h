@@ -20,8 +20,9 @@ typedef struct ldm_push {
 pq_status ldm_push_open(ldm_push *push, link_dial *dial, uint32_t feeds, pq_error *error);
 void ldm_push_close(ldm_push *push);
 
-/* The arguments are as in ldm_screen. The source must outlive the push. */
-void ldm_push_attach(ldm_push *push, usw_source *source, ldm_drops drops, uint32_t ldm_feed);
+/* The arguments are as in ldm_sender_setup and ldm_screen. The source must outlive the push. */
+void ldm_push_attach(ldm_push *push, usw_source *source, ldm_drops drops, uint32_t ldm_feed,
+                     ldm_snag *snag);
 
 /* As dial_step() and dial_wait(). */
 pq_status ldm_push_step(ldm_push *push, pq_error *error);

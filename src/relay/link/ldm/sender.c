@@ -47,9 +47,11 @@ struct ldm_sender {
     struct {
         enum { NO_OFFER, AWAITED, WANTED, DECLINED } state;
         uint32_t xid;
+        uint64_t size;
         uint8_t signature[PQ_SIGNATURE_SIZE];
         bool token; /* of one byte, only to learn why the product was declined */
     } offer;
+    ldm_snag own_snag;
     ldm_transfer content;
     bool missed; /* the source has lost products before their turn */
 };
@@ -64,16 +66,31 @@ static pq_status acknowledge(ldm_sender *self, const pq_position *position, pq_e
     return source->acknowledge(source, position, error);
 }
 
+static void note_snag(ldm_snag *snag, uint64_t size)
+{
+    int64_t now = clock_steady();
+    *snag = (ldm_snag){.size = size, .first = snag->size ? snag->first : now, .last = now};
+}
+
+static bool is_snagged(const ldm_sender *self, const pq_info *info)
+{
+    const ldm_snag *snag = self->setup.snag;
+    return snag->last - snag->first >= self->setup.timeout && info->size >= snag->size;
+}
+
 static pq_status take_reply(ldm_sender *self, ldm_message *reply, pq_error *error)
 {
     bool flushed = self->flush.awaited && reply->xid == self->flush.xid;
     bool offered = self->offer.state == AWAITED && reply->xid == self->offer.xid;
     if (reply->kind != LDM_REPLY)
         return error_set(error, PQ_INVALID, "it made a call where a reply was due");
+    if (reply->status == LDM_SYSTEM_ERROR && offered && !self->offer.token)
+        note_snag(self->setup.snag, self->offer.size);
     if (reply->status != LDM_SUCCESS && (flushed || offered))
         return error_set(error, PQ_INVALID, "refused: %s", ldm_status_text(reply->status));
     if (flushed) {
         self->flush.awaited = false;
+        *self->setup.snag = (ldm_snag){0};
         self->outbox.unflushed |= !self->open; /* so that the end is told, even of nothing */
         self->open = true;
         return acknowledge(self, &self->flush.position, error);
@@ -164,6 +181,7 @@ static progress offer(ldm_sender *self, pq_info info, bool token)
     uint32_t block = self->setup.version == 5 ? LDM_VERSION_5_BLOCK : (uint32_t)info.size;
     self->offer.state = AWAITED;
     self->offer.token = token;
+    self->offer.size = info.size;
     self->offer.xid = ldm_outbox_call(
         &self->outbox, (ldm_message){.procedure = LDM_COMINGSOON, .info = info, .number = block});
     memcpy(self->offer.signature, info.signature, PQ_SIGNATURE_SIZE);
@@ -207,7 +225,7 @@ static progress put_product(ldm_sender *self, const usw_product *product, pq_err
     /* Version 6 declines the offer of an empty product. */
     if (self->setup.version == 5 || info.size > self->setup.max_hereis || passage == LDM_LARGE ||
         (passage == LDM_DOUBTED && info.size && ldm_screen_is_hopeful(screen)))
-        return offer(self, info, false);
+        return offer(self, info, passage == LDM_LARGE && is_snagged(self, &info));
     if (passage == LDM_DOUBTED)
         ldm_screen_unasked(screen, product, &self->figures);
     return put_content(self, &info, false, error);
@@ -356,6 +374,7 @@ ldm_sender *ldm_sender_new(const ldm_sender_setup *setup)
                          .flush.time = now,
                          .acknowledged = setup->source->position(setup->source),
                          .content.sum = checksum_new()};
+    self->setup.snag = setup->snag ? setup->snag : &self->own_snag;
     ldm_outbox_open(&self->outbox, setup->version, setup->pacer);
     return self;
 }

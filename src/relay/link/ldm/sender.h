@@ -8,6 +8,14 @@
 #include "relay/link/ldm/screen.h"
 #include "usw/session/flow/pacer.h"
 
+/* A product that would fit in an LDM's queue but for its description makes the LDM empty that
+ * queue, fail and hang up, each time that it is offered. So do faults that pass. This is the record
+ * of such failures, over all connections since the last acknowledgement. Zero it. */
+typedef struct ldm_snag {
+    uint64_t size; /* of the product last offered */
+    int64_t first, last;
+} ldm_snag;
+
 /* All of it is borrowed, and must outlive the sender. */
 typedef struct ldm_sender_setup {
     ldm_connection *connection;
@@ -19,6 +27,7 @@ typedef struct ldm_sender_setup {
     bool turned;         /* the peer made the call, so it needs a moment before it can answer one */
     int64_t timeout;     /* for a peer that neither reads nor answers */
     usw_pacer *pacer;    /* may be NULL */
+    ldm_snag *snag;      /* may be NULL, if there will be no other connection */
 } ldm_sender_setup;
 
 typedef struct ldm_sender ldm_sender;
