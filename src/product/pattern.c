@@ -56,35 +56,6 @@ static pcre2_code *compile_code(const pattern_tree *tree, bool captures, size_t 
     return code;
 }
 
-/* The one byte that the node matches; or 0. */
-static char only_byte(const pattern_node *node)
-{
-    unsigned found = 0, count = 0;
-    for (unsigned byte = 1; node->kind == NODE_BYTE && byte < 256 && count < 2; byte++) {
-        if (byte_set_has(&node->bytes, byte)) {
-            found = byte;
-            count++;
-        }
-    }
-    return (char)(count == 1 ? found : 0);
-}
-
-/* The longest run of plain bytes outside any group, unless there are alternatives. */
-static void find_needed(const pattern_node *branch, char needed[NEEDED_MAX + 1])
-{
-    char run[NEEDED_MAX];
-    size_t length = 0;
-    for (const pattern_node *node = branch->child; node && !branch->next; node = node->next) {
-        char byte = only_byte(node);
-        if (!byte || length == NEEDED_MAX)
-            length = 0;
-        if (byte)
-            run[length++] = byte;
-        if (length >= strlen(needed))
-            memcpy(needed, run, length);
-    }
-}
-
 static pq_status compile(pattern *made, const char *text, const pattern_tree *tree, unsigned flags,
                          pq_error *error)
 {
@@ -97,7 +68,7 @@ static pq_status compile(pattern *made, const char *text, const pattern_tree *tr
     if (flags & PATTERN_UNTRUSTED)
         return made->code ? PQ_OK
                           : error_set(error, PQ_INVALID, "pattern \"%.200s\" is too large", text);
-    find_needed(tree->nodes->child, made->needed);
+    pattern_longest_text(tree, made->needed, sizeof made->needed);
     int fault = regcomp(&made->regex, text,
                         REG_EXTENDED | (flags & PATTERN_CAPTURES ? 0 : REG_NOSUB) |
                             (flags & PATTERN_ANY_CASE ? REG_ICASE : 0));

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/file_system.h"
 #include "base/io.h"
+#include "base/random.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "pq/file/map.h"
@@ -21,7 +22,6 @@
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/mman.h>
-#include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -147,8 +147,8 @@ pq_status new_file_make(const char *path, const pq_limits *limits, const file_id
     memcpy(identity.magic, QUEUE_MAGIC, sizeof identity.magic);
     if (replaces)
         identity = *replaces;
-    else if (getrandom(identity.id, sizeof identity.id, 0) != sizeof identity.id)
-        return error_system(error, "cannot choose an id for the queue %s", path);
+    else
+        random_fill(identity.id, sizeof identity.id);
     identity.limits = limits ? *limits : (pq_limits){0};
     pq *queue;
     pq_status status = handle_new(path, NULL, &queue, error);

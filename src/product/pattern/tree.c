@@ -226,3 +226,53 @@ pattern_tree *pattern_parse(const char *text, bool any_case, const char **fault)
         free(tree);
     return p.fault ? NULL : tree;
 }
+
+/* The one byte that the node matches; or 0. */
+static char only_byte(const pattern_node *node)
+{
+    unsigned found = 0, count = 0;
+    for (unsigned byte = 0; node->kind == NODE_BYTE && byte < NO_BYTE && count < 2; byte++) {
+        if (byte_set_has(&node->bytes, byte)) {
+            found = byte;
+            count++;
+        }
+    }
+    return (char)(count == 1 ? found : 0);
+}
+
+static void copy_text(const pattern_node *node, char *text, size_t capacity)
+{
+    for (; node && capacity > 1 && (*text = only_byte(node)); node = node->next, capacity--)
+        text++;
+    *text = '\0';
+}
+
+/* NULL if the pattern has alternatives. */
+static const pattern_node *first_piece(const pattern_tree *tree)
+{
+    const pattern_node *branch = tree->nodes->child;
+    return branch->next ? NULL : branch->child;
+}
+
+void pattern_prefix(const pattern_tree *tree, char *text, size_t capacity)
+{
+    const pattern_node *first = first_piece(tree);
+    bool anchored = first && first->kind == NODE_ANCHOR && first->value == '^';
+    copy_text(anchored ? first->next : NULL, text, capacity);
+}
+
+void pattern_longest_text(const pattern_tree *tree, char *text, size_t capacity)
+{
+    const pattern_node *start = NULL, *best = NULL;
+    size_t length = 0, longest = 0;
+    for (const pattern_node *node = first_piece(tree); node; node = node->next) {
+        length = only_byte(node) ? length + 1 : 0;
+        if (length == 1)
+            start = node;
+        if (length >= longest) {
+            longest = length;
+            best = start;
+        }
+    }
+    copy_text(best, text, capacity);
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 enum { PATTERN_UNLIMITED = UINT16_MAX };
@@ -38,3 +39,8 @@ typedef struct pattern_tree {
 /* Release the tree with free(). NULL: *fault says what is wrong. A tree is never so deep that it
  * cannot be walked by recursion. */
 pattern_tree *pattern_parse(const char *text, bool any_case, const char **fault);
+
+/* Text that every match starts with; and the longest that every match has, outside any group. Each
+ * is cut to fit, and is empty if there is none. */
+void pattern_prefix(const pattern_tree *tree, char *text, size_t capacity);
+void pattern_longest_text(const pattern_tree *tree, char *text, size_t capacity);

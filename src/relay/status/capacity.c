@@ -1,4 +1,3 @@
-/* See capacity.h. */
 #include "relay/status/capacity.h"
 
 #include "base/bytes.h"

@@ -1,4 +1,3 @@
-/* See fields.h. */
 #include "relay/status/fields.h"
 
 #include "base/bytes.h"

@@ -9,7 +9,6 @@
 #include "relay/filing/dot_file.h"
 #include "relay/status/json.h"
 
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -54,41 +53,14 @@ json_t *json_of_row(const char *directory, const catalogue_row *row)
     return object;
 }
 
-/* 0 unless the node matches just one byte. */
-static char only_byte(const pattern_node *node)
-{
-    unsigned count = 0, last = 0;
-    for (unsigned byte = 0; node->kind == NODE_BYTE && byte <= UCHAR_MAX; byte++)
-        if (byte_set_has(&node->bytes, byte)) {
-            count++;
-            last = byte;
-        }
-    return (char)(count == 1 ? last : 0);
-}
-
-/* Copies the plain text that starts at this node, and returns the node after it. */
-static const pattern_node *read_text(const pattern_node *node, char text[PQ_ID_MAX + 1])
-{
-    size_t length = 0;
-    for (; node && length < PQ_ID_MAX && only_byte(node); node = node->next)
-        text[length++] = only_byte(node);
-    text[length] = '\0';
-    return node;
-}
-
 static void study_pattern(search *job)
 {
     const char *text = job->query->pattern;
     pattern_tree *tree = text ? pattern_parse(text, false, &(const char *){NULL}) : NULL;
-    const pattern_node *branch = tree ? tree->nodes->child : NULL;
-    const pattern_node *node = branch && !branch->next ? branch->child : NULL;
-    if (node && node->kind == NODE_ANCHOR && node->value == '^')
-        read_text(node->next, job->prefix);
-    for (char run[PQ_ID_MAX + 1]; node; node = node ? node->next : NULL) {
-        node = read_text(node, run);
-        if (strlen(run) > strlen(job->text))
-            text_copy(job->text, sizeof job->text, run);
-    }
+    if (!tree)
+        return;
+    pattern_prefix(tree, job->prefix, sizeof job->prefix);
+    pattern_longest_text(tree, job->text, sizeof job->text);
     free(tree);
 }
 

@@ -1,4 +1,3 @@
-/* See json.h. */
 #include "relay/status/json.h"
 
 #include "base/alloc.h"
@@ -43,7 +42,7 @@ json_t *json_of_seconds(int64_t duration)
     return duration < 0 ? json_null() : json_real((double)duration / SECOND);
 }
 
-static json_t *json_of_text_or_null(const char *text)
+json_t *json_of_text_or_null(const char *text)
 {
     return *text ? json_of_text(text) : json_null();
 }

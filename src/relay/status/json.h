@@ -9,6 +9,7 @@
 
 /* Any bytes as a string. Text that is not UTF-8 is escaped as text_escape() does. */
 json_t *json_of_text(const char *text);
+json_t *json_of_text_or_null(const char *text); /* null if it is empty */
 
 json_t *json_of_count(uint64_t count);
 json_t *json_of_time(int64_t time);        /* ISO 8601; null for 0 */

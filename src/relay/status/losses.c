@@ -1,4 +1,3 @@
-/* See losses.h. */
 #include "relay/status/losses.h"
 
 #include "base/alloc.h"

@@ -1,4 +1,4 @@
-/* One table says which fields of a report are metrics. See metrics.h. */
+/* One table says which fields of a report are metrics. */
 #include "relay/status/metrics.h"
 
 #include "base/alloc.h"

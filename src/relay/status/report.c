@@ -1,4 +1,3 @@
-/* See report.h. */
 #include "relay/status/report.h"
 
 #include "base/alloc.h"
@@ -38,7 +37,7 @@ static json_t *json_of_entry(const counter_entry *entry)
     put(object, "products_per_second", json_of_rate(entry->products_per_second));
     ROW_SHARED_COUNTS(PUT_COUNT)
     bool error = entry->last_error[0];
-    put(object, "last_error", error ? json_of_text(entry->last_error) : json_null());
+    put(object, "last_error", json_of_text_or_null(entry->last_error));
     put(object, "last_error_time", json_of_time(error ? entry->error_time : 0));
     return object;
 }
@@ -80,7 +79,7 @@ static json_t *json_of_link(const json_t *report, const snapshot *look, const co
     bool subscribes = entry->kind == ROW_LINK_OUT && !entry->configured;
     put(object, "trouble", trouble_of(report, subject, subscribes ? entry->name : NULL));
     free(subject);
-    put(object, "peer_name", *entry->peer_name ? json_of_text(entry->peer_name) : json_null());
+    put(object, "peer_name", json_of_text_or_null(entry->peer_name));
     ROW_LINK_COUNTS(PUT_COUNT)
     put(object, "direction", json_string(entry->kind == ROW_LINK_IN ? "in" : "out"));
     put(object, "peer", json_of_text(entry->peer));
@@ -98,9 +97,9 @@ static json_t *json_of_worker(const counter_entry *entry)
     json_t *object = json_of_entry(entry);
     ROW_WORKER_COUNTS(PUT_COUNT)
     put(object, "pid", json_integer(entry->alive ? entry->pid : 0));
-    put(object, "waiting_for", *entry->awaited ? json_of_text(entry->awaited) : json_null());
+    put(object, "waiting_for", json_of_text_or_null(entry->awaited));
     put(object, "unsafe_oldest",
-        *entry->unsafe_oldest ? json_of_text(entry->unsafe_oldest) : json_null());
+        json_of_text_or_null(entry->unsafe_oldest));
     put(object, "unsafe_seconds",
         json_of_seconds(entry->unsafe_since ? MAX(clock_wall() - (int64_t)entry->unsafe_since, 0)
                                             : 0));

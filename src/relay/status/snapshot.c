@@ -1,4 +1,4 @@
-/* Takes a snapshot, and works out how long each hold leaves. See snapshot.h. */
+/* Takes a snapshot, and works out how long each hold leaves. */
 #include "relay/status/snapshot.h"
 
 #include "base/alloc.h"

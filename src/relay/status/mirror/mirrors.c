@@ -29,11 +29,6 @@ static int64_t time_left(const mirror_view *view)
     return (int64_t)MIN(left, (double)(10000 * DAY)) / SECOND * SECOND + SECOND;
 }
 
-static json_t *text_or_null(const char *text)
-{
-    return *text ? json_of_text(text) : json_null();
-}
-
 void mirror_view_publish(counters *table, counter_row *row, const mirror_view *view)
 {
     json_t *object =
@@ -46,12 +41,12 @@ void mirror_view_publish(counters *table, counter_row *row, const mirror_view *v
     PUT_COUNT(failed);
 #undef PUT_COUNT
     put(object, "seconds_left", json_of_seconds(time_left(view)));
-    put(object, "failed_names", text_or_null(view->failed_names));
-    put(object, "error", text_or_null(view->error));
+    put(object, "failed_names", json_of_text_or_null(view->failed_names));
+    put(object, "error", json_of_text_or_null(view->error));
     put(object, "last_began", json_of_time(view->began));
     put(object, "last_ended", json_of_time(view->ended));
     put(object, "next", json_of_time(view->is_running ? 0 : view->next));
-    put(object, "last_mended", text_or_null(view->last_mended));
+    put(object, "last_mended", json_of_text_or_null(view->last_mended));
     put(object, "last_mended_time", json_of_time(view->last_mended_time));
     char *text = json_dumps(object, JSON_COMPACT);
     if (text && strlen(text) >= COUNTERS_NOTE_SIZE) { /* escapes have swollen the names */

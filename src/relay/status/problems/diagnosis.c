@@ -1,4 +1,4 @@
-/* Reads a snapshot for trouble. See diagnosis.h. */
+/* Reads a snapshot for trouble. */
 #include "relay/status/problems/diagnosis.h"
 
 #include "base/alloc.h"

@@ -1,4 +1,3 @@
-/* See hold_problems.h. */
 #include "relay/status/problems/hold_problems.h"
 
 #include "base/alloc.h"

@@ -1,4 +1,3 @@
-/* See problems.h. */
 #include "relay/status/problems/problems.h"
 
 #include "base/alloc.h"
