@@ -131,11 +131,17 @@ size_t description_decode(const void *from, size_t available, pq_info *info)
     return load64(fixed.digest) || segment_is_sound(info) ? size : 0;
 }
 
-const char *description_id(const void *from, size_t size)
+/* Most ids fail the first look, for the text's last byte, which costs far less than a search. */
+bool description_id_lacks(const void *from, size_t size, const char *text, size_t length)
 {
-    const char *bytes = from;
-    return !bytes[size - 1] && load64(bytes) == seal_of(bytes, size) ? bytes + sizeof(fixed_part)
-                                                                     : NULL;
+    const fixed_part *fixed = from;
+    const char *id = (const char *)(fixed + 1);
+    size_t id_length = fixed->id_length;
+    if (id_length > size - DESCRIPTION_MIN || fixed->seal != seal_of(from, size))
+        return false;
+    return id_length < length ||
+           !memchr(id + length - 1, text[length - 1], id_length - length + 1) ||
+           (!id[id_length] && !strstr(id, text));
 }
 
 uint64_t description_feed_hash(const void *from, size_t size, uint64_t seed)

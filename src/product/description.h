@@ -31,9 +31,9 @@ size_t description_encode(const pq_info *info, void *to);
  * fails its checksum. The strings of *info point into `from`. */
 size_t description_decode(const void *from, size_t available, pq_info *info);
 
-/* These are quicker, and take at least DESCRIPTION_MIN bytes. The id is NULL if the checksum fails;
- * the hash of the feed checks nothing. */
-const char *description_id(const void *from, size_t size);
+/* These are quicker, and take at least DESCRIPTION_MIN bytes. The first is false if the checksum
+ * fails, and its text is not empty; the hash of the feed checks nothing. */
+bool description_id_lacks(const void *from, size_t size, const char *text, size_t length);
 uint64_t description_feed_hash(const void *from, size_t size, uint64_t seed);
 
 /* Copies a checked description, with its strings in `room`. */

@@ -21,10 +21,10 @@ def disk_use(relay):
     return faults, read
 
 
-def drop_records_from_memory(queue):
+def drop_records_from_memory(queue, size=SIZE):
     with open(queue, "rb") as file:
         os.fsync(file.fileno())
-        os.posix_fadvise(file.fileno(), queue.stat().st_size - SIZE, SIZE, os.POSIX_FADV_DONTNEED)
+        os.posix_fadvise(file.fileno(), queue.stat().st_size - size, size, os.POSIX_FADV_DONTNEED)
 
 
 @pytest.mark.parametrize("site", ["/var/tmp"], indirect=True)
@@ -45,3 +45,20 @@ def test_a_cold_backlog_is_read_in_the_background(site, protocol):
     if read < SIZE // 4:
         pytest.skip("needs /var/tmp on a disk")
     assert faults <= 3  # the index, and the program's own pages
+
+
+@pytest.mark.parametrize("site", ["/var/tmp"], indirect=True)
+def test_what_a_pattern_passes_over_is_read_in_the_background_too(site):
+    at, size = f"127.0.0.1:{site.port()}", 160 << 20
+    a = site.relay("a", f'LISTEN {at}\nALLOW ANY 127.0.0.1 "^wanted"', queue=f"size={size}").start()
+    fill("other", 200, 200_000, a)
+    a.insert("wanted")
+    drop_records_from_memory(a.queue, size)
+    before = disk_use(a)
+
+    b = site.relay("b", f'REQUEST ANY ".*" {at}').start()
+    until(lambda: b.ids() == ["wanted"])
+    faults, read = (now - then for now, then in zip(disk_use(a), before, strict=True))
+    if read < SIZE // 4:
+        pytest.skip("needs /var/tmp on a disk")
+    assert faults <= 3

@@ -80,14 +80,14 @@ bool record_read_info(const pq *queue, const slot *entry, pq_info *info)
            info->size == entry->size;
 }
 
-bool record_id_lacks(const pq *queue, const slot *entry, const char *text)
+bool record_id_lacks(const pq *queue, const slot *entry, const char *text, size_t length)
 {
     uint64_t size = queue->limits.size;
     if (entry->state != SLOT_PRODUCT || entry->offset > size ||
         record_length(entry->description_size, 0) > size - entry->offset || !is_bound(queue, entry))
         return false;
-    const char *id = description_id(record_description(queue, entry), entry->description_size);
-    return id && !strstr(id, text);
+    return description_id_lacks(record_description(queue, entry), entry->description_size, text,
+                                length);
 }
 
 bool record_read_gap(const pq *queue, const slot *entry, pq_gap *gap)

@@ -32,7 +32,7 @@ pq_status record_write(const pq *queue, const slot *entry, const void *descripti
 void record_bind(const pq *queue, const slot *entry);
 
 /* True only of a product whose description is intact. The slot need not be sound. */
-bool record_id_lacks(const pq *queue, const slot *entry, const char *text);
+bool record_id_lacks(const pq *queue, const slot *entry, const char *text, size_t length);
 
 /* Each is false if the record is damaged. */
 bool record_read_info(const pq *queue, const slot *entry, pq_info *info);

@@ -43,5 +43,8 @@ static inline const slot *reader_peek(const pq_reader *reader)
 /* The same, reading further ahead if need be. */
 const slot *reader_peek_further(pq_reader *reader);
 
+/* For a PQ_READ_NO_WAIT reader: whether the entry's record has yet to be fetched. */
+bool reader_must_await_disk(pq_reader *reader, const slot *entry);
+
 /* Moves past the entry that reader_peek() gave. */
 void reader_pass(pq_reader *reader);

@@ -254,7 +254,7 @@ void reader_pass(pq_reader *reader)
     set_pins(reader);
 }
 
-static bool must_await_disk(pq_reader *reader, const slot *entry)
+bool reader_must_await_disk(pq_reader *reader, const slot *entry)
 {
     extent record = slot_extent(entry);
     if (entry->size > PQ_SMALL_MAX)
@@ -286,7 +286,7 @@ pq_status reader_next_entry(pq_reader *reader, const slot **entry, pq_gap *gap, 
             return status;
         *entry = &reader->ahead[reader->next];
         if (slot_is_sound(queue, *entry) && (*entry)->seq > reader->position.seq) {
-            if (must_await_disk(reader, *entry))
+            if (reader_must_await_disk(reader, *entry))
                 return PQ_AGAIN;
             reader_pass(reader);
             return PQ_OK;

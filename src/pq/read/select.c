@@ -160,19 +160,29 @@ static pq_status meet(pq_reader *reader, const slot *entry, pq_product *product,
     return meet_loss(reader, entry, PQ_GAP_DAMAGED, gap);
 }
 
+static void prefetch_for_skim(const pq_reader *reader)
+{
+    enum { AHEAD = 16 };
+    const pq *queue = reader->queue;
+    const slot *coming = &reader->ahead[MIN(reader->next + AHEAD, reader->count - 1)];
+    if (coming->offset < queue->limits.size)
+        for (size_t at = 0; at < 3 * CACHE_LINE; at += CACHE_LINE)
+            __builtin_prefetch(queue->data + coming->offset + at);
+}
+
 /* Drops from the read-ahead what a glance at the id rules out. The last entry always stays, so the
  * position still moves past them. */
 static void skim(pq_reader *reader)
 {
-    enum { AHEAD = 8 };
-    const pq *queue = reader->queue;
     const char *needed = selector_needs(reader->selection);
-    for (; *needed && reader->next + 1 < reader->count; reader->next++) {
-        const slot *coming = &reader->ahead[MIN(reader->next + AHEAD, reader->count - 1)];
-        if (coming->offset < queue->limits.size)
-            for (size_t at = 0; at < 3 * CACHE_LINE; at += CACHE_LINE)
-                __builtin_prefetch(queue->data + coming->offset + at);
-        if (!record_id_lacks(queue, reader_peek(reader), needed))
+    size_t length = strlen(needed);
+    for (; length && reader->next + 1 < reader->count; reader->next++) {
+        const slot *entry = reader_peek(reader);
+        prefetch_for_skim(reader);
+        if (reader->flags & PQ_READ_NO_WAIT &&
+            (!slot_is_sound(reader->queue, entry) || reader_must_await_disk(reader, entry)))
+            return;
+        if (!record_id_lacks(reader->queue, entry, needed, length))
             return;
     }
 }
