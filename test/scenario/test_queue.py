@@ -246,3 +246,10 @@ def test_a_stopped_process_that_holds_the_lock_is_named_and_never_robbed(site, n
     writer.kill()
     assert patient.wait() == 0
     on(node, "verify")
+
+
+def test_where_does_not_deny_a_product_in_a_queue_that_it_cannot_open(site, node):
+    node.insert("one")
+    overwrite(node.queue, 40, b"?")
+    result = site.run("where", node.config, "one", status=1)
+    assert "header of the queue" in result.out and "no such file" not in result.out

@@ -6,7 +6,8 @@
 typedef struct inquiry {
     const config *settings;
     receipts *store;
-    pq *queue; /* NULL if there is none */
+    pq *queue; /* NULL if it cannot be opened */
+    pq_error queue_error;
     pq_cursor_state *cursors;
     size_t cursor_count;
     json_t *large_files; /* as in the status; NULL if that is not known */

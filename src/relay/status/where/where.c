@@ -257,7 +257,7 @@ static json_t *read_large_files(const config *settings)
 static inquiry start(const config *settings, where_visitor *visit, void *context)
 {
     inquiry asked = {.settings = settings, .visit = visit, .context = context};
-    if (pq_open(settings->queue, NULL, &asked.queue, NULL) == PQ_OK)
+    if (pq_open(settings->queue, NULL, &asked.queue, &asked.queue_error) == PQ_OK)
         pq_cursor_list(asked.queue, &asked.cursors, &asked.cursor_count, NULL);
     asked.store = receipts_open(settings->queue, asked.queue);
     return asked;
@@ -296,8 +296,12 @@ pq_status where_find(const config *settings, const char *given, where_visitor *v
         tell_heard(&asked, id);
     if (!asked.told && asked.queue && *id)
         tell_queued(&asked, is_at_or_below, id, NULL);
+    bool unsearched = !asked.queue && asked.queue_error.status != PQ_NOT_FOUND;
     if (!asked.told)
-        where_tell(&asked, given, "unknown", must_copy("this relay knows no such file"), NULL);
+        where_tell(
+            &asked, given, "unknown",
+            must_copy(unsearched ? asked.queue_error.message : "this relay knows no such file"),
+            NULL);
     free(id);
     return finish(&asked, error);
 }
