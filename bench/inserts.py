@@ -87,13 +87,13 @@ def measure_large(quick: bool) -> list[Table]:
     table = Table(
         "A full queue of 100 B products, on tmpfs",
         ["Products", "stat, s", "list -p ID, s", "list -p ^ID$, s", "Recovery, s"],
-        note="The history is full too, with one signature a slot where the default is four. "
+        note="The history is full too, at its default of four signatures a slot. "
         "Commands are timed from start to exit; median of 3.",
     )
     slots = 1_000_000 if quick else 10_000_000
     with Lab() as lab:
-        queue, name = lab.folder / "queue", f"SAUS70 KWBC {slots * 3 // 2}"
-        create(queue, slots * 260, slots, "--history", str(slots))
+        queue, name = lab.folder / "queue", f"SAUS70 KWBC {slots * 9 // 2}"
+        create(queue, slots * 260, slots)
         [recovery] = library(queue, "recover", 1000)
         if pqrelay("list", "-q", queue, "-p", name).count(name) != 1:
             raise RuntimeError(f"{name} was not found")

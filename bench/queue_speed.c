@@ -1,8 +1,8 @@
 /* The queue's speed through its library, for bench/inserts.py. Each mode prints its figures.
  *
- *   queue_speed QUEUE batch|single COUNT   products of 100 B a second, into a queue that it fills
- * first queue_speed QUEUE spread COUNT         bytes a second, least fill, and what large products
- * evict queue_speed QUEUE recover COUNT        seconds to open it after a writer was killed
+ * - queue_speed QUEUE batch|single COUNT: products of 100 B a second, into a queue that it fills
+ * - queue_speed QUEUE spread COUNT: bytes a second, least fill, and what large products evict
+ * - queue_speed QUEUE recover COUNT: seconds to open it after a writer was killed
  */
 #include "base/alloc.h"
 #include "base/bytes.h"

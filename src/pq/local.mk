@@ -43,6 +43,7 @@ libqueue_la_SOURCES += \
 	%D%/file/runtime.h \
 	%D%/file/slot.c %D%/file/slot.h \
 	%D%/file/upgrade.c %D%/file/upgrade.h \
+	%D%/index/buckets.c %D%/index/buckets.h \
 	%D%/index/feed_tags.c %D%/index/feed_tags.h \
 	%D%/index/free_space.c %D%/index/free_space.h \
 	%D%/index/history.c %D%/index/history.h \

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "pq/events.h"
+#include "pq/file/slot.h"
 #include "pq/gap_log.h"
 #include "pq/sync.h"
 
@@ -130,6 +131,40 @@ static void damage_is_never_served_and_the_product_is_welcome_again(void **state
     for (uint64_t n = 2; n <= 6; n += 2)
         assert_ok(kit_arrive(queue, n, 100));
     assert_ok(pq_check_indexes(queue, NULL));
+    pq_close(queue);
+}
+
+static void of_two_slots_that_claim_the_same_bytes_the_older_is_lost(void **state)
+{
+    (void)state;
+    pq *queue = kit_create("queue", (pq_limits){.size = 8000, .slots = 8});
+    insert_range(queue, 1, 7);
+    slot stale = queue->slots[1];
+    stale.offset = queue->slots[4].offset + PQ_RECORD_ALIGN;
+    stale.size = 0;
+    slot_write(queue, &queue->slots[1], stale);
+    assert_int_equal(pq_check_indexes(queue, NULL), PQ_DAMAGED);
+    assert_int_equal(kit_stats(queue).damaged, 1);
+    assert_ok(pq_check_indexes(queue, NULL));
+    insert_range(queue, 8, 8);
+    assert_string_equal(kit_contents(queue), "1 damaged:1 3 4 5 6 7 8");
+    pq_close(queue);
+}
+
+static void hashes_that_are_rebuilt_off_the_disk_reach_every_handle(void **state)
+{
+    (void)state;
+    pq *queue = kit_create("queue", (pq_limits){.size = 8000, .slots = 4, .history = 300});
+    pq *other = kit_open("queue");
+    insert_range(queue, 1, 404);
+    memset(queue->buckets, 0, (size_t)((char *)queue->extents - (char *)queue->buckets));
+    queue->in_memory = false;
+    assert_int_equal(pq_check_indexes(queue, NULL), PQ_DAMAGED);
+    for (uint64_t n = 101; n <= 404; n++)
+        assert_int_equal(kit_arrive(other, n, 100), PQ_DUPLICATE);
+    assert_ok(kit_arrive(other, 100, 100));
+    assert_ok(pq_check_indexes(queue, NULL));
+    pq_close(other);
     pq_close(queue);
 }
 
@@ -284,6 +319,8 @@ int main(void)
         cmocka_unit_test(a_position_from_another_or_a_restored_queue_starts_over),
         cmocka_unit_test(a_loss_is_told_in_order_to_the_readers_that_it_touches),
         cmocka_unit_test(damage_is_never_served_and_the_product_is_welcome_again),
+        cmocka_unit_test(of_two_slots_that_claim_the_same_bytes_the_older_is_lost),
+        cmocka_unit_test(hashes_that_are_rebuilt_off_the_disk_reach_every_handle),
         cmocka_unit_test(a_stalled_reader_keeps_its_bytes_and_stops_no_insert),
         cmocka_unit_test(the_pins_and_reservations_of_the_dead_come_back),
         cmocka_unit_test(sleepers_wake_for_an_insert_by_any_process),

@@ -90,3 +90,8 @@ typedef struct order_entry {
 typedef struct extent {
     uint64_t offset, length;
 } extent;
+
+static inline uint64_t extent_end(extent range)
+{
+    return range.offset + range.length;
+}

@@ -9,15 +9,6 @@ static uint32_t check_of(const pq *queue, const slot *entry)
                                     queue->seed);
 }
 
-extent slot_extent(const slot *entry)
-{
-    if (!entry->description_size)
-        return (extent){0};
-    uint64_t content = entry->state == SLOT_TRIMMED ? 0 : entry->size;
-    return (extent){entry->offset, round_up(PQ_RECORD_BINDING + entry->description_size + content,
-                                            PQ_RECORD_ALIGN)};
-}
-
 bool slot_is_sound(const pq *queue, const slot *entry)
 {
     uint64_t size = queue->limits.size;

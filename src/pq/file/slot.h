@@ -5,9 +5,22 @@
 
 /* These need no lock when given a copy. */
 bool slot_is_sound(const pq *queue, const slot *entry); /* in use, intact, and within the file */
-extent slot_extent(const slot *entry);
 uint64_t slot_proof(const slot *entry);
 pq_position slot_position(const pq *queue, const slot *entry);
+
+static inline extent slot_extent(const slot *entry)
+{
+    if (!entry->description_size)
+        return (extent){0};
+    uint64_t content = entry->state == SLOT_TRIMMED ? 0 : entry->size;
+    return (extent){entry->offset, round_up(PQ_RECORD_BINDING + entry->description_size + content,
+                                            PQ_RECORD_ALIGN)};
+}
+
+static inline bool slot_has_extent(const slot *entry)
+{
+    return entry->state != SLOT_FREE && entry->description_size;
+}
 
 static inline bool slot_is_entry(const slot *entry)
 {

@@ -2,11 +2,6 @@
 
 #include "base/checksum.h"
 
-static uint64_t end_of(extent range)
-{
-    return range.offset + range.length;
-}
-
 void free_space_clear(pq *queue)
 {
     index_state *index = queue->index;
@@ -92,13 +87,14 @@ uint64_t free_space_give(pq *queue, extent freed)
     uint32_t below = skiplist_before(&queue->by_offset, freed);
     uint32_t above = skiplist_next(&queue->by_offset, below);
     extent lower = queue->extents[below], upper = queue->extents[above];
-    if ((below && end_of(lower) > freed.offset) || (above && upper.offset < end_of(freed))) {
+    if ((below && extent_end(lower) > freed.offset) ||
+        (above && upper.offset < extent_end(freed))) {
         index_broken(queue);
         return 0;
     }
     queue->index->free_bytes += freed.length;
-    bool joins_lower = below && end_of(lower) == freed.offset;
-    bool joins_upper = above && upper.offset == end_of(freed);
+    bool joins_lower = below && extent_end(lower) == freed.offset;
+    bool joins_upper = above && upper.offset == extent_end(freed);
     extent merged = {joins_lower ? lower.offset : freed.offset,
                      freed.length + (joins_lower ? lower.length : 0) +
                          (joins_upper ? upper.length : 0)};
@@ -117,14 +113,14 @@ void free_space_take_back(pq *queue, extent wanted)
         return;
     uint32_t node = skiplist_before(&queue->by_offset, (extent){wanted.offset + 1, 0});
     extent found = queue->extents[node];
-    if (!node || end_of(found) < end_of(wanted)) {
+    if (!node || extent_end(found) < extent_end(wanted)) {
         index_broken(queue);
         return;
     }
     queue->index->free_bytes -= wanted.length;
     reshape(queue, node, (extent){found.offset, wanted.offset - found.offset});
-    if (end_of(found) > end_of(wanted))
-        add(queue, (extent){end_of(wanted), end_of(found) - end_of(wanted)});
+    if (extent_end(found) > extent_end(wanted))
+        add(queue, (extent){extent_end(wanted), extent_end(found) - extent_end(wanted)});
 }
 
 uint64_t free_space_checksum(const pq *queue, uint64_t seed)

@@ -1,9 +1,10 @@
 #include "pq/index/history.h"
 
+#include "pq/index/buckets.h"
+
 /* Links are a place in the ring, plus 1. */
-static void link_in(pq *queue, uint64_t place)
+static void link_in(pq *queue, uint64_t place, uint32_t *bucket)
 {
-    uint32_t *bucket = history_bucket(queue, queue->history[place]);
     queue->history_chain[place] = *bucket;
     *bucket = (uint32_t)place + 1;
 }
@@ -14,7 +15,7 @@ void history_add(pq *queue, const uint8_t *signature)
     memcpy(queue->history[place], signature, PQ_SIGNATURE_SIZE);
     in_order();
     queue->marks->history_count++;
-    link_in(queue, place);
+    link_in(queue, place, history_bucket(queue, signature));
 }
 
 bool history_has(const pq *queue, const uint8_t *signature)
@@ -40,16 +41,19 @@ const uint8_t *history_at(const pq *queue, uint64_t age)
 
 void history_reindex(pq *queue)
 {
-    enum { AHEAD = 64 };
+    enum { AHEAD = 256 };
     uint64_t size = queue->limits.history, count = history_count(queue);
     if (!count) /* while it is empty, no link is followed to an entry */
         return;
-    memset(queue->history_buckets, 0, size * sizeof *queue->history_buckets);
+    bucket_refill refill = buckets_begin(queue, &queue->history_buckets, size);
     uint64_t place = (queue->marks->history_count - count) % size;
-    for (; count > 0; count--) {
-        if (place + AHEAD < size)
-            __builtin_prefetch(history_bucket(queue, queue->history[place + AHEAD]));
-        link_in(queue, place);
-        place = place + 1 == size ? 0 : place + 1;
+    for (uint64_t step; count; count -= step, place = (place + step) % size) {
+        uint32_t *buckets[AHEAD];
+        step = MIN(MIN(count, size - place), AHEAD);
+        for (uint64_t i = 0; i < step; i++)
+            __builtin_prefetch(buckets[i] = history_bucket(queue, queue->history[place + i]), 1);
+        for (uint64_t i = 0; i < step; i++)
+            link_in(queue, place + i, buckets[i]);
     }
+    buckets_end(&refill);
 }

@@ -1,10 +1,5 @@
 #include "pq/index/signatures.h"
 
-void signatures_clear(pq *queue)
-{
-    memset(queue->buckets, 0, BUCKETS_PER_SLOT * queue->limits.slots * sizeof *queue->buckets);
-}
-
 /* False at the end of a chain, and where damage has bent it. */
 static bool goes_on(const pq *queue, uint32_t number, uint64_t steps)
 {

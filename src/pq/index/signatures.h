@@ -3,7 +3,6 @@
 
 #include "pq/file/slot.h"
 
-void signatures_clear(pq *queue);
 const slot *signatures_find(pq *queue, const uint8_t *signature);
 void signatures_add(pq *queue, const slot *entry);
 void signatures_remove(pq *queue, const slot *entry);

@@ -82,32 +82,30 @@ static const char *check_hashes(pq *queue)
     return NULL;
 }
 
-static const char *check_space(pq *queue, used_extent *occupied)
+static const char *check_space(pq *queue, used_run *runs)
 {
     if (!skiplist_is_sound(&queue->by_offset, queue->index->extents_used) ||
         !skiplist_is_sound(&queue->by_length, queue->index->extents_used))
         return "a list of free space is damaged";
-    size_t count = used_space_list(queue, occupied);
+    size_t count = used_space_list(queue, runs, true);
     uint64_t end = 0, free_bytes = 0;
     uint32_t node = skiplist_next(&queue->by_offset, 0);
     for (size_t i = 0; i <= count; i++) {
-        extent used = i < count ? slot_extent(slot_at(queue, occupied[i].slot))
-                                : (extent){space_size(queue), 0};
-        if (used.offset != end) {
+        uint64_t start = i < count ? runs[i].offset : space_size(queue);
+        if (start != end) {
             extent hole = queue->extents[node];
-            if (!node || used.offset < end || hole.offset != end ||
-                hole.length != used.offset - end ||
+            if (!node || start < end || hole.offset != end || hole.length != start - end ||
                 skiplist_next(&queue->by_length, skiplist_before(&queue->by_length, hole)) != node)
                 return "free and used space do not tile the file";
             free_bytes += hole.length;
             node = skiplist_next(&queue->by_offset, node);
         }
-        end = used.offset + used.length;
+        end = i < count ? used_run_end(queue, &runs[i]) : start;
     }
     return node || free_bytes != queue->index->free_bytes ? "free space is miscounted" : NULL;
 }
 
-static const char *check_all(pq *queue, used_extent *occupied)
+static const char *check_all(pq *queue, used_run *runs)
 {
     const char *fault = check_slots(queue);
     if (!fault)
@@ -115,23 +113,23 @@ static const char *check_all(pq *queue, used_extent *occupied)
     if (!fault)
         fault = check_hashes(queue);
     if (!fault)
-        fault = check_space(queue, occupied);
+        fault = check_space(queue, runs);
     return !fault && index_is_broken(queue) ? "an index is damaged" : fault;
 }
 
 pq_status pq_check_indexes(pq *queue, pq_error *error)
 {
-    used_extent *occupied = used_space_room(queue);
-    if (!occupied)
+    used_run *runs = used_space_room(queue);
+    if (!runs)
         return error_system(error, "cannot check the queue %s", queue->path);
     const char *fault = NULL;
     pq_status status = queue_lock(queue, error);
     if (status == PQ_OK) {
-        if ((fault = check_all(queue, occupied)))
+        if ((fault = check_all(queue, runs)))
             index_broken(queue);
         queue_unlock(queue);
     }
-    free(occupied);
+    free(runs);
     if (!fault || (status = queue_lock(queue, error)) != PQ_OK)
         return status;
     queue_unlock(queue);

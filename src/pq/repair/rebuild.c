@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/thread.h"
+#include "pq/index/buckets.h"
 #include "pq/index/free_space.h"
 #include "pq/index/history.h"
 #include "pq/index/order.h"
@@ -33,32 +34,33 @@ static void resolve_overlap(pq *queue, slot *a, slot *b)
     slot_write(queue, loser, tombstone);
 }
 
-static bool has_extent(const slot *entry)
+static void resolve_overlaps(pq *queue, used_run *runs)
 {
-    return entry->state != SLOT_FREE && entry->description_size;
-}
-
-static void index_space(pq *queue, used_extent *occupied)
-{
-    size_t count = used_space_list(queue, occupied);
+    size_t count = used_space_list(queue, runs, false);
     slot *last = NULL;
     for (size_t i = 0; i < count; i++) {
-        slot *entry = slot_at(queue, occupied[i].slot);
-        if (last && last->offset + slot_extent(last).length > entry->offset)
+        slot *entry = slot_at(queue, runs[i].first);
+        if (last && extent_end(slot_extent(last)) > entry->offset)
             resolve_overlap(queue, last, entry);
-        if (has_extent(entry))
+        if (slot_has_extent(entry))
             last = entry;
     }
+}
+
+/* False if records overlap. */
+static bool index_space(pq *queue, used_run *runs)
+{
+    size_t count = used_space_list(queue, runs, true);
     free_space_clear(queue);
     uint64_t end = 0;
-    for (size_t i = 0; i < count; i++) {
-        const slot *entry = slot_at(queue, occupied[i].slot);
-        if (has_extent(entry)) {
-            free_space_give(queue, (extent){end, entry->offset - end});
-            end = entry->offset + slot_extent(entry).length;
-        }
+    for (const used_run *run = runs; run < runs + count; run++) {
+        if (run->offset < end)
+            return false;
+        free_space_give(queue, (extent){end, run->offset - end});
+        end = used_run_end(queue, run);
     }
     free_space_give(queue, (extent){end, space_size(queue) - end});
+    return true;
 }
 
 static void index_entries(pq *queue)
@@ -67,7 +69,8 @@ static void index_entries(pq *queue)
     uint64_t newest = queue->index->newest;
     int64_t time = 0;
     queue->index->products = queue->index->bytes = 0;
-    signatures_clear(queue);
+    bucket_refill refill =
+        buckets_begin(queue, &queue->buckets, BUCKETS_PER_SLOT * queue->limits.slots);
     for (uint64_t tally = queue->marks->evicted.tally + 1; tally <= newest; tally++) {
         slot *entry = order_at(queue, tally);
         if (tally + AHEAD <= newest)
@@ -79,6 +82,7 @@ static void index_entries(pq *queue)
         if (slot_is_signed(entry))
             signatures_add(queue, entry);
     }
+    buckets_end(&refill);
 }
 
 static void index_slots(pq *queue)
@@ -107,12 +111,16 @@ static void *index_history(void *queue)
 }
 
 /* A long history takes as long as all the rest, and shares nothing with it. */
-static void index_all(pq *queue, used_extent *occupied)
+static void index_all(pq *queue, used_run *runs)
 {
     pthread_t helper;
     bool helped = history_count(queue) >= LONG_HISTORY &&
                   thread_start(&helper, index_history, queue, NULL) == PQ_OK;
-    index_space(queue, occupied);
+    if (!index_space(queue, runs)) {
+        resolve_overlaps(queue, runs);
+        if (!index_space(queue, runs))
+            index_broken(queue);
+    }
     index_entries(queue);
     index_slots(queue);
     if (helped)
@@ -125,16 +133,16 @@ pq_status rebuild(pq *queue, rebuild_cause cause, pq_error *error)
 {
     shared_state *shared = queue->shared;
     shared->health = INDEX_BROKEN;
-    used_extent *occupied = used_space_room(queue);
-    if (!occupied)
+    used_run *runs = used_space_room(queue);
+    if (!runs)
         return error_system(error, "cannot rebuild the indexes of the queue %s", queue->path);
     shared->health = INDEX_CHANGING;
     queue->marks->dirty = true;
     shared->orphans = false;
     in_order();
     salvage(queue, cause);
-    index_all(queue, occupied);
-    free(occupied);
+    index_all(queue, runs);
+    free(runs);
     queue->index->version = RUNTIME_VERSION;
     queue->counters->recoveries++;
     shared->burials++;

@@ -146,6 +146,7 @@ pq_status pq_verify(pq *queue, pq_complaint *complain, void *context, uint64_t *
     for (size_t i = 0; i < RUNS; i++)
         hasher_free(run.runs[i].hashing);
     if (status == PQ_OK && run.faults)
-        return error_set(error, PQ_DAMAGED, "the queue %s had %s", queue->path, show_amount(run.faults, "fault").text);
+        return error_set(error, PQ_DAMAGED, "the queue %s had %s", queue->path,
+                         show_amount(run.faults, "fault").text);
     return status;
 }
