@@ -130,11 +130,6 @@ void hasher_add(hasher *hashing, const void *bytes, size_t size)
     }
 }
 
-uint64_t hasher_checksum(const hasher *hashing)
-{
-    return checksum_value(hashing->sum);
-}
-
 pq_status hasher_finish(hasher *hashing, pq_info *info, pq_error *error)
 {
     info->checksum = checksum_value(hashing->sum);

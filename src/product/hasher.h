@@ -15,7 +15,6 @@ void hasher_free(hasher *hashing);
 /* Follows info->digest_kind and info->signing. PQ_INVALID: this OpenSSL offers no MD5. */
 pq_status hasher_start(hasher *hashing, const pq_info *info, pq_error *error);
 void hasher_add(hasher *hashing, const void *bytes, size_t size);
-uint64_t hasher_checksum(const hasher *hashing); /* of what has been added */
 
 /* Sets digest, checksum and signature. Feed, id and version must be final. */
 pq_status hasher_finish(hasher *hashing, pq_info *info, pq_error *error);

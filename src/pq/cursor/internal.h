@@ -12,9 +12,6 @@ struct pq_cursor {
     bool borrowed;
 };
 
-/* NULL if there is none. Needs the lock. */
-file_cursor *cursor_find(const pq *queue, pq_cursor_kind kind, const char *name);
-
 /* Takes the lock and finds the cursor; on failure, the lock is not held. */
 pq_status cursor_lock(pq *queue, pq_cursor_kind kind, const char *name, file_cursor **found,
                       pq_error *error);

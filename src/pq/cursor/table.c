@@ -37,7 +37,8 @@ const char *pq_cursor_kind_name(pq_cursor_kind kind)
                                       : "subscriber";
 }
 
-file_cursor *cursor_find(const pq *queue, pq_cursor_kind kind, const char *name)
+/* NULL if there is none. */
+static file_cursor *cursor_find(const pq *queue, pq_cursor_kind kind, const char *name)
 {
     char stored[PQ_CURSOR_NAME_MAX + 1];
     pq_cursor_stored_name(name, stored);

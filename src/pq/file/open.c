@@ -81,15 +81,13 @@ static uint64_t identify_boot(const pq *queue)
         int64_t time;
     } facts = {0};
     struct stat file;
-    int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-    if (fd >= 0 && read_full(fd, facts.id, sizeof facts.id) > 0 && fstat(queue->fd, &file) == 0) {
+    if (*read_short_file(facts.id, sizeof facts.id, "/proc/sys/kernel/random/boot_id") &&
+        fstat(queue->fd, &file) == 0) {
         facts.device = file.st_dev;
         facts.inode = file.st_ino;
     } else {
         facts.time = clock_wall();
     }
-    if (fd >= 0)
-        close(fd);
     return checksum_of(&facts, sizeof facts);
 }
 

@@ -88,7 +88,7 @@ static pq_status copy_entries(pq *old, pq *new, uint64_t cut, pq_error *error)
         if (tally <= cut) {
             if (slot_is_signed(from))
                 history_add(new, from->signature);
-            new->counters->evicted += from->state == SLOT_PRODUCT &&slot_is_counted(from);
+            new->counters->evicted += slot_is_counted(from) && from->state == SLOT_PRODUCT;
             continue;
         }
         slot to = compacted(from);

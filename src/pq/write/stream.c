@@ -2,6 +2,7 @@
  * Otherwise they are kept until it is clear that they must be cut: the latest in memory, and the
  * rest in a nameless file beside the queue. From then on only one segment is kept. */
 #include "base/io.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "pq/from_file.h"
 #include "pq/reserved.h"
@@ -9,8 +10,8 @@
 #include "pq/write/draft.h"
 
 #include <assert.h>
-#include <fcntl.h>
-#include <stdio.h>
+#include <libgen.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -121,12 +122,10 @@ static pq_status put(pq_stream *stream, const uint8_t *bytes, size_t size, uint6
 
 static pq_status spool_buffer(pq_stream *stream, pq_error *error)
 {
-    char *name;
-    if (stream->spool < 0 && asprintf(&name, "%s.stream-XXXXXX", stream->queue->path) >= 0) {
-        if ((stream->spool = mkostemp(name, O_CLOEXEC)) >= 0)
-            unlink(name);
-        free(name);
-    }
+    char path[PATH_MAX];
+    text_copy(path, sizeof path, stream->queue->path);
+    if (stream->spool < 0)
+        stream->spool = io_nameless_file(dirname(path));
     if (stream->spool < 0 || !write_all(stream->spool, stream->buffer, stream->held))
         return error_system(error, "cannot write a temporary file beside the queue %s",
                             stream->queue->path);

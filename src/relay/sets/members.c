@@ -126,7 +126,8 @@ bool members_are_filed(const set_archive *in, const pq_info *marker, bool vouche
     else
         snprintf(shortfall, SHORTFALL_SIZE,
                  "%.120s came without the list of its members, and the %s here cannot be shown to "
-                 "be all; mirror the rest, or upgrade any relay of release 1 on the way and use pqrelay resend on its folder at the source",
+                 "be all; mirror the rest, or upgrade any relay of release 1 on the way and use "
+                 "pqrelay resend on its folder at the source",
                  marker->id, show_amount(look.present, "file").text);
     free(look.prefix);
     return whole;

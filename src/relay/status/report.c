@@ -98,8 +98,7 @@ static json_t *json_of_worker(const counter_entry *entry)
     ROW_WORKER_COUNTS(PUT_COUNT)
     put(object, "pid", json_integer(entry->alive ? entry->pid : 0));
     put(object, "waiting_for", json_of_text_or_null(entry->awaited));
-    put(object, "unsafe_oldest",
-        json_of_text_or_null(entry->unsafe_oldest));
+    put(object, "unsafe_oldest", json_of_text_or_null(entry->unsafe_oldest));
     put(object, "unsafe_seconds",
         json_of_seconds(entry->unsafe_since ? MAX(clock_wall() - (int64_t)entry->unsafe_since, 0)
                                             : 0));

@@ -21,10 +21,8 @@
 #include "relay/status/problems/watch_problems.h"
 #include "relay/worker/counters_file.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #define RECENT_ERROR (15 * MINUTE)
 #define RECENT_LIMIT (30 * SECOND)
@@ -98,14 +96,8 @@ static bool waits_for_hold(const snapshot *look, const counter_entry *worker)
 
 static bool is_stopped(int pid)
 {
-    char path[32], text[128] = "";
-    snprintf(path, sizeof path, "/proc/%d/stat", pid);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    read_full(fd, text, sizeof text - 1);
-    close(fd);
-    const char *name_end = strrchr(text, ')');
+    char text[128];
+    const char *name_end = strrchr(read_short_file(text, sizeof text, "/proc/%d/stat", pid), ')');
     return name_end && !strncmp(name_end, ") T", 3);
 }
 

@@ -7,7 +7,8 @@ static void report_runs(problems *found, const counter_entry *worker)
     const row_run *one = &worker->shown_runs[ROW_RUNS - 1];
     report(found, one->has_hole ? FAULT : WARNING, "run_incomplete", worker->name,
            must_copy("see to its source and the gaps on its way, or send it again with a new "
-                     "mtime; it is dropped after two idle days if it has a hole, and otherwise after thirty"),
+                     "mtime; it is dropped after two idle days if it has a hole, and otherwise "
+                     "after thirty"),
            "%s cannot finish %s, such as %s, which has %s of %s and %s", worker->name,
            show_amount(worker->runs_incomplete, "large file").text, one->id,
            show_size(one->bytes).text, one->total ? show_size(one->total).text : "an unknown size",

@@ -19,7 +19,8 @@ void check_watched_files(problems *found, const counter_entry *worker)
     if (worker->files_refused)
         report(found, FAULT, "file_waiting", name,
                remedy_of(worker->last_error, "mend that, and it goes by itself; or add ignore="),
-               "%s has %s that cannot go: %s", name, show_amount(worker->files_refused, "file").text, cause_of(worker->last_error).text);
+               "%s has %s that cannot go: %s", name,
+               show_amount(worker->files_refused, "file").text, cause_of(worker->last_error).text);
     if (worker->unsafe_stuck)
         report(found, FAULT, "unconfirmed", name,
                remedy_of(worker->stuck_reason, "see pqrelay where"),
@@ -29,6 +30,5 @@ void check_watched_files(problems *found, const counter_entry *worker)
         report(found, WARNING, "file_waiting", name,
                must_copy("it goes once its writer has finished with it"),
                "%s waits for %s, the longest for %s", name,
-               show_amount(worker->files_overdue, "unfinished file").text,
-               worker->awaited);
+               show_amount(worker->files_overdue, "unfinished file").text, worker->awaited);
 }
