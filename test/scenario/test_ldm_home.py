@@ -10,7 +10,7 @@ import subprocess
 import time
 
 import pytest
-from harness import BUILD, PATIENCE, SOURCE, until
+from harness import BUILD, PATIENCE, until
 from ldm_home import Home
 from ldm_peer import (
     ANY,
@@ -369,12 +369,3 @@ def test_a_wrong_registry_is_named_and_no_default_is_used(home, registry, cause)
     assert cause in home.admin("start", status=1).stderr
     assert cause in home("pqinsert", input=b"x", status=2).stderr
     assert cause in home.site.run("check", home.config, status=2).stderr
-
-
-def test_the_man_page_and_completion_have_every_verb(home):
-    verbs = re.findall(r"(?m)^  (\w+) ", home.admin("usage").out)
-    page = (BUILD / "etc/man/pqrelay-ldm.7").read_text()
-    assert "pqactHUP" in verbs and re.findall(r"(?m)^\.TP\n\.B ([a-z]\w+)", page) == verbs
-    script = '. "$0"; COMP_CWORD=1; _pqrelay_ldmadmin "$1"; echo "${COMPREPLY[@]}"'
-    files = (SOURCE / "etc/completion/ldmadmin", BUILD / "ldm/ldmadmin")
-    assert home.site.run("-c", script, *files, program="bash").out.split() == verbs

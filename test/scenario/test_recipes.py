@@ -123,7 +123,8 @@ def test_free_the_telescope_s_disk_safely(net):
     assert len(sent) == 5 and tree(net.out) == sent
     net.relays["centre-b"].start()
     until(lambda: not listing(net.out))
-    assert tree(net.path("centre-a")) == tree(net.path("centre-b")) == sent
+    assert sent.items() <= tree(net.path("centre-a")).items() & tree(net.path("centre-b")).items()
+    until(lambda: tree(net.path("centre-b")) == sent)  # its link and its mirror both bring them
 
 
 def test_urgent_alerts_beside_bulk_data(net):

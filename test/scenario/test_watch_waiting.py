@@ -37,7 +37,8 @@ def test_prune_removes_only_the_folders_that_removal_emptied(site):
     for name in ("a/b/c/file", "d/e/file", "d/.kept"):
         put(relay, name)
     relay.start()
-    until(lambda: sorted(path.name for path in relay.out.rglob("*")) == [".kept", "d", "empty"])
+    left = [".kept", "d", "empty"]
+    until(lambda: sorted(n for _, dirs, files in os.walk(relay.out) for n in dirs + files) == left)
     put(relay, "a/b/again")
     until(lambda: "a/b/again" in tree(relay.archive) and not (relay.out / "a").exists())
     relay.configure("WATCH a.b out prune=yes unheld=yes")
