@@ -1,7 +1,6 @@
 """Queue to queue on loopback, with the queues in memory, beside iperf3."""
 
 import json
-import statistics
 import subprocess
 import time
 from datetime import datetime
@@ -47,8 +46,10 @@ def catch_up(subscribers: list[Relay], request: str, count: int) -> float:
     return max(seconds(relay.stat()["newest_time"]) for relay in subscribers) - start
 
 
-def one_link(count: int, size: int, options: str = "", curve: bool = False) -> tuple[float, int]:
-    """The median of three catch-ups in seconds, and the memory that both relays then use."""
+def one_link(
+    count: int, size: int, options: str = "", curve: bool = False
+) -> tuple[list[float], int]:
+    """Three catch-ups in seconds, the quickest first, and the memory that both relays then use."""
     with Lab() as lab, warm_memory(2 * count * (size + ENTRY)):
         key = f" key={pqrelay('keygen', lab.folder / 'key').strip()}" if curve else ""
         a, request = upstream(lab, room_for(count, size), f"KEY {lab.folder}/key" if curve else "")
@@ -59,20 +60,22 @@ def one_link(count: int, size: int, options: str = "", curve: bool = False) -> t
             times.append(catch_up([b], f"{request} {options}{key}", count))
             memory = a.memory() + b.memory()
             b.remove()
-        return statistics.median(times), memory
+        return sorted(times), memory
 
 
 def by_size(quick: bool) -> Table:
     table = Table(
         "Catch-up, queue to queue",
-        ["Size, B", "Products", "Products/s", "MB/s", "iperf3, MB/s", "Ratio", "Memory, MB"],
-        note="Medians of three, connecting included. Memory is both relays', less the queues.",
+        ["Size, B", "Products/s", "MB/s", "iperf3, MB/s", "Ratio", "Slowest run", "Memory, MB"],
+        note="1,200 MB, or 1,500,000 products; medians of three, connecting included. Memory is "
+        "both relays', less the queues.",
     )
     for size in SIZES:
         count = min((500 if quick else 1200) * MB // size, 500_000 if quick else 1_500_000)
-        elapsed, memory = one_link(count, size)
+        (_, elapsed, slowest), memory = one_link(count, size)
         rate, peer = count * size / elapsed, iperf3(1 if quick else 2)
-        table.add(size, count, count / elapsed, rate / MB, peer / MB, rate / peer, memory / MB)
+        ratios = rate / peer, count * size / slowest / peer
+        table.add(size, count / elapsed, rate / MB, peer / MB, *ratios, memory / MB)
     return table
 
 
@@ -85,7 +88,7 @@ def by_option(quick: bool) -> Table:
         ("compress=zstd, on noise", "compress=zstd", False),
         ("CURVE", "", True),
     ]:
-        rate = count * size / one_link(count, size, options, curve)[0]
+        rate = count * size / one_link(count, size, options, curve)[0][1]
         plain = plain or rate
         table.add(name, rate / MB, rate / plain)
     return table
