@@ -20,12 +20,14 @@ static const char *path_of(int fd, char path[PATH_MAX])
     return path;
 }
 
+/* TSan must not see this descriptor: it does not see openat(), and would take the next file with
+ * its number for this one. */
 static int note(const char *what)
 {
     const char *list = getenv("TEST_SYNCS");
-    int fd = open(list ? list : "", O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    int fd = openat(AT_FDCWD, list ? list : "", O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     dprintf(fd, "%s\n", what);
-    return close(fd);
+    return (int)syscall(SYS_close, fd);
 }
 
 int fstatfs(int fildes, struct statfs *buf)

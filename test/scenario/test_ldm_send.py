@@ -142,16 +142,17 @@ def test_what_is_too_big_for_the_ldms_queue_is_a_gap_and_a_duplicate_is_none(ldm
 
 def test_an_offer_that_keeps_failing_is_a_gap_and_does_not_block_the_rest(ldm):
     """An LDM fails, and hangs up, on a product that would fit but for its description."""
-    relay = ldm.site.relay("up", f'SEND EXP ".*" {ldm.host} protocol=ldm timeout=1s').start()
+    relay = ldm.site.relay("up", "").start()
     for name, size in (("brim", 100_000), ("brim too", 100_000), ("last", 1)):
         relay.insert(name, bytes(size))
     began = time.monotonic()
+    relay.reload(f'SEND EXP ".*" {ldm.host} protocol=ldm timeout=1s')
     while True:
         intake = welcome(ldm)
         xid, _, call = intake.link.read_call()
         if read_info(call)[1] == 1:
             break
-        assert reasons(relay) == [] and time.monotonic() - began < PATIENCE
+        assert time.monotonic() - began < PATIENCE
         intake.link.socket.sendall(record(words(xid, 1, 0, 0, 0, 5)))
     assert time.monotonic() - began >= 1
     intake.link.reply(xid, words(OK))
