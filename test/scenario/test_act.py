@@ -58,6 +58,24 @@ def test_every_match_runs_in_order_and_else_takes_the_rest(site):
     assert 'rules:3: EXEC failed for "a": cannot run ./absent' in log
 
 
+def test_dbfile_drops_nothing_in_silence(site):
+    rules = rule_text("EXP  ^a  DBFILE  base", "EXP  .  FILE  all")
+    files, log = act(site, rules, letters("a b"), status=1)
+    assert files == {"all": b"ab"}
+    assert 'rules:1: DBFILE failed for "a": DBFILE is unsupported' in log
+
+
+def test_ldms_pqinsert_is_piped_nothing_that_it_would_corrupt(site):
+    theirs = site.folder / "pqinsert"
+    theirs.write_text('#!/bin/sh\ncat > "$1"\n')
+    theirs.chmod(0o755)
+    products = [Product("fits", b"f" * 65536), Product("over", b"o" * 65537)]
+    rules = rule_text(f"EXP  (.+)  PIPE  -close {theirs} \\1")
+    files, log = act(site, rules, products, status=1)
+    assert files == {"fits": products[0].content}
+    assert """PIPE failed for "over": LDM's pqinsert would corrupt""" in log
+
+
 def test_begin_runs_only_rules_that_name_it(site):
     rules = rule_text("ANY  .*  FILE  &", "HDS  ^_BEGIN_$  EXEC  touch began.%Y")
     assert act(site, rules, letters("a"))[0] == {"a": b"a", "began.1970": b""}

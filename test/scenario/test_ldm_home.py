@@ -173,7 +173,7 @@ def test_a_rule_that_pipes_into_ldms_pqinsert_is_warned_of(home):
     actions = [("PIPE", theirs), ("EXEC", theirs), ("PIPE", BUILD / "ldm")]
     home.write("etc/pqact.conf", "".join(f"EXP\t^p\t{a}\t{at}/pqinsert\n" for a, at in actions))
     (warning,) = home.admin("pqactcheck").stderr.splitlines()
-    assert "pqact.conf:1: warning: LDM's pqinsert corrupts" in warning
+    assert "pqact.conf:1: warning: the action can fail: LDM's pqinsert would corrupt" in warning
 
 
 def test_after_the_switch_a_request_goes_on_from_ldms_last_product(home):

@@ -129,16 +129,6 @@ static void check_path(checker *c)
         warn(c, "the last word is always the path, so this writes a file called %s", trial->path);
 }
 
-/* Ours is a link to this program. */
-static bool is_ldms_pqinsert(const char *program)
-{
-    char *real =
-        *program == '/' && !strcmp(basename(program), "pqinsert") ? realpath(program, NULL) : NULL;
-    bool is = real && strcmp(basename(real), "pqinsert") == 0;
-    free(real);
-    return is;
-}
-
 static void check_command(checker *c)
 {
     static const char *const operators[] = {">", ">>", "<", "|", "||", "&&", ";", "2>", "2>&1"};
@@ -146,9 +136,8 @@ static void check_command(checker *c)
     const char *script = guard_find_script(&c->trial.expanded, command);
     if (command[0][0] == '-')
         warn(c, "%s is taken as the program to run", command[0]);
-    if (c->entry->action != ACTION_EXEC && is_ldms_pqinsert(command[0]))
-        warn(c, "LDM's pqinsert corrupts what comes by a pipe, if it is over 64 KiB: have the LDM "
-                "REQUEST from this relay");
+    if (plan_pipes_to_ldms_pqinsert(&c->trial, c->entry))
+        warn(c, "the action can fail: %s", LDM_PQINSERT_FAULT);
     if (script && guard_has_capture(&c->trial.expanded, script))
         warn(c, "text from the id goes into a shell script, so an id with shell syntax is "
                 "refused: use $PQ_ID there, or pass the text as an argument after the script");
@@ -220,9 +209,7 @@ static void review(void *context, const rule *entry, findings *found)
     c->entry = entry;
     c->found = found;
     check_pattern(c);
-    if (entry->action == ACTION_DBFILE)
-        warn(c, "DBFILE is unsupported: the rule counts as a match, and stores nothing");
-    if (entry->action == ACTION_DBFILE || entry->action == ACTION_NOOP)
+    if (entry->action == ACTION_NOOP)
         return;
     check_repetition(c);
     check_references(c);

@@ -1,10 +1,14 @@
 #include "relay/rules/plan.h"
 
 #include "base/alloc.h"
+#include "base/bytes.h"
 #include "relay/rules/guard.h"
 
 #include <stdlib.h>
 #include <string.h>
+
+/* It reads each piece of its input over the one before, so only one pipeful is safe. */
+#define LDM_PQINSERT_READS (64 * KIB)
 
 enum {
     ON_FILE = 1 << ACTION_FILE,
@@ -66,6 +70,18 @@ static bool names_folder(const words *expanded)
     return false;
 }
 
+bool plan_pipes_to_ldms_pqinsert(const plan *made, const rule *entry)
+{
+    const char *program = made->command[0];
+    if (!action_is_pipe(entry->action) || *program != '/' || strcmp(basename(program), "pqinsert"))
+        return false;
+    /* Ours is a link to this program. */
+    char *real = realpath(program, NULL);
+    bool is = real && strcmp(basename(real), "pqinsert") == 0;
+    free(real);
+    return is;
+}
+
 void plan_make(plan *made, const rule *entry, const pq_info *info, const captures *taken)
 {
     words *expanded = &made->expanded;
@@ -73,7 +89,9 @@ void plan_make(plan *made, const rule *entry, const pq_info *info, const capture
     made->option_count = made->options = 0;
     made->path = made->refusal = expanded->complaint = NULL;
     made->command = NULL;
-    if (entry->action == ACTION_NOOP || entry->action == ACTION_DBFILE)
+    if (entry->action == ACTION_DBFILE)
+        made->refusal = "DBFILE is unsupported: use FILE, or NOOP to drop the product";
+    if (entry->action == ACTION_NOOP || made->refusal)
         return;
 
     captures whole = {taken->groups, taken->count, taken->split && !file};
@@ -91,6 +109,8 @@ void plan_make(plan *made, const rule *entry, const pq_info *info, const capture
     } else {
         made->command = expanded->list + made->option_count;
         made->refusal = guard_command(expanded, made->command, taken->split);
+        if (info->size > LDM_PQINSERT_READS && plan_pipes_to_ldms_pqinsert(made, entry))
+            made->refusal = LDM_PQINSERT_FAULT;
     }
 }
 

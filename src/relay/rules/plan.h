@@ -44,6 +44,13 @@ void plan_make(plan *made, const rule *entry, const pq_info *info, const capture
 /* For a rule that has just matched. */
 void plan_match(plan *made, const rule *entry, const pq_info *info, bool ldm_words);
 
+#define LDM_PQINSERT_FAULT                                                                         \
+    "LDM's pqinsert would corrupt a piped product of over 64 KiB: have the LDM REQUEST from this " \
+    "relay"
+
+/* For a plan that has a command. */
+bool plan_pipes_to_ldms_pqinsert(const plan *made, const rule *entry);
+
 void plan_free(plan *made);
 
 /* Words on one line, quoted where need be. The caller frees it. */

@@ -15,7 +15,7 @@ typedef enum rule_action {
     ACTION_SPIPE,
     ACTION_XPIPE,
     ACTION_EXEC,
-    ACTION_DBFILE, /* unsupported: does nothing */
+    ACTION_DBFILE, /* unsupported: always fails */
 } rule_action;
 
 const char *action_name(rule_action action);
