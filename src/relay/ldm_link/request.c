@@ -203,8 +203,9 @@ static pq_status find_place(request *self, pq_error *error)
 pq_status ldm_request_run(worker *self, pq_error *error)
 {
     const config_line *line = self->line;
-    request state = {.class = {.to = LDM_TIME_END, .count = 1, .specs = {{line->link.ldm_feeds}}},
-                     .standby = usw_standby_start(random_number())};
+    request state = {
+        .class = {.to = LDM_TIME_END, .count = 1, .specs = {{.feeds = line->link.ldm_feeds}}},
+        .standby = usw_standby_start(random_number())};
     text_copy(state.class.specs[0].pattern, sizeof state.class.specs[0].pattern,
               line->pattern ? line->pattern : ".*");
     pq_status status = ldm_caller_open(&state.link, self, is_stopped, error);

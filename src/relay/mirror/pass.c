@@ -68,7 +68,10 @@ void pass_fail(mirror_pass *pass, const char *id, const char *reason)
 {
     catalogue_row *known = catalogue_at(pass->failures, id);
     if (!known) {
-        catalogue_put(pass->failures, &(catalogue_row){.path = id, .info = {id, "", "", ""}});
+        catalogue_put(
+            pass->failures,
+            &(catalogue_row){.path = id,
+                             .info = {.id = id, .feed = "", .origin = "", .attributes = ""}});
         pass->counts->failed++;
         pass_tell(pass, MIRROR_FAILED, id, reason);
     }

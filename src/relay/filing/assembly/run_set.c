@@ -83,7 +83,8 @@ void runs_drop_as_gap(assembler *runs, run *one, pq_gap_reason reason, const cha
 {
     const run_state *state = &one->file.state;
     log_warn("dropping the unfinished file %s: %s", one->file.info.id, why);
-    pq_gap gap = {.count = 1, .from = state->touched, .to = state->touched, .reason = reason};
+    pq_gap gap = {
+        .count = 1, .from = state->touched, .to = state->touched, .reason = (uint8_t)reason};
     gap_identify(&gap, state->run.id, one->key);
     runs->options.report_gap(runs->options.context, &gap);
     runs_remove(runs, one);
