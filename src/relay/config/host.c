@@ -19,7 +19,7 @@ struct host_rule {
     enum { HOST_BLOCK, HOST_LOOPBACK, HOST_NAME, HOST_PATTERN } kind;
     struct in6_addr block; /* IPv4 is mapped */
     unsigned bits;
-    char *name; /* or the pattern, as written */
+    char *name; /* or the pattern, as written; or the block's address, as patterns see it */
     pattern *expression;
     bool needs_name;
 };
@@ -41,6 +41,13 @@ static unsigned read_address(const char *text, size_t length, struct in6_addr *a
     return inet_pton(AF_INET6, copy, address) == 1 ? ADDRESS_BITS : 0;
 }
 
+static const char *show_address(const struct in6_addr *address, char text[INET6_ADDRSTRLEN])
+{
+    return IN6_IS_ADDR_V4MAPPED(address)
+               ? inet_ntop(AF_INET, &address->s6_addr[12], text, INET6_ADDRSTRLEN)
+               : inet_ntop(AF_INET6, address, text, INET6_ADDRSTRLEN);
+}
+
 static pq_status parse_block(const char *text, host_rule *rule, pq_error *error)
 {
     size_t length = strcspn(text, "/");
@@ -54,6 +61,7 @@ static pq_status parse_block(const char *text, host_rule *rule, pq_error *error)
                          text, width);
     rule->kind = HOST_BLOCK;
     rule->bits = (unsigned)bits + ADDRESS_BITS - width;
+    rule->name = must_copy(show_address(&rule->block, (char[INET6_ADDRSTRLEN]){0}));
     return PQ_OK;
 }
 
@@ -126,21 +134,14 @@ static bool in_block(const host_rule *rule, const struct in6_addr *address)
            (!rest || (address->s6_addr[whole] ^ rule->block.s6_addr[whole]) >> (8 - rest) == 0);
 }
 
-bool host_rule_matches(const host_rule *rule, const char *address, const char *name)
+static bool matches(const host_rule *rule, const struct in6_addr *peer, const char *address,
+                    const char *name)
 {
-    struct in6_addr peer;
-    char dotted[INET_ADDRSTRLEN];
-    if (!read_address(address, strcspn(address, "%"), &peer))
-        return false;
-    bool ipv4 = IN6_IS_ADDR_V4MAPPED(&peer);
-    if (ipv4)
-        address = inet_ntop(AF_INET, &peer.s6_addr[12], dotted, sizeof dotted);
-
     switch (rule->kind) {
     case HOST_BLOCK:
-        return in_block(rule, &peer);
+        return in_block(rule, peer);
     case HOST_LOOPBACK:
-        return IN6_IS_ADDR_LOOPBACK(&peer) || strcmp(address, "127.0.0.1") == 0;
+        return IN6_IS_ADDR_LOOPBACK(peer) || strcmp(address, "127.0.0.1") == 0;
     case HOST_NAME:
         return name && same_name(rule->name, name);
     case HOST_PATTERN:
@@ -151,14 +152,23 @@ bool host_rule_matches(const host_rule *rule, const char *address, const char *n
     return false;
 }
 
+bool host_rule_matches(const host_rule *rule, const char *address, const char *name)
+{
+    struct in6_addr peer;
+    char dotted[INET6_ADDRSTRLEN];
+    if (!read_address(address, strcspn(address, "%"), &peer))
+        return false;
+    return matches(rule, &peer, IN6_IS_ADDR_V4MAPPED(&peer) ? show_address(&peer, dotted) : address,
+                   name);
+}
+
+/* This is asked of every pair of ALLOW lines, so it parses and formats nothing. */
 bool host_rule_covers(const host_rule *whole, const host_rule *part)
 {
     if (whole->kind == HOST_PATTERN && !whole->expression)
         return true;
-    char address[INET6_ADDRSTRLEN];
     if (part->kind == HOST_BLOCK && part->bits == ADDRESS_BITS)
-        return host_rule_matches(whole, inet_ntop(AF_INET6, &part->block, address, sizeof address),
-                                 NULL);
+        return matches(whole, &part->block, part->name, NULL);
     if (whole->kind != part->kind)
         return false;
     if (whole->kind == HOST_BLOCK)
