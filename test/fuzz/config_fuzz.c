@@ -25,8 +25,9 @@ static config *load(const void *text, size_t size)
 static bool names_files(const uint8_t *data, size_t size)
 {
     char *text = must_format("%.*s", (int)size, (const char *)data);
-    bool does =
-        strcasestr(text, "include") || strcasestr(text, "key ") || strcasestr(text, "key\t");
+    bool does = strcasestr(text, "include");
+    for (const char *key = text; !does && (key = strcasestr(key, "key")); key++)
+        does = key[strlen("key")] != '=';
     free(text);
     return does;
 }
