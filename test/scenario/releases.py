@@ -10,7 +10,7 @@ from harness import SOURCE
 
 RELEASES = Path(os.environ.get("PQRELAY_RELEASES", SOURCE / "build-releases"))
 RECIPE = """git -C "$0" archive "$1" | tar -x
-    autoreconf -fi && ./configure CFLAGS=-O1 --disable-dependency-tracking
+    autoreconf -fi && ./configure CFLAGS=-O0 --disable-dependency-tracking
     make -j"$(nproc)" && touch built"""
 
 
