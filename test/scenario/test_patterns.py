@@ -115,3 +115,10 @@ def test_exactly_the_most_directives_are_accepted(site):
     lines = [f"ALLOW ANY 10.0.{number // 256}.{number % 256}\n" for number in range(4097)]
     assert check(site, "".join(lines[:4096])) == []
     assert check(site, "".join(lines), status=2) == ["file:4097: more than 4096 directives"]
+
+
+def test_too_many_holds_are_refused_before_their_folders_are_compared(site):
+    lines = ["WATCH a.b in\n", *(f"STORE a.b .* in/{number}\n" for number in range(513))]
+    errors = [line for line in check(site, "".join(lines), status=2) if "warning" not in line]
+    assert len(errors) == 1
+    assert errors[0].endswith("513 holds and positions; a queue has room for 512")

@@ -262,9 +262,11 @@ void config_cross_check(config *settings, bool complete, findings *found)
             check_pair(line, &settings->lines[j], found);
         cursors += line->kind == CONFIG_ALLOW ? line->access.hold_for_count : line->cursor != NULL;
     }
-    if (cursors > PQ_CURSORS)
+    if (cursors > PQ_CURSORS) {
         found_error(found, settings->path, 0, "%zu holds and positions; a queue has room for %d",
                     cursors, PQ_CURSORS);
+        return; /* what follows asks the disk about each pair of a WATCH and a STORE */
+    }
     for (size_t i = 0; complete && i < settings->line_count; i++)
         check_line(settings, &settings->lines[i], found);
 }
