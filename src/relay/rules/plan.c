@@ -73,7 +73,8 @@ static bool names_folder(const words *expanded)
 bool plan_pipes_to_ldms_pqinsert(const plan *made, const rule *entry)
 {
     const char *program = made->command[0];
-    if (!action_is_pipe(entry->action) || *program != '/' || strcmp(basename(program), "pqinsert"))
+    if (!action_is_pipe(entry->action) || *program != '/' ||
+        strcmp(basename(program), "pqinsert") != 0)
         return false;
     /* Ours is a link to this program. */
     char *real = realpath(program, NULL);
