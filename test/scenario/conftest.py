@@ -1,3 +1,4 @@
+import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -6,6 +7,11 @@ import pytest
 from buckets import bucket, minio, new_proxy, proxy  # noqa: F401
 from harness import Site
 from releases import build_release
+
+
+def pytest_runtest_setup(item):
+    if any(word in item.nodeid for word in os.environ.get("PQRELAY_TEST_SKIP", "").split()):
+        pytest.skip("named in PQRELAY_TEST_SKIP")
 
 
 @pytest.fixture
