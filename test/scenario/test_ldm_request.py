@@ -27,6 +27,7 @@ from ldm_peer import (
     HEREIS,
     NOTIFICATION,
     NOTIFYME,
+    NULLPROC,
     OK,
     PRIMARY,
     RECLASS,
@@ -245,11 +246,16 @@ def test_a_link_that_was_behind_asks_whether_it_was_overtaken(ldm):
     relay = request(ldm, more="timeout=9s")
     link, _ = ldm.agree()
     link.here_is(Product("a"))
-    link.flush()
 
     def falls_behind(*names):
         """The product after which it then asks for notices, and that connection."""
-        link.here_is(Product(names[0]))
+        first = Product(names[0])
+        # In one write: however briefly a link is caught up, a new backlog begins there.
+        link.socket.sendall(
+            link.call_record(NULLPROC)
+            + link.call_record(HEREIS, first.info() + padded(first.content))
+        )
+        assert link.read()
         until(lambda: names[0] in relay.ids())
         relay.signal(signal.SIGSTOP)
         link.here_is(*map(Product, names[1:]))

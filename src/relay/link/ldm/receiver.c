@@ -245,6 +245,16 @@ static pq_status read_more(ldm_receiver *self, unsigned *reads, int64_t now, pq_
     return status;
 }
 
+/* Ends the step if the link has caught up, or the next product would hide that from the caller. */
+static pq_status answer_and_pause(ldm_receiver *self, int64_t now, pq_error *error)
+{
+    pq_status status = answer(self, now, error);
+    if (status != PQ_OK || !self->figures.caught_up)
+        return status;
+    self->due = now;
+    return PQ_AGAIN;
+}
+
 /* Never PQ_OK. */
 static pq_status work(ldm_receiver *self, int64_t now, pq_error *error)
 {
@@ -252,7 +262,7 @@ static pq_status work(ldm_receiver *self, int64_t now, pq_error *error)
     for (unsigned reads = 0; status == PQ_OK;) {
         if (self->unanswered || ldm_intake_is_full(self->offers.intake)) {
             if ((status = flush(self, false, error)) == PQ_OK && self->unanswered)
-                status = answer(self, now, error);
+                status = answer_and_pause(self, now, error);
             continue;
         }
         status = ldm_input_next(&self->setup.connection->input, &self->message, error);

@@ -43,8 +43,9 @@ typedef struct ldm_receiver ldm_receiver;
 ldm_receiver *ldm_receiver_new(const ldm_receiver_setup *setup);
 void ldm_receiver_free(ldm_receiver *self); /* accepts NULL */
 
-/* Does a bounded amount of work. Any result but PQ_OK is the end: PQ_END if the sender closed
- * between products, PQ_NOT_FOUND or PQ_INVALID if it failed, and otherwise the sink's. */
+/* Does a bounded amount of work, and stops on catching up. Any result but PQ_OK is the end: PQ_END
+ * if the sender closed between products, PQ_NOT_FOUND or PQ_INVALID if it failed, and otherwise the
+ * sink's. */
 pq_status ldm_receiver_step(ldm_receiver *self, int64_t now, pq_error *error);
 
 /* It is quicker if also stepped when a sync ends, and when room is made while it waits for that. */
