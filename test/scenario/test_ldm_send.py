@@ -2,6 +2,7 @@
 
 import hashlib
 import time
+from datetime import datetime
 
 import pytest
 from harness import BUILD, PATIENCE, tree, until
@@ -150,9 +151,11 @@ def test_an_offer_that_keeps_failing_is_a_gap_and_does_not_block_the_rest(ldm):
     while True:
         intake = welcome(ldm)
         xid, _, call = intake.link.read_call()
-        if read_info(call)[1] == 1:
+        product, size = read_info(call)
+        if size == 1:
             break
-        assert time.monotonic() - began < PATIENCE
+        assert product.id == "brim" and time.monotonic() - began < PATIENCE
+        last_failed = time.time()
         intake.link.socket.sendall(record(words(xid, 1, 0, 0, 0, 5)))
     assert time.monotonic() - began >= 1
     intake.link.reply(xid, words(OK))
@@ -161,6 +164,8 @@ def test_an_offer_that_keeps_failing_is_a_gap_and_does_not_block_the_rest(ldm):
     intake.link.reply(xid, words(OK))
     assert intake.through("last") == ["last"]
     until(lambda: reasons(relay) == [("refused", 2)] and held(relay) == 0)
+    logged = datetime.strptime(relay.gaps()[0]["logged"], "%Y-%m-%dT%H:%M:%S.%f%z")
+    assert logged.timestamp() >= last_failed
 
 
 def test_send_and_ldmsend_say_what_did_not_go(ldm):
