@@ -3,6 +3,7 @@
 
 #include "base/alloc.h"
 #include "base/units.h"
+#include "net/tcp.h"
 #include "product/pattern.h"
 
 #include <arpa/inet.h>
@@ -41,13 +42,6 @@ static unsigned read_address(const char *text, size_t length, struct in6_addr *a
     return inet_pton(AF_INET6, copy, address) == 1 ? ADDRESS_BITS : 0;
 }
 
-static const char *show_address(const struct in6_addr *address, char text[INET6_ADDRSTRLEN])
-{
-    return IN6_IS_ADDR_V4MAPPED(address)
-               ? inet_ntop(AF_INET, &address->s6_addr[12], text, INET6_ADDRSTRLEN)
-               : inet_ntop(AF_INET6, address, text, INET6_ADDRSTRLEN);
-}
-
 static pq_status parse_block(const char *text, host_rule *rule, pq_error *error)
 {
     size_t length = strcspn(text, "/");
@@ -61,7 +55,9 @@ static pq_status parse_block(const char *text, host_rule *rule, pq_error *error)
                          text, width);
     rule->kind = HOST_BLOCK;
     rule->bits = (unsigned)bits + ADDRESS_BITS - width;
-    rule->name = must_copy(show_address(&rule->block, (char[INET6_ADDRSTRLEN]){0}));
+    char numeric[INET6_ADDRSTRLEN];
+    inet_ntop(AF_INET6, &rule->block, numeric, sizeof numeric);
+    rule->name = must_copy(net_address_of(numeric).text);
     return PQ_OK;
 }
 
@@ -155,11 +151,8 @@ static bool matches(const host_rule *rule, const struct in6_addr *peer, const ch
 bool host_rule_matches(const host_rule *rule, const char *address, const char *name)
 {
     struct in6_addr peer;
-    char dotted[INET6_ADDRSTRLEN];
-    if (!read_address(address, strcspn(address, "%"), &peer))
-        return false;
-    return matches(rule, &peer, IN6_IS_ADDR_V4MAPPED(&peer) ? show_address(&peer, dotted) : address,
-                   name);
+    return read_address(address, strcspn(address, "%"), &peer) &&
+           matches(rule, &peer, net_address_of(address).text, name);
 }
 
 /* This is asked of every pair of ALLOW lines, so it parses and formats nothing. */
