@@ -86,8 +86,7 @@ static void take_file(search *run, const char *path)
         database_begin_reading(catalogue_database(run->files));
     if (has_row(run, path) || is_relays_own(run->reader->job, path))
         return;
-    catalogue_row row = {.path = path,
-                         .info = {.id = path, .feed = "", .origin = "", .attributes = ""}};
+    catalogue_row row = catalogue_row_blank(path);
     if (config_leaves_to_others(run->reader->job->settings, &row.info))
         return;
     struct stat file = {0};

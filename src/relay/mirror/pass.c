@@ -68,10 +68,8 @@ void pass_fail(mirror_pass *pass, const char *id, const char *reason)
 {
     catalogue_row *known = catalogue_at(pass->failures, id);
     if (!known) {
-        catalogue_put(
-            pass->failures,
-            &(catalogue_row){.path = id,
-                             .info = {.id = id, .feed = "", .origin = "", .attributes = ""}});
+        catalogue_row row = catalogue_row_blank(id);
+        catalogue_put(pass->failures, &row);
         pass->counts->failed++;
         pass_tell(pass, MIRROR_FAILED, id, reason);
     }

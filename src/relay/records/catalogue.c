@@ -13,6 +13,12 @@ const char *catalogue_state_name(catalogue_state state)
     return names[state];
 }
 
+catalogue_row catalogue_row_blank(const char *path)
+{
+    return (catalogue_row){.path = path,
+                           .info = {.id = path, .feed = "", .origin = "", .attributes = ""}};
+}
+
 catalogue_row *catalogue_row_copy(const catalogue_row *row)
 {
     catalogue_row *copy =

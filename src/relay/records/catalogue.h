@@ -33,6 +33,9 @@ typedef struct catalogue_row {
     bool shared; /* a different file had the same bytes and path, so they are never destroyed */
 } catalogue_row;
 
+/* For a file of which only the path is known. It borrows that. */
+catalogue_row catalogue_row_blank(const char *path);
+
 /* One block, for free(). */
 catalogue_row *catalogue_row_copy(const catalogue_row *row);
 
