@@ -88,7 +88,8 @@ def by_option(quick: bool) -> Table:
         ("compress=zstd, on noise", "compress=zstd", False),
         ("CURVE", "", True),
     ]:
-        rate = count * size / one_link(count, size, options, curve)[0][1]
+        (_, median, _), _ = one_link(count, size, options, curve)
+        rate = count * size / median
         plain = plain or rate
         table.add(name, rate / MB, rate / plain)
     return table
