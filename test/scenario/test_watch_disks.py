@@ -155,3 +155,27 @@ def test_removal_frees_a_full_disk_that_has_the_ledger(site, mount, when, rule):
     until(lambda: not worker_of(relay, "watch")["last_error"])
     assert worker_of(relay, "watch")["restarts"] == 0
     relay.stop()
+
+
+def test_a_disk_is_taken_for_full_although_closing_the_ledger_makes_room(site, mount):
+    """Closing it deletes SQLite's log."""
+    mount(site.folder / "relay")
+    relay = watching(site, "unheld=yes", "", settle="10ms", queue="size=2M")
+    relay.log_file = site.folder / "log"
+    relay.start().stop()
+    relay.start()
+    names = []
+
+    def send_another():
+        names.append(put(relay, f"f{len(names)}", b"").name)
+        until(lambda: relay.ids() == names)
+
+    (log,) = until(lambda: list(relay.folder.glob("queue.ledger-*-wal")))
+    while log.stat().st_size < 400_000:
+        send_another()
+    fill(relay.folder / "filler")
+    while "is full" not in relay.log():
+        send_another()
+    send_another()
+    assert "in memory" in relay.log() and worker_of(relay, "watch")["restarts"] == 0
+    relay.stop()

@@ -9,6 +9,7 @@
 #include "relay/watch/removal.h"
 #include "relay/watch/watcher.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -190,6 +191,12 @@ static pq_status run(watcher *job, pq_error *error)
     return status;
 }
 
+/* There may be room by now, since closing the ledger deletes its log, but not for long. */
+static bool met_full_disk(const char *file, pq_status status, const pq_error *error)
+{
+    return status == PQ_SYSTEM && (error->system_errno == ENOSPC || database_lacks_room(file));
+}
+
 /* On a full disk files must still go, and be removed, or it would stay full. When the disk fills or
  * clears, the work begins anew from what the ledger has. */
 pq_status watch_run(worker *self, pq_error *error)
@@ -204,12 +211,13 @@ pq_status watch_run(worker *self, pq_error *error)
         watcher job = {.tree = {.self = self, .options = options},
                        .ledger_file = file,
                        .disk_full = full,
+                       .next_trial = clock_steady() + SECOND,
                        .ledger_fd = -1,
                        .delivery_pause = DELIVERY_EVERY};
         self->row->busy_since = 0;
         counters_set_runs(self->row, (row_run[ROW_RUNS]){0}); /* of a worker that was killed */
         status = run(&job, error);
-        bool changed = full ? status == PQ_OK : status == PQ_SYSTEM && database_lacks_room(file);
+        bool changed = full ? status == PQ_OK : met_full_disk(file, status, error);
         if (!changed || worker_check(self) == WORKER_STOP)
             break;
         row_clear_error(self->row);
