@@ -16,6 +16,9 @@ BUILD = Path(os.environ.get("PQRELAY_BUILD", SOURCE / "build"))
 PQRELAY = BUILD / "pqrelay"
 PATIENCE = 90  # seconds; only a failing test waits this long
 SANITIZER_REPORTS = ("ERROR: AddressSanitizer", "ERROR: LeakSanitizer", "WARNING: ThreadSanitizer")
+# For LD_PRELOAD and faketime. Without the second option ASan's allocator reads the clock, and may
+# deadlock with libfaketime, which allocates as it starts.
+PRELOADING = {"ASAN_OPTIONS": "verify_asan_link_order=0:allocator_release_to_os_interval_ms=-1"}
 
 
 def until(condition, what=None, patience=PATIENCE):

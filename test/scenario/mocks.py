@@ -4,6 +4,8 @@ import os
 import subprocess
 import zlib
 
+from harness import PRELOADING
+
 HEAD = """#include <dlfcn.h>
 #include <errno.h>
 #include <stdlib.h>
@@ -17,4 +19,4 @@ def preloading(site, source):
     library = site.folder / f"mock-{zlib.crc32(source.encode())}.so"
     command = ["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", library, "-x", "c", "-"]
     subprocess.run(command, input=HEAD + source, text=True, check=True)
-    return os.environ | {"LD_PRELOAD": str(library), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    return os.environ | {"LD_PRELOAD": str(library)} | PRELOADING

@@ -11,7 +11,7 @@ import ngas_peer
 import pytest
 from archives import insert_file, levels, rows, storing, wait_until_filed, write
 from buckets import CREDENTIALS, KEY, PART, SECRET, Bucket, Reply, refusal
-from harness import tree, until
+from harness import PRELOADING, tree, until
 from links import upstream
 from test_runs_on_links import ACCEPT, push, segment
 
@@ -207,8 +207,7 @@ def test_a_skewed_clock_is_named(site, bucket):
     relay = bucket.store(site)
     site.run("create", "-q", relay.queue, "--size", "16M")
     relay.insert("a")
-    asan = os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
-    env = os.environ | {"FAKETIME_DONT_FAKE_MONOTONIC": "1", "ASAN_OPTIONS": asan}
+    env = os.environ | {"FAKETIME_DONT_FAKE_MONOTONIC": "1"} | PRELOADING
     words = ("-f", "-2h", relay.program, "audit", relay.config)
     assert "RequestTimeTooSkewed" in site.run(*words, program="faketime", env=env, status=1).stderr
 

@@ -8,7 +8,7 @@ import struct
 import subprocess
 
 import pytest
-from harness import PQRELAY, until
+from harness import PQRELAY, PRELOADING, until
 
 
 @pytest.fixture
@@ -184,7 +184,7 @@ def test_writers_that_are_killed_leave_counts_right_and_the_queue_usable(site):
 
 
 def test_insertion_time_keeps_its_order_and_comes_back_after_a_wrong_clock(site, node):
-    env = os.environ | {"ASAN_OPTIONS": "verify_asan_link_order=0"}
+    env = os.environ | PRELOADING
     for name, shift in [("first", "+0"), ("past", "-2h"), ("future", "+2h"), ("last", "+0")]:
         words = ["-f", shift, PQRELAY, "insert", "-q", node.queue, "-p", name, "-"]
         site.run(*words, program="faketime", input=b"x", env=env)

@@ -5,7 +5,7 @@ import shutil
 import signal
 
 import pytest
-from harness import until
+from harness import PRELOADING, until
 from links import (
     content,
     fill,
@@ -57,7 +57,7 @@ def test_clocks_do_not_matter(site):
     a.insert("before")
     wait_for_id(b, "before")
     b.stop()
-    environment = os.environ | {"ASAN_OPTIONS": "verify_asan_link_order=0"}
+    environment = os.environ | PRELOADING
     for shift in "+0h", "-2h", "+2h":
         words = ["-f", shift, a.process.args[0], "insert", "-q", a.queue, "-p", f"at{shift}", "-"]
         site.run(*words, program="faketime", input=b"x", env=environment)

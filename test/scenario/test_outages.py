@@ -7,7 +7,7 @@ import subprocess
 from types import SimpleNamespace
 
 import pytest
-from harness import SOURCE, tree, until
+from harness import PRELOADING, SOURCE, tree, until
 from links import (
     content,
     fill,
@@ -92,7 +92,7 @@ def resolver(site):
     names.mkdir()
     source = SOURCE / "test/scenario/resolver.c"
     subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", library, source], check=True)
-    added = {"LD_PRELOAD": library, "TEST_NAMES": names, "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    added = {"LD_PRELOAD": library, "TEST_NAMES": names} | PRELOADING
     return SimpleNamespace(names=names, environment=os.environ | added)
 
 

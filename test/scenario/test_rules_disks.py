@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 from filing import Product, holds, insert, rule_text
-from harness import SOURCE, until
+from harness import PRELOADING, SOURCE, until
 from test_rules import filing_relay
 
 
@@ -15,7 +15,7 @@ def nfs(site):
     library, syncs = site.folder / "remote_disk.so", site.folder / "syncs"
     source = SOURCE / "test/scenario/remote_disk.c"
     subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", library, source], check=True)
-    added = {"LD_PRELOAD": library, "TEST_SYNCS": syncs, "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    added = {"LD_PRELOAD": library, "TEST_SYNCS": syncs} | PRELOADING
     syncs.touch()
     return SimpleNamespace(
         environment=os.environ | added, synced=lambda: set(syncs.read_text().splitlines())

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import until
+from harness import PRELOADING, until
 from links import links, noise, subscriber, upstream, wait_for_id
 
 NIGHT_IS_SLOW = 'rate="20kB 22:00-06:00"'
@@ -26,7 +26,7 @@ class Clock:
             "FAKETIME_NO_CACHE": "1",
             "FAKETIME_DONT_FAKE_MONOTONIC": "1",
             "FAKETIME_FORCE_MONOTONIC_FIX": "0",
-            "ASAN_OPTIONS": "verify_asan_link_order=0",
+            **PRELOADING,
             "TZ": "Etc/GMT-10",
         }
 

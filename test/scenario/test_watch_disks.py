@@ -6,7 +6,7 @@ import subprocess
 import time
 
 import pytest
-from harness import SOURCE, tree, until, worker_of
+from harness import PRELOADING, SOURCE, tree, until, worker_of
 from watching import ARCHIVE, catch_up, problems, put, wait_for_copy, watching
 
 
@@ -16,7 +16,7 @@ def odd_disk(tmp_path_factory):
     library = tmp_path_factory.mktemp("preload") / "odd_disk.so"
     source = SOURCE / "test/scenario/odd_disk.c"
     subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", library, source], check=True)
-    added = {"LD_PRELOAD": library, "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    added = {"LD_PRELOAD": library} | PRELOADING
     return lambda folder, habits: os.environ | added | {"ODD_FOLDER": folder, "ODD_HABITS": habits}
 
 
