@@ -35,7 +35,7 @@ def test_a_large_product_resumes_where_it_stopped(site, fault):
     archive.mkdir()
     lines = f'REQUEST ANY ".*" {proxy.at} streams=1\nSTORE ANY ".*" {archive}'
     b = site.relay("b", lines, queue="size=32M").start()
-    until(lambda: proxy.is_stalled() and links(b)[0]["wire_bytes"] > LARGE / 2, "half of it")
+    until(lambda: proxy.is_stalled() and links(b)[0]["bytes"] > LARGE / 2, "half of it")
     victim = {"upstream killed": a, "subscriber killed": b}.get(fault)
     if victim:
         victim.kill()
