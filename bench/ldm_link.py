@@ -39,6 +39,10 @@ def carried() -> int:
     return int(re.findall(r"lo: *(\d+)", Path("/proc/self/net/dev").read_text())[0])
 
 
+def is_listening(address: str) -> bool:
+    return bool(HERE.run("ss", "-Hltn", "src", f"{address}:388"))
+
+
 def room_for(size: int, count: int) -> int:
     return (size + 200) * count + 20 * MB
 
@@ -102,9 +106,11 @@ class Theirs:
         config = self.home / "ldmd.conf"
         config.write_text(f"{ADMIT}\n{lines}\n")
         words = self.command("ldmd", *flags, "-I", self.address, "-P", 388, config)
+        until(lambda: not is_listening(self.address), "the last LDM to end", 10)
         with self.log.open("wb") as log:
-            self.server = self.lab.spawn(*words, stderr=log, cwd=self.home)
-        until(lambda: "Using local address" in self.log.read_text(), "an LDM", 10)
+            self.server = server = self.lab.spawn(*words, stderr=log, cwd=self.home)
+        until(lambda: is_listening(self.address) or server.poll() is not None, "an LDM", 10)
+        assert server.returncode is None, self.log.read_text()
         return self
 
     def request(self, host: str) -> None:
