@@ -118,7 +118,8 @@ class Theirs:
 
     def push(self, host: str) -> None:
         words = self.command("pqsend", "-h", host, "-i", 0)
-        self.pusher = self.lab.spawn(*words, stderr=subprocess.DEVNULL)
+        with (self.home / "pqsend.log").open("wb") as log:  # it will not run with /dev/null
+            self.pusher = self.lab.spawn(*words, stderr=log)
 
     def rest(self) -> None:
         if self.pusher:
