@@ -39,6 +39,12 @@ def carried() -> int:
     return int(re.findall(r"lo: *(\d+)", Path("/proc/self/net/dev").read_text())[0])
 
 
+def is_quiet() -> bool:
+    before = carried()
+    time.sleep(1)
+    return carried() == before
+
+
 def is_listening(address: str) -> bool:
     return bool(HERE.run("ss", "-Hltn", "src", f"{address}:388"))
 
@@ -189,10 +195,11 @@ def memories(downstreams: int) -> list[float]:
     with Lab() as lab:
         for upstream, host in zip(senders(lab, size, count), ("127.0.0.4", SENDER), strict=True):
             with Lab() as inner:
-                total = carried() + downstreams * size * count
+                # A few are offered first, and declined if another REQUEST has brought them.
+                most = carried() + downstreams * size * count * 0.9
                 lines = (f"REQUEST ANY ^S|{number} {host}" for number in range(downstreams))
                 Theirs(inner, RECEIVER, size, count).start("\n".join(lines))
-                until(lambda total=total: carried() > total, "the backlog", 30)
+                until(lambda most=most: carried() > most and is_quiet(), "the backlog", 30)
                 found.append(sum(map(memory_of, upstream.pids())) / MB)
     return found
 
