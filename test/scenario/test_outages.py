@@ -1,13 +1,11 @@
 """Links heal: cuts, kills, silence, names, and redundant upstreams."""
 
-import os
 import signal
 import socket
-import subprocess
 from types import SimpleNamespace
 
 import pytest
-from harness import PRELOADING, SOURCE, tree, until
+from harness import SOURCE, tree, until
 from links import (
     content,
     fill,
@@ -21,6 +19,7 @@ from links import (
     wait_for_id,
     wait_for_link,
 )
+from mocks import preloading
 
 LARGE = 12_000_000
 
@@ -88,12 +87,10 @@ def test_ipv6(site):
 @pytest.fixture
 def resolver(site):
     """Names that end in .test resolve as files in .names say, for processes given .environment."""
-    library, names = site.folder / "resolver.so", site.folder / "names"
+    names = site.folder / "names"
     names.mkdir()
-    source = SOURCE / "test/scenario/resolver.c"
-    subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", library, source], check=True)
-    added = {"LD_PRELOAD": library, "TEST_NAMES": names} | PRELOADING
-    return SimpleNamespace(names=names, environment=os.environ | added)
+    preloaded = preloading(site, (SOURCE / "test/scenario/resolver.c").read_text())
+    return SimpleNamespace(names=names, environment=preloaded | {"TEST_NAMES": names})
 
 
 def test_a_name_that_fails_and_then_moves_is_followed(site, resolver):

@@ -1,24 +1,22 @@
 """What rules write is on disk, whatever the file system, and no more open than its source."""
 
-import os
-import subprocess
 from types import SimpleNamespace
 
 import pytest
 from filing import Product, holds, insert, rule_text
-from harness import PRELOADING, SOURCE, until
+from harness import SOURCE, until
+from mocks import preloading
 from test_rules import filing_relay
 
 
 @pytest.fixture
 def nfs(site):
-    library, syncs = site.folder / "remote_disk.so", site.folder / "syncs"
-    source = SOURCE / "test/scenario/remote_disk.c"
-    subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", library, source], check=True)
-    added = {"LD_PRELOAD": library, "TEST_SYNCS": syncs} | PRELOADING
+    syncs = site.folder / "syncs"
+    preloaded = preloading(site, (SOURCE / "test/scenario/remote_disk.c").read_text())
     syncs.touch()
     return SimpleNamespace(
-        environment=os.environ | added, synced=lambda: set(syncs.read_text().splitlines())
+        environment=preloaded | {"TEST_SYNCS": syncs},
+        synced=lambda: set(syncs.read_text().splitlines()),
     )
 
 

@@ -2,22 +2,19 @@
 
 import contextlib
 import os
-import subprocess
 import time
 
 import pytest
-from harness import PRELOADING, SOURCE, tree, until, worker_of
+from harness import SOURCE, tree, until, worker_of
+from mocks import preloading
 from watching import ARCHIVE, catch_up, problems, put, wait_for_copy, watching
 
 
-@pytest.fixture(scope="module")
-def odd_disk(tmp_path_factory):
+@pytest.fixture
+def odd_disk(site):
     """Gives the environment in which a folder has the habits that odd_disk.c lists."""
-    library = tmp_path_factory.mktemp("preload") / "odd_disk.so"
-    source = SOURCE / "test/scenario/odd_disk.c"
-    subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", library, source], check=True)
-    added = {"LD_PRELOAD": library} | PRELOADING
-    return lambda folder, habits: os.environ | added | {"ODD_FOLDER": folder, "ODD_HABITS": habits}
+    preloaded = preloading(site, (SOURCE / "test/scenario/odd_disk.c").read_text())
+    return lambda folder, habits: preloaded | {"ODD_FOLDER": folder, "ODD_HABITS": habits}
 
 
 @pytest.fixture
