@@ -126,8 +126,8 @@ class Host:
             raise RuntimeError(f"{words}: {(done.stderr or done.stdout).decode(errors='replace')}")
         return done.stdout.decode()
 
-    def is_listening(self, port: int) -> bool:
-        return bool(self.run("ss", "-Hltn", f"sport = :{port}"))
+    def is_listening(self, port: int, address: str = "*") -> bool:
+        return bool(self.run("ss", "-Hltn", "src", f"{address}:{port}"))
 
 
 HERE = Host()

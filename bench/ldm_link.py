@@ -45,10 +45,6 @@ def is_quiet() -> bool:
     return carried() == before
 
 
-def is_listening(address: str) -> bool:
-    return bool(HERE.run("ss", "-Hltn", "src", f"{address}:388"))
-
-
 def room_for(size: int, count: int) -> int:
     return (size + 200) * count + 20 * MB
 
@@ -112,10 +108,12 @@ class Theirs:
         config = self.home / "ldmd.conf"
         config.write_text(f"{ADMIT}\n{lines}\n")
         words = self.command("ldmd", *flags, "-I", self.address, "-P", 388, config)
-        until(lambda: not is_listening(self.address), "the last LDM to end", 10)
+        until(lambda: not HERE.is_listening(388, self.address), "the last LDM to end", 10)
         with self.log.open("wb") as log:
             self.server = server = self.lab.spawn(*words, stderr=log, cwd=self.home)
-        until(lambda: is_listening(self.address) or server.poll() is not None, "an LDM", 10)
+        until(
+            lambda: HERE.is_listening(388, self.address) or server.poll() is not None, "an LDM", 10
+        )
         assert server.returncode is None, self.log.read_text()
         return self
 
